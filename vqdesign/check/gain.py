@@ -12,7 +12,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.check.rounding import TINY
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
     aligned_zeros,
@@ -100,7 +100,7 @@ def gain(table: Floats, count: int, box: Floats) -> tuple[float, float]:
     return total(gains), total(masses)
 
 
-@lean_kernel
+@kernel
 def split(boxes: Floats, top: int) -> int:
     """Replace boxes[top] by its upper half, and put its lower half in boxes[top + 1].
 
@@ -117,7 +117,7 @@ def split(boxes: Floats, top: int) -> int:
     return longest
 
 
-@lean_kernel
+@kernel
 def _find_reaches(table: Floats, count: int, box: Floats, reaches: Floats) -> float:
     """Bound each column's term over all boxes inside `box`. Returns how many are positive."""
     d, width = box.shape[1], table.shape[1]
@@ -135,7 +135,7 @@ def _find_reaches(table: Floats, count: int, box: Floats, reaches: Floats) -> fl
     return total(positive)
 
 
-@lean_kernel
+@kernel
 def narrow(table: Floats, count: int, box: Floats, reaches: Floats, moves: Ints) -> int:
     """Move to the front those of the first `count` columns that matter inside `box`.
 

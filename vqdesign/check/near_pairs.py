@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_items, thread_count
 from vqdesign.kernels.simd import (
     add_square,
@@ -52,7 +52,7 @@ def near_pairs(points: Floats, reach: Floats, sizes: Ints) -> Iterator[Pairs]:
         yield from map_items(from_tile, range(count)[start : start + batch])
 
 
-@lean_kernel
+@kernel
 def _near_tiles(low: Floats, high: Floats, farthest: Floats, tile: int, others: Indices) -> int:
     """List the tiles from `tile` on whose bounding boxes are within reach of its own."""
     found = 0
@@ -66,7 +66,7 @@ def _near_tiles(low: Floats, high: Floats, farthest: Floats, tile: int, others: 
     return found
 
 
-@lean_kernel
+@kernel
 def _list_pairs(
     tiles: Floats,
     reaches: Floats,
@@ -96,7 +96,7 @@ def _list_pairs(
     return int(found)
 
 
-@lean_kernel
+@kernel
 def _square_distances(left: Floats, right: Floats, squares: Floats) -> None:
     """Set squares[i, j] to Σ (left[axis, i] − right[axis, j])², for 4 × 16 pairs at a time."""
     for j in range(0, _TILE, 16):

@@ -11,7 +11,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.check.rounding import require
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
 
 _MARGIN = 2.0**-43  # 1,024 roundings
@@ -55,7 +55,7 @@ def _add(total: tuple[float, float], term: float) -> tuple[float, float]:
     return value, total[1] + (min(total[0], term) - (value - max(total[0], term)))
 
 
-@lean_kernel
+@kernel
 def _describe(
     values: Floats, weights: Floats, first: int, step: int, count: int, origin: float, out: Floats
 ) -> None:
@@ -91,7 +91,7 @@ def _cheapest(before: Floats, near: int, far: int, after: Floats, m: int) -> tup
     return least + after[m, 2], place
 
 
-@lean_kernel
+@kernel
 def _fill_floors(
     values: Floats,
     weights: Floats,

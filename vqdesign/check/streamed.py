@@ -11,7 +11,7 @@ from vqdesign.check.moved import bound_before_moving
 from vqdesign.check.rounding import above, below, is_array, require
 from vqdesign.errors import InputError
 from vqdesign.formats.limits import held_rows
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
 from vqdesign.sources.streamed.gather import HashRange
 from vqdesign.sources.streamed.passes import Chunk
@@ -151,7 +151,7 @@ def _place(rows: Floats, i: int, axis: int, origin: Floats, step: float) -> int:
     return signed(np.rint(max(min(steps, REACH), -REACH) * _STEPS))
 
 
-@lean_kernel
+@kernel
 def _spread(rows: Floats, origin: Floats, step: float, spreads: Floats) -> None:
     for i in range(len(rows)):
         total = 0
@@ -161,7 +161,7 @@ def _spread(rows: Floats, origin: Floats, step: float, spreads: Floats) -> None:
         spreads[i] = total / _STEPS**2
 
 
-@lean_kernel
+@kernel
 def _share(
     rows: Floats,
     weights: Floats,

@@ -11,7 +11,7 @@ import numpy as np
 from vqdesign.arrays import Flags, Floats, Ints
 from vqdesign.check.gain import gain, narrow, near_part, split, terms_at
 from vqdesign.check.rounding import TINY
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, aligned_zeros, load, splat, store, total, where_less
 
 _SLOTS = 8
@@ -54,7 +54,7 @@ def greatest_gain(table: Floats, box: Floats, splits: Flags) -> float:
     return _walk(new_stack(table, box, height), splits)
 
 
-@lean_kernel
+@kernel
 def _walk(stack: Stack, splits: Flags) -> float:
     greatest, top = 0.0, 0
     for node in range(len(splits)):
@@ -72,7 +72,7 @@ def _walk(stack: Stack, splits: Flags) -> float:
     return greatest
 
 
-@lean_kernel
+@kernel
 def halve(stack: Stack, top: int, many: bool) -> int:
     """Replace box `top` by its upper half, and stack its lower half on that. Returns the passes.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -114,7 +114,7 @@ def products(rows: Floats, panels: Floats) -> Floats:
     return out
 
 
-@lean_kernel
+@kernel
 def _multiply(rows: Floats, panels: Floats, out: Floats) -> None:
     (n, d), width = rows.shape, out.shape[1]
     for first in range(0, n, 64):
@@ -138,7 +138,7 @@ def _multiply(rows: Floats, panels: Floats, out: Floats) -> None:
                     store(out, row * width + panel * _PANEL + DOUBLE_LANES, right)
 
 
-@lean_kernel
+@kernel
 def _select(
     before: Floats,
     gains: Floats,

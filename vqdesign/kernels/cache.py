@@ -6,73 +6,65 @@ one number and run each other's code. And it sets up the whole compiler before i
 """
 
 import os
-import pickle
 import re
 import sys
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from importlib import machinery
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
+import numpy
+
+from vqdesign.kernels.internals import dumps
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from vqdesign\.([\w.]+) import (\w*)", re.MULTILINE)
 _CHECK_BYTES = 32
 
 
-class Cache(NullCache):
+class Cache:
     """One kernel's entries: a file each, named after all it depends on. A fault costs a compile."""
 
-    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
-        self._function, self._options = function, options
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def get(self, key: str) -> bytes | None:
         try:
-            path = self._path(signature, context)
+            path = self._path(key)
             contents = path.read_bytes()
         except OSError:
             return None
-        check, body = contents[:_CHECK_BYTES], contents[_CHECK_BYTES:]
-        if check != _check(path, body):
-            return None
-        rtsys.initialize(context)
-        return CompileResult._rebuild(context, *pickle.loads(body))
+        check, code = contents[:_CHECK_BYTES], contents[_CHECK_BYTES:]
+        return code if check == _check(path, code) else None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals:  # addresses, which hold in this process only
-            warnings.warn(f"{self._function.__name__} cannot be cached", stacklevel=1)
-            return
-        path, body = self._path(signature, compiled.target_context), _packed(compiled)
+    def __setitem__(self, key: str, code: bytes) -> None:
+        path = self._path(key)
         unfinished = path.with_suffix(f".{os.urandom(6).hex()}.part")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.write_bytes(_check(path, body) + body)
+            unfinished.write_bytes(_check(path, code) + code)
             unfinished.replace(path)
         except OSError:
             with suppress(OSError):
                 unfinished.unlink()
 
-    def _path(self, signature: Any, context: Any) -> Path:
+    def _path(self, key: str) -> Path:
         code, cells = self._function.__code__, self._function.__closure__ or ()
         closed_over = [dumps(cell.cell_contents) for cell in cells]
-        kernel = self._function.__module__, code.co_firstlineno, self._options, closed_over
-        machine = sys.version_info, numba.__version__, context.codegen().magic_tuple()
-        key = sha256(repr((kernel, signature, machine)).encode()).hexdigest()[:16]
-        return _folder(Path(code.co_filename)) / f"{code.co_name}-{key}.code"
+        kernel = self._function.__module__, code.co_firstlineno, closed_over
+        name = sha256(repr((kernel, key, _toolchain())).encode()).hexdigest()[:16]
+        return _folder(Path(code.co_filename)) / f"{code.co_name}-{name}.code"
 
 
-def _packed(compiled: Any) -> bytes:
-    """Leave out the callees' environments: only `print` uses them, and they import scipy."""
-    *parts, _environments = compiled._reduce()
-    return dumps([*parts, ()])
+def _toolchain() -> tuple[object, ...]:
+    # The suffix of extension modules names the ABI, which tells Python 3.14 from 3.14t.
+    python = sys.version_info, machinery.EXTENSION_SUFFIXES[0]
+    return *python, numba.__version__, llvmlite.__version__, numpy.__version__
 
 
 def _check(path: Path, body: bytes) -> bytes:

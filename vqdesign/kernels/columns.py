@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.llvm import I32, I64, call, intrinsic, pointer, repeated, shuffled
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -110,7 +110,7 @@ def _prefetch(typing: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-@lean_kernel
+@kernel
 def read_tile(rows: Rows, chosen: Indices, first: int, stop: int, tile: Floats) -> None:
     """Copy the rows chosen[first:stop] into the tile, as many as fit. The last fills the rest."""
     address, stride, size, d = rows
@@ -165,7 +165,7 @@ def compare_all(
     _compare_all(in_place(rows), codebook, weights, labels, errors, *space)
 
 
-@lean_kernel
+@kernel
 def _compare_all(
     rows: Rows,
     codebook: Floats,

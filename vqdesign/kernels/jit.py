@@ -1,12 +1,13 @@
 """The decorators that compile every kernel."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
 
 from vqdesign import progress
+from vqdesign.kernels import internals
 from vqdesign.kernels.cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,16 +16,12 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wra
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call, with the GIL released, and cache it if possible."""
-    return _cached(function, _nrt=True)
+    """Compile `function` on its first call, with the GIL released, and cache it if possible.
 
-
-def lean_kernel(function: Function) -> Function:
-    """Compile a kernel that neither makes nor returns an array, so counts no references.
-
-    The counts are atomic: threads that slice or pass on the same arrays queue for them.
+    A kernel can neither make nor return an array, because it counts no references. The counts
+    are atomic, so threads that slice or pass on the same arrays would queue for them.
     """
-    return _cached(function, _nrt=False)
+    return cast(Function, internals.compiled(function, Cache(function), **_OPTIONS))
 
 
 def inline(function: Function) -> Function:
@@ -33,21 +30,14 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(function, **options))
 
 
-def _cached(function: Function, **options: Any) -> Function:
-    compiled: Any = numba.njit(function, **_OPTIONS, **options)
-    compiled._cache = Cache(function, options)
-    # numba would first search every installed package for extensions, which no kernel uses.
-    compiled._compilation_chain_init_hook = lambda: None
-    return cast(Function, compiled)
+_self_test_once = cache(internals.self_test)
 
 
-class _Announcer(event.Listener):
-    def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("vqdesign."):
-            progress.listener().compiling()
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
+def _compiling(function: Callable[..., Any]) -> None:
+    # The self-test compiles too, so only a process that has to compile anyway runs it.
+    if function.__module__.startswith("vqdesign.") and function.__module__ != internals.__name__:
+        progress.listener().compiling()
+        _self_test_once()
 
 
-event.register("numba:compile", _Announcer())
+internals.on_compile(_compiling)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
 from numba.extending import models, register_model
+
+from vqdesign.kernels.internals import array_data, cpu_features, declared
 
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
@@ -16,9 +17,7 @@ _ELEMENTS = {types.float32: ir.FloatType(), types.int32: I32, types.float64: ir.
 
 
 def _native_lanes() -> int:
-    features = getattr(numba.config, "CPU_FEATURES", None)
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
+    features = cpu_features()
     return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
 
@@ -45,7 +44,7 @@ class _VectorModel(models.PrimitiveModel):
 
 def call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(get_or_insert_function(builder.module, kind, name), args)
+    return builder.call(declared(builder.module, kind, name), args)
 
 
 def shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
@@ -54,7 +53,7 @@ def shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
 
 def pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, target: Any) -> Any:
     """Return the address of the flat array's element `at`, as that of a `target`."""
-    data = context.make_array(kind)(context, builder, array).data
+    data = array_data(context, builder, kind, array)
     return builder.bitcast(builder.gep(data, [at]), target.as_pointer())
 
 

@@ -25,9 +25,13 @@ def memory_limit() -> float:
     limits = [float("inf")]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(limits + cgroup_memory(_MOUNT, _membership()))
+
+
+def cgroup_memory(mount: Path, membership: str) -> list[int]:
+    """Return the memory limit, in bytes, of each enclosing cgroup (v1 or v2) that sets one."""
     names = ("memory.max",), ("memory.limit_in_bytes",)
-    limits += [numbers[0] for numbers in _cgroup_settings(_MOUNT, _membership(), "memory", *names)]
-    return min(limits)
+    return [numbers[0] for numbers in _cgroup_settings(mount, membership, "memory", *names)]
 
 
 def cgroup_quotas(mount: Path, membership: str) -> list[int]:
@@ -47,11 +51,18 @@ def _cgroup_settings(
         if controllers and controller not in controllers.split(","):
             continue
         own, names = Path(group.lstrip("/")), v1 if controllers else v2
+        root = _v1_root(mount, controller) if controllers else mount
         for folder in (own, *own.parents):
             with suppress(OSError, ValueError):  # ValueError: "max", which is no limit
-                texts = [(mount / controllers / folder / name).read_text() for name in names]
+                texts = [(root / folder / name).read_text() for name in names]
                 settings.append(list(map(int, " ".join(texts).split())))
     return settings
+
+
+def _v1_root(mount: Path, controller: str) -> Path:
+    """Find the folder by one controller: RHEL 7 lists `cpuacct,cpu` but mounts `cpu,cpuacct`."""
+    folders = sorted(mount.glob(f"*{controller}*"))
+    return next((path for path in folders if controller in path.name.split(",")), mount)
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks, thread_count
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -68,7 +68,7 @@ def sums_space(d: int) -> Floats:
     return aligned_zeros((padded(d),))
 
 
-@lean_kernel
+@kernel
 def cell_moments(
     rows: Floats, weights: Floats, chosen: Indices, centre: Floats, sums: Floats
 ) -> tuple[float, float, int]:
@@ -125,7 +125,7 @@ def _sum_gaps(
     return mass, error, outlier
 
 
-@lean_kernel
+@kernel
 def _add_up(
     rows: Floats,
     weights: Floats,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import DOUBLE_LANES, load, load_some, splat_at, store, unsigned
 
@@ -24,7 +24,7 @@ def product(left: Floats, right: Floats, start: Floats | float = 0.0) -> Floats:
     return total
 
 
-@lean_kernel
+@kernel
 def _add_product(left: Floats, right: Floats, total: Floats, tile: Floats) -> None:
     (n, inner), m, lanes = left.shape, right.shape[1], DOUBLE_LANES
     for column in range(0, m, 2 * lanes):

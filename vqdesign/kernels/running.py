@@ -7,7 +7,7 @@ and the centroid's offset from that row. Offsets keep a tight group accurate far
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 
 WEIGHT, ERROR, _FIRST = 0, 1, 2
 
@@ -48,7 +48,7 @@ def error_about(moments: Floats, group: int, points: Floats, j: int) -> float:
     return moments[group, ERROR] + moments[group, WEIGHT] * gap
 
 
-@lean_kernel
+@kernel
 def add_rows(moments: Floats, groups: Indices, rows: Floats, weights: Floats) -> None:
     """Add each row of positive weight to its group."""
     for i in range(len(rows)):

@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba import types
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.internals import array_data
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.llvm import intrinsic
 from vqdesign.kernels.simd import signed, unsigned
 
@@ -26,7 +27,7 @@ def add_product(typing: Any, table: Any, at: Any, a: Any, b: Any) -> Any:
     wide = ir.IntType(128)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(table)(context, builder, args[0]).data
+        data = array_data(context, builder, table, args[0])
         address = builder.gep(builder.bitcast(data, wide.as_pointer()), [args[1]])
         product = builder.mul(builder.sext(args[2], wide), builder.sext(args[3], wide))
         builder.store(builder.add(builder.load(address, align=8), product), address, align=8)
@@ -69,7 +70,7 @@ def _parts(value: float) -> tuple[int, int]:
     return signed(bits & unsigned(2**52 - 1)) | (2**52 if exponent else 0), max(exponent, 1)
 
 
-@lean_kernel
+@kernel
 def add_products(products: Ints, values: Floats, weights: Floats) -> None:
     """Add each |value| × its weight, exactly. No weights means 1 for each."""
     for i in range(len(values)):
@@ -82,7 +83,7 @@ def add_products(products: Ints, values: Floats, weights: Floats) -> None:
             add_product(products, place + _POINT // 2, value, 1)
 
 
-@lean_kernel
+@kernel
 def add_multiples(table: Ints, values: Ints, factor: int) -> None:
     """Add each of the flat `values`, times `factor`, to the wide number at its place."""
     for at in range(len(values)):

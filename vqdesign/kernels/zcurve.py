@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Bits, Floats, Indices, Numbers
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks, map_items, thread_count
 from vqdesign.kernels.simd import unsigned
 
@@ -50,7 +50,7 @@ def near_together(rows: Floats) -> Indices:
     return keys.astype(np.int32)
 
 
-@lean_kernel
+@kernel
 def _prefix(rows: Floats, low: Floats, scale: Floats, bits: int, spread: Bits, keys: Bits) -> None:
     axes, half, top = len(low), (bits + 1) // 2, (1 << bits) - 1.0
     for i in range(len(rows)):

@@ -4,7 +4,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import (
     lanes_at_most,
@@ -66,7 +66,7 @@ def _run(
     return found, squares, _search(tree, ranks, queries, shrink, floor, found, squares, *space)
 
 
-@lean_kernel
+@kernel
 def _search(
     tree: BoxTree,
     ranks: Ints,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -134,7 +134,7 @@ def _median_cut(
     return values[place]
 
 
-@lean_kernel
+@kernel
 def _split(
     rows: Floats,
     order: Indices,
@@ -201,7 +201,7 @@ def _copy_run(rows: Floats, run: int, tiles: Floats, members: Indices, tile: int
             tiles[unsigned(tile), axis, lane] = rows[unsigned(run + lane), axis]
 
 
-@lean_kernel
+@kernel
 def _fill_leaves(
     rows: Floats,
     order: Indices,
@@ -243,7 +243,7 @@ def _fill_leaves(
             boxes[slot // WIDTH, axis, 1, slot % WIDTH] = greatest(high)
 
 
-@lean_kernel
+@kernel
 def _enclose_nodes(slots: Ints, boxes: Floats) -> None:
     """Give each node but the root its box, in lane slots[node − 1] of all the parents' lanes."""
     for node in range(len(slots), 0, -1):

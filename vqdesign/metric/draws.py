@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.sources.canonical import block_rows
 from vqdesign.sources.hashing import hash_rows, mix
@@ -17,7 +17,7 @@ def uniform_draws(rows: Floats, seed: int, count: int) -> Floats:
     return draws
 
 
-@lean_kernel
+@kernel
 def _fill(content: np.uint64, seed: np.uint64, draws: Floats) -> None:
     state = mix(content + mix(seed))
     for i in range(len(draws)):

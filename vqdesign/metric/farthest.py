@@ -14,7 +14,7 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.kernels.distance import squared_distance
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import (
@@ -174,7 +174,7 @@ def _apply_notes(
     return at + lowest_bit(lanes_at_most(widest, load(gaps, at)))
 
 
-@lean_kernel
+@kernel
 def _extend(
     tree: BoxTree,
     rows: Floats,

@@ -13,7 +13,7 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.kernels.distance import squared_distance
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks, map_items
 from vqdesign.kernels.simd import lanes_at_most, load, lowest_bit, signed, splat, splat_at, store
 from vqdesign.kernels.zcurve import near_together
@@ -100,7 +100,7 @@ def _first_from(offsets: Floats, start: int, stop: int, least: float) -> int:
     return start
 
 
-@lean_kernel
+@kernel
 def _link(
     rows: Floats, tree: NetTree, stations: Stations, wanted: Flags, depth: Ints, waiting: Ints
 ) -> int:
@@ -163,7 +163,7 @@ def _close(
     return squares, lanes_at_most(squares, far * far)
 
 
-@lean_kernel
+@kernel
 def _search(
     rows: Floats,
     ranks: Ints,

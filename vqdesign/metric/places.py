@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import unsigned
 from vqdesign.sources.canonical import block_rows
@@ -41,14 +41,14 @@ def _bucket(rows: Floats, i: int, heads: Indices) -> int:
     return key >> unsigned(32) & unsigned(len(heads) - 1)
 
 
-@lean_kernel
+@kernel
 def _enter(wanted: Floats, heads: Indices, links: Indices) -> None:
     for i in range(len(wanted)):
         bucket = _bucket(wanted, i, heads)
         links[i + 1], heads[bucket] = heads[bucket], i + 1
 
 
-@lean_kernel
+@kernel
 def _look_up(
     wanted: Floats, heads: Indices, links: Indices, block: Floats, matches: Indices
 ) -> None:

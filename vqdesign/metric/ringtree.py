@@ -11,7 +11,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.distance import squared_distance
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 
 _LEAF = 16
 _TRIES = 3
@@ -79,7 +79,7 @@ def _empty_ring(lengths: Floats, inner: float, outer: float, buckets: Floats) ->
     return middle
 
 
-@lean_kernel
+@kernel
 def _build(
     rows: Floats,
     order: Indices,

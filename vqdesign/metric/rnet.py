@@ -11,7 +11,7 @@ from vqdesign import progress
 from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.distance import squared_distance
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.simd import lanes_at_most, lowest_bit, signed, splat, unsigned
 from vqdesign.metric.boxdistance import to_rows
@@ -100,7 +100,7 @@ def _by_blocks(rows: Floats, left: Ints, square: float, net: Ints, task: progres
     return count
 
 
-@lean_kernel
+@kernel
 def _sweep_grid(
     rows: Floats,
     low: Floats,
@@ -146,7 +146,7 @@ def _sweep_grid(
     return count
 
 
-@lean_kernel
+@kernel
 def _mark_balls(
     tree: BoxTree,
     rows: Floats,
@@ -179,7 +179,7 @@ def _mark_balls(
     return count, len(rows), read
 
 
-@lean_kernel
+@kernel
 def _sweep_block(rows: Floats, block: Ints, square: float, net: Ints) -> int:
     count = 0
     for i in block:

@@ -4,7 +4,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks, map_items, shares
 from vqdesign.kernels.simd import DOUBLE_LANES, load, padded, splat, store, unsigned
@@ -43,7 +43,7 @@ class PlainChoice:
         return wide
 
 
-@lean_kernel
+@kernel
 def _widen(rows: Floats, scale: Floats, wide: Floats) -> None:
     for n in range(len(rows)):
         for axis in range(len(scale)):
@@ -82,7 +82,7 @@ class SideChoice:
         return labels
 
 
-@lean_kernel
+@kernel
 def _choose(
     starts: Ints,
     levels: Indices,

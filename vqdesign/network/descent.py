@@ -8,7 +8,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import centroids, moments
 from vqdesign.kernels.simd import unsigned
 from vqdesign.network.links import Aims, Links
@@ -119,7 +119,7 @@ def descend(
     return best
 
 
-@lean_kernel
+@kernel
 def _add_errors(
     means: Floats,
     masses: Floats,

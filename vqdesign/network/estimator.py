@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import centroids, moments
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
@@ -87,7 +87,7 @@ def _corrected(samples: Samples, start: Estimator, pull: float) -> Estimator:
     return Estimator(sites, values + systems[:, 0, width:], slopes + systems[:, 1:, width:])
 
 
-@lean_kernel
+@kernel
 def _solve(systems: Floats, sizes: Floats) -> None:
     """Put the solution of each set of normal equations in place of its right side.
 

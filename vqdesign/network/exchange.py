@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
     aligned_zeros,
@@ -65,7 +65,7 @@ def exchange(
     return homes[blocks]
 
 
-@lean_kernel
+@kernel
 def _anneal(
     starts: Ints,
     entries: Indices,

@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.errors import InputError
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.network.descent import Points, Solution
 from vqdesign.network.links import Links
@@ -80,7 +80,7 @@ def best_labels(
     return best
 
 
-@lean_kernel
+@kernel
 def _walk(
     starts: Ints,
     entries: Indices,

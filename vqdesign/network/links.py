@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, load, load_some, padded, splat, store, unsigned
 
 
@@ -118,7 +118,7 @@ def _blend(mean: Floats, mass: float, other: Floats, added: float) -> float:
     return mass + added
 
 
-@lean_kernel
+@kernel
 def _fit(
     starts: Ints,
     entries: Indices,
@@ -138,7 +138,7 @@ def _fit(
                         arrived[entry, y] = _blend(tables[entry, y], mass, means[i, y], added)
 
 
-@lean_kernel
+@kernel
 def _fill(
     starts: Ints,
     entries: Indices,
@@ -200,7 +200,7 @@ def _fill(
                             tables[entry, y, axis] += weight / total * gap
 
 
-@lean_kernel
+@kernel
 def _aim(
     starts: Ints,
     entries: Indices,

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_items
 from vqdesign.kernels.simd import unsigned
 from vqdesign.network.exchange import STAGES, cooling, draw
@@ -82,7 +82,7 @@ def _change(
     return added
 
 
-@lean_kernel
+@kernel
 def _swap(
     costs: Floats,
     starts: Ints,

@@ -6,7 +6,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats
 from vqdesign.check.spectral import SpectralBound, scatter
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import moments
 from vqdesign.kernels.products import product
 from vqdesign.sources.continuous.axes import principal_axes
@@ -58,7 +58,7 @@ def _orthonormal(rows: Floats) -> Floats:
     return rows
 
 
-@lean_kernel
+@kernel
 def _factor(matrix: Floats) -> bool:
     """Put in the upper triangle rows r with Σ r rᵀ = matrix. Returns whether there are such."""
     for i in range(len(matrix)):

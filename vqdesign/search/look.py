@@ -4,7 +4,7 @@ import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.kernels.columns import TILE
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import lowest_bit, signed, unsigned
 from vqdesign.search.reach import candidates, enter_district
 from vqdesign.search.scan import scan_tile
@@ -80,7 +80,7 @@ def _add_losses(
         heirs[own] = min(heirs[own], signed(found[1, lane]) << 32 | heir)
 
 
-@lean_kernel
+@kernel
 def look(
     tiles: Tiles,
     cells: Cells,

@@ -5,7 +5,7 @@ import numpy as np
 from vqdesign.arrays import Flags, Floats, Indices
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.distance import distance_by_lanes
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, lowest_bit, prefetch, rows_ahead, signed, unsigned
 from vqdesign.search.state import CAREFUL, EAGER, Cells, Shortlists
 from vqdesign.search.tiles import Tiles
@@ -30,7 +30,7 @@ def _shift(rows: Floats, i: int, weight: float, cell: int, cells: Cells) -> None
             means[cell, axis] += share * (rows[i, axis] - means[cell, axis])
 
 
-@lean_kernel
+@kernel
 def move(
     tiles: Tiles, cells: Cells, lists: Shortlists, goal: int, moved: Flags, queue: Indices
 ) -> int:
@@ -72,7 +72,7 @@ def move(
     return moves
 
 
-@lean_kernel
+@kernel
 def push(
     cells: Cells, last_means: Floats, momentum: float, steps: Floats, pinned: int, moved: Flags
 ) -> None:

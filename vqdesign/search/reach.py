@@ -4,7 +4,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.kernels.distance import distance_by_lanes
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import unsigned
 from vqdesign.search.state import Scratch
 from vqdesign.search.tiles import Tiles
@@ -13,7 +13,7 @@ _DISTRICT = 24  # groups that are pruned together first, which pays when K is la
 _NEIGHBOURS = 16
 
 
-@lean_kernel
+@kernel
 def _within_reach(
     origin: Floats, radius: float, columns: Floats, distances: Floats, names: Indices
 ) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.formats.checkpoints import Checkpoint
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.simd import signed, unsigned
 
@@ -117,7 +117,7 @@ def _penalised(values: Floats, weights: Floats, penalty: float) -> _Solution:
     return _Solution(cuts, _error(values, weights, cuts), penalty)
 
 
-@lean_kernel
+@kernel
 def _trace(starts: Indices, cuts: Ints) -> int:
     count, cuts[0] = 1, len(starts) - 1
     while cuts[count - 1]:
@@ -126,7 +126,7 @@ def _trace(starts: Indices, cuts: Ints) -> int:
     return count
 
 
-@lean_kernel
+@kernel
 def _error(values: Floats, weights: Floats, cuts: Ints) -> float:
     error = 0.0
     for cell in range(len(cuts) - 1):
@@ -140,7 +140,7 @@ def _error(values: Floats, weights: Floats, cuts: Ints) -> float:
     return error
 
 
-@lean_kernel
+@kernel
 def _accumulate(
     values: Floats, weights: Floats, first: int, step: int, count: int, origin: float, out: Floats
 ) -> None:
@@ -169,7 +169,7 @@ def _cheapest(before: Floats, near: int, far: int, after: Floats, m: int) -> tup
     return least + after[unsigned(m), 2], place
 
 
-@lean_kernel
+@kernel
 def _best_starts(
     values: Floats,
     weights: Floats,

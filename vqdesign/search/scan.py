@@ -9,7 +9,7 @@ import numpy as np
 
 from vqdesign.arrays import Indices, Singles
 from vqdesign.kernels.columns import TILE
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
     LANES,
@@ -51,7 +51,7 @@ def _merge(found: Indices, lane: int, packed: Any, first: int) -> None:
     store(found, lane, lesser(packed, best))
 
 
-@lean_kernel
+@kernel
 def scan_tile(
     tiles: Singles,
     tile: int,

@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Singles
 from vqdesign.kernels.columns import TILE, Rows, in_place, read_tile, tile_space
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_items, shares
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -110,7 +110,7 @@ def narrow(
     return total(squares)
 
 
-@lean_kernel
+@kernel
 def _fill(tiles: Tiles, rows: Rows, first: int, last: int, turned: Floats) -> None:
     order, d, end = tiles.order, tiles.rows.shape[1], tiles.first_places[last]
     for group in range(first, last):

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from vqdesign.arrays import Bits, Flags, Floats, Ints, Numbers
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks, map_items
 from vqdesign.kernels.simd import aligned_zeros, prefetch, unsigned
 from vqdesign.kernels.zcurve import CURVE_AXES, Curve, sort_in_halves
@@ -107,7 +107,7 @@ def _order_ties(rows: Numbers, keys: Bits, tied: Ints, order: Ints, first: Flags
     first[tied[1:]] = (values[1:] != values[:-1]).any(axis=1)
 
 
-@lean_kernel
+@kernel
 def _mark_repeats(raw: Numbers, packed: Bits, numbers: np.uint64, first: Flags) -> None:
     """Clear first[i] where the row at place i has the bytes of the row before it."""
     last = len(packed) - 1
@@ -120,7 +120,7 @@ def _mark_repeats(raw: Numbers, packed: Bits, numbers: np.uint64, first: Flags) 
             first[i] = differences != 0
 
 
-@lean_kernel
+@kernel
 def _unpack(packed: Bits, keys: Bits, numbers: np.uint64, first: Flags, tied: Flags) -> None:
     """Strip `packed` to row numbers, and order by whole key where the packed parts were equal.
 
@@ -148,7 +148,7 @@ def _unpack(packed: Bits, keys: Bits, numbers: np.uint64, first: Flags, tied: Fl
         start = stop
 
 
-@lean_kernel
+@kernel
 def _sum_runs(first: Flags, weights: Floats, totals: Floats) -> None:
     run = -1
     for i in range(len(first)):

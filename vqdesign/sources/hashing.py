@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Bits, Floats
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
 
 # A Mersenne prime: doubling is a rotation, so every float weight has an exact residue.
@@ -26,7 +26,7 @@ def hashes_of(rows: Floats) -> Bits:
     return hashes
 
 
-@lean_kernel
+@kernel
 def hash_rows(rows: Floats, hashes: Bits) -> None:
     """Set hashes[i] from the values of row i alone; −0.0 counts as 0.0."""
     d = rows.shape[1]
@@ -70,7 +70,7 @@ def _product(a: np.uint64, b: np.uint64) -> np.uint64:
     return _fold(_U(2) * a_high * b_high + middle + a_low * b_low)
 
 
-@lean_kernel
+@kernel
 def weighted_hash_sum(hashes: Bits, weights: Floats) -> np.uint64:
     """Return Σ weight × hash modulo PRIME, exactly. No weights means 1 for each row."""
     high = low = _U(0)  # sums of half words, which 2³¹ rows cannot overflow

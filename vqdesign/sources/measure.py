@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.sources.continuous.measure import estimated, integrated
@@ -73,7 +73,7 @@ def _add_up(weights: Floats, labels: Indices, errors: Floats, counts: Floats) ->
     return [error for error, _ in blocks]
 
 
-@lean_kernel
+@kernel
 def _count(labels: Indices, weights: Floats, counts: Floats) -> None:
     """`np.bincount`, but quick on a run of one label."""
     label, run = labels[0], 0.0

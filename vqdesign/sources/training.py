@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from vqdesign.arrays import LARGEST, SMALLEST, Floats
 from vqdesign.errors import InputError
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import moments_and_outlier
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.zcurve import Curve
@@ -93,7 +93,7 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
     return TrainingSet(*merge_rows(rows, masses, order, first), fingerprint(list(sums)))
 
 
-@lean_kernel
+@kernel
 def find_extent(rows: Floats, extent: Floats) -> bool:
     """Set each column's least and greatest value. Returns whether all values are in range."""
     low, high, in_range = extent[0], extent[1], True

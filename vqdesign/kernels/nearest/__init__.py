@@ -13,7 +13,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
 from vqdesign.kernels.columns import TILE, compare_all, in_place, readable
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest.grid import MOST_COLUMNS, Cells, grid_space
 from vqdesign.kernels.nearest.sieve import UNSETTLED, sieve_space, sift
 from vqdesign.kernels.pool import map_blocks, map_items, thread_count
@@ -188,7 +188,7 @@ def _grouped(labels: Indices, squares: Floats, count: int, bands: int) -> tuple[
     return order, cuts[np.append(True, np.diff(cuts) > 0)]
 
 
-@lean_kernel
+@kernel
 def _sort(labels: Indices, squares: Ints, bands: int, ends: Ints, order: Indices) -> None:
     """A band is the last bits of the square's exponent, so like distances lie together."""
     for i in range(len(labels)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.columns import TILE, Rows, read_tile, squares_to
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.nearest.shorts import store_pairs
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -82,7 +82,7 @@ def _steps(tile: Floats, grid: Grid, axis: int, lane: int, sign: float) -> Any:
     return moved * (splat_at(grid.scales, axis) * splat(sign))
 
 
-@lean_kernel
+@kernel
 def _measure(
     rows: Rows,
     names: Indices,
@@ -133,7 +133,7 @@ def _ring(square: float, top: float) -> int:
     return unsigned(_RINGS - 1 - min(max(inwards, 0), _RINGS - 1))
 
 
-@lean_kernel
+@kernel
 def lay_grid(
     rows: Rows,
     group: Indices,

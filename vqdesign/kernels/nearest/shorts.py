@@ -4,11 +4,10 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 
 from vqdesign.kernels.columns import TILE
+from vqdesign.kernels.internals import cpu_features, for_range, make_tuple, variable
 from vqdesign.kernels.llvm import I32, I64, Vector, call, intrinsic, pointer, repeated, shuffled
 from vqdesign.kernels.simd import LANES
 
@@ -20,9 +19,8 @@ _FEATURE, _INSTRUCTION = {
     8: ("+avx2", "llvm.x86.avx2.pmadd.wd"),
     4: ("+sse2", "llvm.x86.sse2.pmadd.wd"),
 }[LANES]
-_CHOSEN = getattr(config, "CPU_FEATURES", None)
 _BASELINE = "+sse2," if binding.get_process_triple().startswith("x86_64") else ""
-_NATIVE = _FEATURE in _BASELINE + (get_host_cpu_features() if _CHOSEN is None else _CHOSEN)
+_NATIVE = _FEATURE in _BASELINE + cpu_features()
 
 
 def _products(builder: Any, a: Any, b: Any) -> Any:
@@ -76,8 +74,8 @@ def least_scores(typing: Any, tile: Any, lane: Any, words: Any, at: Any, pairs: 
             return builder.select(builder.icmp_signed("<", a, b), a, b)
 
         starts = [word(args[4], j) for j in range(AT_ONCE)]
-        sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in range(2)]
-        with cgutils.for_range(builder, args[4]) as loop:
+        sums = [[variable(builder, start) for start in starts] for _ in range(2)]
+        with for_range(builder, args[4]) as loop:
             factors = [word(loop.index, j) for j in range(AT_ONCE)]
             for side, cells in enumerate(sums):
                 address = place(rows, loop.index, side * LANES)
@@ -86,6 +84,6 @@ def least_scores(typing: Any, tile: Any, lane: Any, words: Any, at: Any, pairs: 
                     more = _products(builder, values, factor)
                     builder.store(builder.add(builder.load(cell), more), cell)
         least = [reduce(lesser, map(builder.load, cells)) for cells in sums]
-        return context.make_tuple(builder, signature.return_type, least)
+        return make_tuple(context, builder, signature.return_type, least)
 
     return types.UniTuple(_INTS, 2)(tile, types.int64, words, types.int64, types.int64), emit

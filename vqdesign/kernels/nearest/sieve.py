@@ -12,7 +12,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.columns import TILE, Rows, read_tile, squares_between, tile_space
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.nearest.grid import FAR, STEPS, Cells, Grid, lay_grid, round_tile
 from vqdesign.kernels.nearest.shorts import AT_ONCE, least_scores, pair_products
 from vqdesign.kernels.simd import (
@@ -225,7 +225,7 @@ def _settle(
                     space.found[lane], space.errors[lane] = j, error
 
 
-@lean_kernel
+@kernel
 def sift(
     rows: Rows,
     order: Indices,

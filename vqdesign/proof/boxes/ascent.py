@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Singles
 from vqdesign.kernels.elementary import rough_exp, rough_log
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_items, shares
 from vqdesign.kernels.simd import LANES, splat, splat_at, store, unsigned, where_less
 from vqdesign.proof.boxes.tiles import TILE, Tiles, gain_at, savings, scratch
@@ -96,14 +96,14 @@ def ascend(
     return Market(prices, tolls, points, opened), gains, work
 
 
-@lean_kernel
+@kernel
 def _charge(gains: Floats, payers: Ints, signs: Floats, tolls: Floats) -> None:
     for i in range(len(payers)):
         limit = payers[i, 0]
         gains[payers[i, 1]] -= signs[limit] * tolls[limit]
 
 
-@lean_kernel
+@kernel
 def _adjust_tolls(
     opened: Floats,
     payers: Ints,
@@ -121,7 +121,7 @@ def _adjust_tolls(
         tolls[limit] = max(tolls[limit] + push + _MOMENTUM * drifts[limit], 0.0)
 
 
-@lean_kernel
+@kernel
 def _survey(
     values: Singles,
     prices: Singles,
@@ -139,7 +139,7 @@ def _survey(
         gains[j], offers[j, 1] = found
 
 
-@lean_kernel
+@kernel
 def _open(
     gains: Floats, favour: Floats, heat: float, k: int, opened: Floats, offers: Singles
 ) -> None:
@@ -163,7 +163,7 @@ def _open(
         offers[j, 1] *= opened[j]
 
 
-@lean_kernel
+@kernel
 def _adjust(
     values: Singles,
     prices: Singles,

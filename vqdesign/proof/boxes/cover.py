@@ -12,7 +12,7 @@ import numpy as np
 from vqdesign.arrays import Flags, Floats, Ints
 from vqdesign.check.gain import allowance, gain, halves, radius_squared, terms_at
 from vqdesign.check.walk import Stack, halve, new_stack
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_items
 from vqdesign.kernels.simd import DOUBLE_LANES, lesser, load, splat, store, where_less
 
@@ -126,7 +126,7 @@ def _cut_prices(table: Floats, count: int, box: Floats, cut: float) -> None:
         store(table, place, where_less(prices, zero, zero, prices))
 
 
-@lean_kernel
+@kernel
 def _grow(
     stack: Stack, level: float, slack: float, height: int, splits: Flags, peaks: Floats, tally: Ints
 ) -> tuple[int, int, float]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Singles
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import (
     LANES,
@@ -189,7 +189,7 @@ def _test_extents(
         store(out, at + lane, left)
 
 
-@lean_kernel
+@kernel
 def _find_tiles(
     fine: Singles, coarse: Singles, points: Singles, j: int, near: Indices, used: int, sums: Singles
 ) -> int:
@@ -206,7 +206,7 @@ def _find_tiles(
     return used
 
 
-@lean_kernel
+@kernel
 def _link(
     values: Singles,
     reaches: Singles,
@@ -234,7 +234,7 @@ def _link(
     return len(points), used
 
 
-@lean_kernel
+@kernel
 def _climb(
     values: Singles,
     prices: Singles,
@@ -273,7 +273,7 @@ def _climb(
         gains[j], masses[j] = gain_at(values, prices, near, 0, used, points, j, sums)
 
 
-@lean_kernel
+@kernel
 def _reverse(starts: Ints, targets: Indices, places: Ints, sources: Indices) -> None:
     for target in targets:
         places[unsigned(target + 2)] += 1

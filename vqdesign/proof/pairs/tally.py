@@ -4,7 +4,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.check.near_pairs import Pairs
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, aligned_zeros, load, splat, store, total, unsigned
 
 _CHUNK = 1024
@@ -36,7 +36,7 @@ class Tally:
         _add_pairs(*pairs, self._lifts, self._table, self.slope, *scratch)
 
 
-@lean_kernel
+@kernel
 def unlift(first: Indices, second: Indices, halves: Floats, lifts: Floats) -> None:
     """Take the lifts' part out of each pair's half squared distance."""
     rank = lifts.shape[1]
@@ -48,7 +48,7 @@ def unlift(first: Indices, second: Indices, halves: Floats, lifts: Floats) -> No
         halves[pair] -= total(sums) / 2
 
 
-@lean_kernel
+@kernel
 def move_lifts(
     lifts: Floats,
     speeds: Floats,
@@ -94,7 +94,7 @@ def _credit(table: Floats, slope: Floats, lifts: Floats, j: int, i: int, term: f
         store(slope, at, load(slope, at) + share * load(lifts, i * rank + axis))
 
 
-@lean_kernel
+@kernel
 def _add_pairs(
     first: Indices,
     second: Indices,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.running import add_row, error_about, no_moments
 
 _RUN = 64  # neighbouring points that share one test of which rows reach them
@@ -121,7 +121,7 @@ def _enclose(places: Floats, start: int, stop: int, boxes: Floats, box: int) -> 
         boxes[box, 0, axis], boxes[box, 1, axis] = low, high
 
 
-@lean_kernel
+@kernel
 def _enclose_groups(places: Floats, starts: Ints, boxes: Floats) -> None:
     for g in range(len(boxes)):
         _enclose(places, starts[g], starts[g + 1], boxes, g)
@@ -145,7 +145,7 @@ def _farthest(rows: Floats, i: int, boxes: Floats, box: int) -> float:
     return total
 
 
-@lean_kernel
+@kernel
 def _settle(
     rows: Floats,
     weights: Floats,
@@ -171,14 +171,14 @@ def _settle(
     return left
 
 
-@lean_kernel
+@kernel
 def _settled_values(places: Floats, starts: Ints, settled: Floats, values: Floats) -> None:
     for g in range(len(settled)):
         for j in range(starts[g], starts[g + 1]):
             values[j] = error_about(settled, g, places, j)
 
 
-@lean_kernel
+@kernel
 def _gains(
     places: Floats,
     rows: Floats,

@@ -8,7 +8,7 @@ moves back, so halving finds it. Every sum has terms of one sign, so nothing can
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.progress import task
 
 _WEIGHT, _MEAN, _ERROR, _ORIGIN = range(4)
@@ -43,7 +43,7 @@ def best_on_line(values: Floats, weights: Floats, points: Floats, k: int) -> Int
     return np.searchsorted(points, places[chosen[::-1]])
 
 
-@lean_kernel
+@kernel
 def _sum_up(places: Floats, masses: Floats, sums: Floats) -> None:
     """Fill a segment tree of moments. A node's mean is measured from one of its own places."""
     count = len(places)
@@ -80,7 +80,7 @@ def _about(sums: Floats, start: int, stop: int, place: float) -> tuple[float, fl
     return mass, moment, error
 
 
-@lean_kernel
+@kernel
 def _extend(
     places: Floats,
     masses: Floats,

@@ -9,7 +9,7 @@ import numpy as np
 from vqdesign.arrays import Flags, Floats, Ints, Singles
 from vqdesign.kernels.distance import squared_distance
 from vqdesign.kernels.elementary import rough_exp
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.search.exhaustive.branch import Branch, OpenRows, settled_values
 
 STEPS = 50
@@ -74,7 +74,7 @@ def ascend(
     return limits[0] + paid * heat / weights, opened
 
 
-@lean_kernel
+@kernel
 def _costs(rows: Floats, scales: Floats, least: Floats, places: Floats, costs: Singles) -> None:
     for i in range(len(rows)):
         for j in range(len(places)):
@@ -100,7 +100,7 @@ def _open(scores: Floats, memory: Floats, count: int) -> float:
     return top
 
 
-@lean_kernel
+@kernel
 def _ascend(
     costs: Singles,
     by_place: Singles,

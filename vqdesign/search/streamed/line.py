@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import unsigned
 from vqdesign.search.scalar import cell_means, optimal_cuts
 from vqdesign.sources.streamed.gather import TooManyRows
@@ -90,7 +90,7 @@ def _passed(edges: Floats, rows: Floats) -> Indices:
     return counts
 
 
-@lean_kernel
+@kernel
 def _halve(edges: Floats, values: Floats, counts: Indices) -> None:
     """All values take each step together, so that no load waits for the one before it."""
     unsure = len(edges)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 
 
 def principal_axes(covariance: Floats) -> tuple[Floats, Floats]:
@@ -26,7 +26,7 @@ def _turn(rows: Floats, p: int, q: int, cosine: float, sine: float) -> None:
         rows[p, i], rows[q, i] = cosine * a - sine * b, sine * a + cosine * b
 
 
-@lean_kernel
+@kernel
 def _sweep(matrix: Floats, axes: Floats) -> bool:
     """Turn each entry off the diagonal to 0, once. Returns whether any needed it."""
     turned = False

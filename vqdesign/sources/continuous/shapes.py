@@ -12,7 +12,7 @@ import numpy as np
 from vqdesign.arrays import Floats
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.elementary import decay
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 
 ERROR = 1e-10  # the greatest relative error of any positive integral here
 LOW, HIGH, MASS, MEAN, VARIANCE = range(5)  # the columns of `Shape.tree`
@@ -113,13 +113,13 @@ LAPLACIAN = Shape("laplacian", math.sqrt(0.5), math.sqrt(2), 0.0, 56.0, 1.0, mat
 UNIFORM = Shape("uniform", 1.0, 0.0, 0.0, 0.5, 1 / 12, 1 / (2 * math.pi * math.e), 1.0)
 
 
-@lean_kernel
+@kernel
 def _densities(linear: float, square: float, places: Floats, heights: Floats) -> None:
     for i in range(len(places)):
         heights[i] = decay(places[i] * (linear + square * places[i]))
 
 
-@lean_kernel
+@kernel
 def _integrate(linear: float, square: float, starts: Floats, widths: Floats, sums: Floats) -> None:
     """Integrate 1, u and u² times the unscaled density at start + u, for u from 0 to the width."""
     for i in range(len(starts)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import unsigned
 from vqdesign.sources.continuous.grid import (
     AXES,
@@ -32,7 +32,7 @@ def walk_space(k: int, d: int) -> tuple[Any, ...]:
     return stack, rivals, np.empty((6, d)), np.empty(k), held, *grid_space()
 
 
-@lean_kernel
+@kernel
 def walk(
     tree: Floats,
     frame: Floats,

@@ -7,7 +7,7 @@ import numpy as np
 
 from vqdesign.arrays import Bits, Floats, Indices, Ints, Numbers
 from vqdesign.errors import InputError
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.sources.hashing import hashes_of
 from vqdesign.sources.streamed.passes import Chunk, Job, Sums
@@ -133,7 +133,7 @@ class Merging(Gathering):
     task_values = 1 << 22
 
 
-@lean_kernel
+@kernel
 def _index(hashes: Bits, first: int, slots: Indices) -> None:
     mask = unsigned(len(slots) - 1)
     for i in range(len(hashes)):
@@ -144,7 +144,7 @@ def _index(hashes: Bits, first: int, slots: Indices) -> None:
         slots[slot] = first + i + 1
 
 
-@lean_kernel
+@kernel
 def _insert(
     rows: Floats, hashes: Bits, digits: Ints, slots: Indices, held: Floats, sums: Ints, count: int
 ) -> int:

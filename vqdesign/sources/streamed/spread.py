@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import signed
 from vqdesign.kernels.wide import (
     add_multiples,
@@ -106,7 +106,7 @@ class _Deviating(Job[Sums]):
         add_wide(state[0], sums[0])
 
 
-@lean_kernel
+@kernel
 def _add_weighted(
     rows: Floats, weights: Floats, per_unit: float, low: Floats, factors: Floats, table: Ints
 ) -> None:
@@ -120,7 +120,7 @@ def _add_weighted(
             add_product(table, d + 1 + axis, weight, step * step)
 
 
-@lean_kernel
+@kernel
 def _add_plain(rows: Floats, low: Floats, factors: Floats, sums: Ints) -> None:
     firsts, lows, highs = sums[0], sums[1], sums[2]
     firsts[rows.shape[1]] = len(rows)

@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.kernels.wide import (
     add_multiples,
@@ -160,7 +160,7 @@ def _rounded(value: float) -> int:
     return signed(np.rint(max(min(value * _FINE, _LARGEST), -_LARGEST)))
 
 
-@lean_kernel
+@kernel
 def _add_to_cells(
     rows: Floats,
     weights: Floats,
@@ -197,7 +197,7 @@ def _add_to_cells(
             add_product(table, at + 2 + axis, weight, _rounded(offset))
 
 
-@lean_kernel
+@kernel
 def _count(indices: Indices, starts: Ints, weights: Floats, per_unit: float, counts: Ints) -> None:
     for i in range(len(indices)):
         for table in range(len(starts)):

@@ -9,7 +9,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices
 from vqdesign.kernels.distance import squared_distance
 from vqdesign.kernels.elementary import taylor_sine
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.metric.boxtree import BoxTree, box_tree
 from vqdesign.metric.boxwalk import nearest_between, new_stack
@@ -41,7 +41,7 @@ def distance_set(points: Floats, tree: BoxTree | None = None) -> Floats:
     return np.sqrt(2 * np.array(shortest))
 
 
-@lean_kernel
+@kernel
 def _shortest_above(points: Floats, above: float) -> float:
     least = np.inf
     for i in range(len(points)):
@@ -58,7 +58,7 @@ def _closest_pair(points: Floats, tree: BoxTree) -> float:
     return min(map_blocks(least, len(points), 1 << 18))
 
 
-@lean_kernel
+@kernel
 def _least_gap(rows: Floats, points: Floats, tree: BoxTree, stack: Indices) -> float:
     least = np.inf
     for i in range(len(rows)):

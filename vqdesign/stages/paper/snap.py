@@ -6,7 +6,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.kernels.distance import squared_distance
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import BoxTree, box_tree
@@ -50,7 +50,7 @@ Shape = tuple[Floats, Floats, Floats, float]  # directions, shell radii, L and Î
 Compass = tuple[BoxTree, Indices, Floats]  # the directions' tree, its stack, and a unit vector
 
 
-@lean_kernel
+@kernel
 def _snap(
     rows: Floats,
     nearest: Indices,
@@ -75,7 +75,7 @@ def _snap(
                     best = _try_clouds(rows, i, centres, j, best, shape, compass, snapped)
 
 
-@lean_kernel
+@kernel
 def _try_clouds(
     rows: Floats,
     i: int,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.running import ERROR, WEIGHT, add_row, add_rows, centroids_of, no_moments
 
 # Where rounding would make a neighbour heavy, it takes this much less of the boundary.
@@ -129,7 +129,7 @@ def _share_that_fits(neighbours: Floats, rim: Floats, limit: float) -> float:
     return share
 
 
-@lean_kernel
+@kernel
 def _label(
     rows: Floats, weights: Floats, middle: Floats, labels: Indices, sizes: Ints, moments: Floats
 ) -> None:
@@ -143,7 +143,7 @@ def _label(
         add_row(moments, label, rows, i, weights[i])
 
 
-@lean_kernel
+@kernel
 def _gather(
     rows: Floats,
     weights: Floats,
@@ -163,7 +163,7 @@ def _gather(
             places[labels[i]] = place + 1
 
 
-@lean_kernel
+@kernel
 def _depths(rows: Floats, corner: Floats, depths: Floats, faces: Indices) -> None:
     """Set each row's ℓ∞ distance from `corner`, and its axis: that neighbour would take it."""
     for i in range(len(rows)):
@@ -174,7 +174,7 @@ def _depths(rows: Floats, corner: Floats, depths: Floats, faces: Indices) -> Non
                 depths[i], faces[i] = depth, axis
 
 
-@lean_kernel
+@kernel
 def _deal(
     rows: Floats,
     weights: Floats,

@@ -7,7 +7,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.distance import squared_distance
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import unsigned
 from vqdesign.stages.tree import Tree
 from vqdesign.stages.tree.route import Forks, forks_of, route
@@ -63,7 +63,7 @@ class Router:
         return Router(np.concatenate(children), np.concatenate(centroids))
 
 
-@lean_kernel
+@kernel
 def _name_cells(
     rows: Floats, centroids: Floats, cells: Ints, labels: Indices, errors: Floats
 ) -> None:

@@ -15,7 +15,7 @@ from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
 from vqdesign.errors import InputError
 from vqdesign.formats.shards import View
 from vqdesign.formats.spool import narrowed
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.sources.data import check_size
 from vqdesign.sources.hashing import hashes_of, mix
@@ -190,7 +190,7 @@ class _Loading(Job[Sums]):
         state[0] += sums[0]
 
 
-@lean_kernel
+@kernel
 def _load(hashes: Bits, weights: Floats, per_unit: float, loads: Ints) -> None:
     mask = unsigned(len(loads) - 1)
     for i in range(len(hashes)):
@@ -198,14 +198,14 @@ def _load(hashes: Bits, weights: Floats, per_unit: float, loads: Ints) -> None:
         loads[hashes[i] & mask] += weight_units(weights, i, per_unit)
 
 
-@lean_kernel
+@kernel
 def _to_needs(errors: Floats, cells: Indices, floors: Floats, hashes: Bits, boosts: Floats) -> None:
     for i in range(len(errors)):
         boost = boosts[hashes[i] & unsigned(len(boosts) - 1)]
         errors[i] = (errors[i] + floors[unsigned(cells[i])]) * boost
 
 
-@lean_kernel
+@kernel
 def _keep(
     hashes: Bits, salt: int, level: float, least: float, most: float, factors: Floats, kept: Ints
 ) -> int:

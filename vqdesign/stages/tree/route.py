@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
     aligned_zeros,
@@ -51,7 +51,7 @@ def route(forks: Forks, rows: Floats, chosen: Indices, nodes: Indices) -> None:
     _route(forks, rows, chosen, nodes, batch, *np.empty((2, len(batch)), np.int32))
 
 
-@lean_kernel
+@kernel
 def _route_runs(forks: Forks, rows: Floats, chosen: Indices, nodes: Indices) -> None:
     """Take each run of rows down together while its box is on one side. No row's leaf changes."""
     (normals, offsets, onward), d, zero = forks, rows.shape[1], splat(0.0)
@@ -72,7 +72,7 @@ def _route_runs(forks: Forks, rows: Floats, chosen: Indices, nodes: Indices) -> 
             nodes[place] = node
 
 
-@lean_kernel
+@kernel
 def _route(
     forks: Forks,
     rows: Floats,

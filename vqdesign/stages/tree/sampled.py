@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import lean_kernel
+from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import sums_space
 from vqdesign.kernels.pool import map_blocks, map_items, shares, thread_count
 from vqdesign.kernels.simd import unsigned
@@ -20,7 +20,7 @@ def draw(nodes: Nodes, leaves: Ints, counts: Floats) -> tuple[Ints, Floats]:
     return places[:drawn].copy(), weights[:drawn].copy()
 
 
-@lean_kernel
+@kernel
 def _draw(
     nodes: Nodes, leaves: Ints, counts: Floats, heaviest: float, places: Ints, weights: Floats
 ) -> int:
@@ -86,26 +86,26 @@ def _sort_by_leaf(nodes: Nodes, old: Ints, leaves: Ints, places: Ints, sizes: In
     return starts
 
 
-@lean_kernel
+@kernel
 def _count(ends: Indices, counts: Ints) -> None:
     for leaf in ends:
         counts[unsigned(leaf)] += 1
 
 
-@lean_kernel
+@kernel
 def _deal(rows: Indices, ends: Indices, next_places: Ints, order: Indices) -> None:
     for i in range(len(rows)):
         order[unsigned(next_places[unsigned(ends[i])])] = rows[i]
         next_places[unsigned(ends[i])] += 1
 
 
-@lean_kernel
+@kernel
 def _measure(nodes: Nodes, leaves: Ints, sums: Floats) -> None:
     for leaf in leaves:
         measure_node(nodes, leaf, sums)
 
 
-@lean_kernel
+@kernel
 def _join_children(nodes: Nodes, first_new: int) -> None:
     spans, centroids, masses, errors = nodes.spans, nodes.centroids, nodes.masses, nodes.errors
     for node in range(len(masses) - 1, first_new - 1, -1):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.kernels.jit import inline, lean_kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.moments import cell_moments
 from vqdesign.kernels.pool import map_items, shares, thread_count
 from vqdesign.kernels.simd import (
@@ -79,7 +79,7 @@ def split(nodes: Nodes, parents: Ints) -> None:
     map_items(work, shares(costs, max(_TASK_VALUES, costs.sum() // (4 * thread_count()))))
 
 
-@lean_kernel
+@kernel
 def _split(nodes: Nodes, parents: Ints, scratch: _Scratch) -> None:
     rows, spans, centroids = nodes.rows, nodes.spans, nodes.centroids
     for parent in parents:
@@ -136,7 +136,7 @@ def _dot(table: Floats, line: int, other: Floats, other_line: int) -> float:
     return total(sums)
 
 
-@lean_kernel
+@kernel
 def _choose_plane(count: int, scratch: _Scratch) -> float:
     """Set a plane's normal and return its offset.
 
