@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import vqdesign
 from tests.reading import read, refusal, rows_of
 from vqdesign import load_code
 from vqdesign.formats import table
@@ -166,3 +167,32 @@ def test_a_raw_codebook_may_happen_to_look_like_text(save):
     words = np.frombuffer(b"abc?ABC@", np.float32)
     code = load_code(save("words", words.tobytes()), dim=1, dtype="float32")
     assert code.codebook.ravel().tolist() == words.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format")
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    "names", [["é", "温度"], ["é", "è"], [f"{'温' * 30_000}", "t"]], ids=range(3)
+)
+def test_fields_may_have_any_names(save, pack, names):
+    x = np.array([(1, 2), (3, 4)], [(name, "f4") for name in names])
+    assert rows_of(save("x.npy", pack(npy(x))), columns=names[1]) == [[2], [4]]
+
+
+TABLES = np.array([[[0, 0], [10, 0]], [[0, -1], [0, 1]]])
+
+
+@pytest.mark.parametrize("tables", ["c.npy", "f.npy", TABLES, list(TABLES), TABLES.tolist()])
+def test_a_codebook_of_three_axes_is_several_tables(save, tables):
+    np.save("c.npy", TABLES)
+    np.save("f.npy", np.asfortranarray(TABLES))
+    assert vqdesign.encode([[0, 1]], tables).tolist() == [[0, 1]]
+    assert vqdesign.encode([[9, 0, 0, -1]], tables).tolist() == [[1, 0]]
+    with pytest.raises(vqdesign.InputError, match="stages or parts; give --dim 2"):
+        vqdesign.decode([[1, 1]], tables)
+    assert vqdesign.decode([[1, 1]], load_code(tables, dim=2)).tolist() == [[10, 1]]
+
+
+def test_tables_in_a_list_may_differ_in_size_or_be_one():
+    assert vqdesign.encode([[9, 5]], [TABLES[0], [[0, 0], [0, 1], [0, 5]]]).tolist() == [[1, 2]]
+    assert vqdesign.encode([[9, 5]], TABLES[:1]).tolist() == [1]

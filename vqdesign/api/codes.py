@@ -1,6 +1,5 @@
 """Load and save codes, and check the one that a caller passes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -8,19 +7,20 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vqdesign.codec.code import Code, TableCode
-from vqdesign.codec.files import code_bytes, load
+from vqdesign.codec.files import code_bytes, code_of_tables, load
 from vqdesign.errors import InputError
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath, matrix_format
 from vqdesign.sources.columns import as_column_weights
 from vqdesign.sources.validation import as_count, as_vectors
 
-# A (K, d) array, a code, the path or paths that `load_code` takes, or the result of `design`.
+# A (K, d) array, several as a list or one array, a code, the path or paths that `load_code` takes,
+# or the result of `design`.
 Codebook = Any
 
 
 def load_code(
-    path: FilePath | Sequence[FilePath],
+    path: Any,
     *,
     dim: int | None = None,
     dtype: str | None = None,
@@ -30,13 +30,16 @@ def load_code(
 
     path: one file, or a list with a file for each table. They are the parts of a product code if
     their widths differ or add up to `dim`, and the stages of a residual code if each is `dim` wide.
+    The tables may also be arrays: in a list, or as one of shape (tables, K, width), or its .npy.
     dim, dtype: the length of a vector and the type of a number, which a raw file does not tell.
     notes: receives what a user should know about how the files were read.
     """
+    d = None if dim is None else as_count(dim, "dim")
+    if _is_several_tables(path):
+        return as_code(path, d)
     paths = [path] if isinstance(path, str | PathLike) else list(path)
     if not paths:
         raise InputError("codebook: need at least one file")
-    d = None if dim is None else as_count(dim, "dim")
     return load(paths, d, dtype, [] if notes is None else notes)
 
 
@@ -65,6 +68,8 @@ def as_code(
     first = code[0] if isinstance(code, list | tuple) and code else code
     if isinstance(first, str | PathLike):
         code = load_code(code, dim=d)
+    elif _is_several_tables(code):
+        code = code_of_tables(code, d)
     if not isinstance(code, Code):
         code = TableCode("plain", (as_vectors(code, "codebook"),))
     if tables_for:
@@ -78,6 +83,14 @@ def as_code(
     if column_weights is not None:
         changes["column_weights"] = as_column_weights(column_weights, code.d)
     return replace(as_tables(code, "a beam or column weights"), **changes) if changes else code
+
+
+def _is_several_tables(code: Any) -> bool:
+    """Whether it nests three deep: tables, codewords, values."""
+    depth = 0
+    while isinstance(code, list | tuple) and code:
+        code, depth = code[0], depth + 1
+    return depth + getattr(code, "ndim", 0) == 3 and 0 not in getattr(code, "shape", ())
 
 
 def as_tables(code: Code, purpose: str) -> TableCode:

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from vqdesign.arrays import Floats
+from vqdesign.arrays import Floats, Numbers
 from vqdesign.codec.code import Code, TableCode
 from vqdesign.errors import InputError
-from vqdesign.formats.code_file import Record, read_record, record_bytes, table_names
+from vqdesign.formats.code_file import STACK, Record, read_record, record_bytes, table_names
 from vqdesign.formats.matrices import matrix_bytes
 from vqdesign.formats.stream import input_name
 from vqdesign.formats.suffixes import FilePath, matrix_format
@@ -55,7 +56,15 @@ def load(paths: Sequence[FilePath], d: int | None, dtype: str | None, notes: lis
         if not isinstance(code, TableCode) or not code.is_bare:
             raise InputError(f"{input_name(path)}: holds a whole code; give it alone")
         tables += code.tables
-    widths = [code.d for code in codes]
+    return code_of_tables(tables, d)
+
+
+def code_of_tables(given: Sequence[ArrayLike] | Numbers, d: int | None) -> TableCode:
+    """Return the code for vectors of length `d`, whose tables are parts or stages by width."""
+    tables = [as_vectors(table, f"table {number + 1}") for number, table in enumerate(given)]
+    if len(tables) == 1:
+        return TableCode("plain", tuple(tables))
+    widths = [table.shape[1] for table in tables]
     stages = sum(widths) // d if d else 1
     if 1 < stages < len(tables) and np.array_equal(np.repeat(widths[::stages], stages), widths):
         return TableCode("residual", tuple(tables), parts=len(tables) // stages)
@@ -64,13 +73,16 @@ def load(paths: Sequence[FilePath], d: int | None, dtype: str | None, notes: lis
     if d is None:
         raise InputError(
             f"the {len(tables)} tables could be stages or parts; give --dim {widths[0]} if they "
-            f"add up, or --dim {sum(widths)} if they stand side by side"
+            f"add up, or --dim {sum(widths)} if they stand side by side (in Python, "
+            "load_code(tables, dim=...))"
         )
     return TableCode("residual", tuple(tables))
 
 
 def _load_one(path: FilePath, d: int | None, dtype: str | None, notes: list[str]) -> Code:
     record, name = read_record(path, d, dtype, notes), input_name(path)
+    if record.kind == STACK:
+        return code_of_tables(record.arrays[STACK], d)
     if record.kind not in KINDS:
         raise InputError(f"{name}: holds a code of kind {record.kind!r}; upgrade vqdesign")
     try:

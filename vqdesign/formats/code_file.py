@@ -14,11 +14,14 @@ from vqdesign.formats import codec2, faiss_index
 from vqdesign.formats.columns import choose_columns
 from vqdesign.formats.detect import is_hdf5, is_raw, open_table
 from vqdesign.formats.matrices import saved_report
+from vqdesign.formats.npy import npy_shape
 from vqdesign.formats.options import ReadOptions, without_options
 from vqdesign.formats.reading import Precedent, checked_blocks, open_rows
 from vqdesign.formats.stream import Stream, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.wording import listed, quoted
+
+STACK = "stack"  # the kind of an array (tables, K, d), which does not say how its tables combine
 
 
 class Record(NamedTuple):
@@ -70,6 +73,9 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
                 f"{stream.name}: is not a flat, product or residual index of faiss; "
                 "save its centroids as .npy"
             )
+        if len(shape := npy_shape(rewound())) == 3:
+            stack = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).reshape(shape)
+            return Record(STACK, {STACK: stack}, {})
         if (table := codec2.read_table(stream.name, contents, notes)) is None:
             raw = is_raw(stream, dtype)
             table = _raw(rewound(), d, dtype, notes) if raw else _plain(rewound(), notes)

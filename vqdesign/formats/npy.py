@@ -14,16 +14,33 @@ from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Table, array_table, piece_rows
 
 SIGNATURE = npy.MAGIC_PREFIX
+_LARGEST_HEADER = 1 << 22
+
+
+def _header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """Read the shape, whether it is stored by columns, the type, and where the values start."""
+    try:
+        version = npy.read_magic(stream)
+        field = stream.read(2 if version == (1, 0) else 4)
+        size = min(int.from_bytes(field, "little"), _LARGEST_HEADER)
+        # NumPy has no public reader for version 3, which differs from 2 only in being UTF-8.
+        text = stream.read(size).decode("utf-8" if version == (3, 0) else "latin-1")
+        escaped = text.encode("ascii", "backslashreplace")
+        header = io.BytesIO(len(escaped).to_bytes(4, "little") + escaped)
+        described = npy.read_array_header_2_0(header, max_header_size=len(escaped))
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        raise InputError(f"{stream.name}: the .npy header is damaged; save it again") from error
+    return *described, npy.MAGIC_LEN + len(field) + size
+
+
+def npy_shape(stream: Stream) -> tuple[int, ...]:
+    """Return the shape that `stream` states, or () if it is not .npy."""
+    return _header(stream)[0] if stream.head.startswith(SIGNATURE) else ()
 
 
 def npy_table(stream: Stream, dim: int | None) -> Table:
-    header = io.BytesIO(stream.head)
-    try:
-        old = npy.read_magic(header) == (1, 0)
-        read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-        shape, by_columns, dtype = read_header(header, max_header_size=len(stream.head))
-    except (ValueError, TypeError, SyntaxError, TokenError) as error:
-        raise InputError(f"{stream.name}: the .npy header is damaged; save it again") from error
+    shape, by_columns, dtype, offset = _header(stream)
+    offset *= stream.path is not None  # the copy of a pipe starts after the header
     if dtype.hasobject:
         raise InputError(f"{stream.name}: holds Python objects; save a matrix of real numbers")
     width = math.prod(shape[1:])
@@ -33,11 +50,11 @@ def npy_table(stream: Stream, dim: int | None) -> Table:
         "it is cut short, or holds more than one array"
     )
 
-    if stream.path and stream.size != header.tell() + math.prod(shape) * dtype.itemsize:
+    if stream.path and stream.size != offset + math.prod(shape) * dtype.itemsize:
         raise wrong_size
 
     def row_major(run: range) -> Iterator[Numbers]:
-        stream.skip(header.tell() + run.start * width * dtype.itemsize)
+        stream.skip(run.start * width * dtype.itemsize)
         for start in run[::step]:
             size = min(step, run.stop - start) * width * dtype.itemsize
             if len(data := stream.read(size)) < size:
@@ -49,12 +66,12 @@ def npy_table(stream: Stream, dim: int | None) -> Table:
     def column_major(run: range) -> Iterator[Numbers]:
         path = stream.path
         with path.open("rb") if path else stream.spooled() as file:
-            if file.seek(0, io.SEEK_END) != header.tell() + shape[0] * width * dtype.itemsize:
+            if file.seek(0, io.SEEK_END) != offset + shape[0] * width * dtype.itemsize:
                 raise wrong_size
             for start in run[::step]:
                 block = np.empty((width, min(step, run.stop - start)), dtype)
                 for column, values in enumerate(block):
-                    file.seek(header.tell() + (column * shape[0] + start) * dtype.itemsize)
+                    file.seek(offset + (column * shape[0] + start) * dtype.itemsize)
                     values[:] = np.frombuffer(file.read(values.nbytes), dtype)
                 yield block.reshape(*shape[:0:-1], -1).T
 
