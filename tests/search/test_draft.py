@@ -36,12 +36,42 @@ def test_a_draft_does_not_miss_a_small_far_cluster():
     assert rough <= 1.05 * fast
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(20_000, 2, 37), (100_000, 2, 16), (100_000, 3, 64)])
-def test_a_draft_searches_every_row_where_a_sample_misses_the_tails(n, d, k):
-    rows = np.random.default_rng(3).standard_cauchy((n, d)) ** 3
-    assert sampling_pays(training_set(rows), k)
-    rough, fast = (vqdesign.design(rows, k, effort=e).distortion for e in ("draft", "fast"))
-    assert rough <= 1.1 * fast  # 1.27 to 1.46 times, on the sample
+def heavy_tails(kind, n, d, seed):
+    """Only products and sums shape these rows: NumPy's `**` and `exp` differ by processor."""
+    draws = np.random.default_rng(seed)
+    if kind in ("Cauchy", "cubed Cauchy"):
+        c = draws.standard_cauchy((n, d))
+        return c if kind == "Cauchy" else c * c * c
+    if kind == "nearly lognormal":
+        return 1 / (1 - draws.random((3, n, d))).prod(axis=0)
+    rows = draws.normal(size=(n, d))
+    if kind == "outliers":
+        rows[:30] *= 300
+    else:
+        rows[:120] += np.repeat(100 * draws.normal(size=(24, d)), 5, axis=0)
+    return rows
+
+
+def excess(rows, k, efforts, reference):
+    data = training_set(rows)
+    assert sampling_pays(data, k)
+    worst = max(vqdesign.design(data, k, effort=effort).distortion for effort in efforts)
+    return worst / vqdesign.design(data, k, effort=reference).distortion
+
+
+def test_a_draft_is_near_the_best_on_the_heaviest_tails():
+    for seed in range(40):
+        rows = heavy_tails("cubed Cauchy", 20_000, 2, seed)
+        assert excess(rows, 37, ["draft"], "best") <= 1.1, seed
+
+
+@pytest.mark.parametrize(
+    "kind", ["cubed Cauchy", "Cauchy", "nearly lognormal", "outliers", "tiny clusters"]
+)
+@pytest.mark.parametrize(("n", "d", "k"), [(20_000, 2, 37), (40_000, 3, 16), (12_000, 8, 64)])
+def test_quick_efforts_keep_up_on_heavy_tails(kind, n, d, k):
+    for seed in range(6):
+        assert excess(heavy_tails(kind, n, d, seed), k, ["draft", "fast"], "normal") <= 1.1, seed
 
 
 @pytest.mark.parametrize(

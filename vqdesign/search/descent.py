@@ -45,8 +45,10 @@ class Descent:
         self.tiles, self.cells, self.rules, self._task = tiles, cells, rules, task
         self._breadth = breadth
         count, (k, d) = len(tiles.values), cells.words.shape
+        # Each row's nearest codeword must fit, or it would seem unused and be dropped.
+        longest = min(k, 2 * TILE, max(4 * d + 8, TILE))
         self._lists = Shortlists(
-            names=np.empty((count, min(k, 2 * TILE, 4 * d + 8) + 1), np.int32),
+            names=np.empty((count, longest + 1), np.int32),
             lengths=np.zeros(count, np.int32),
             restless=np.zeros(count, np.int64),
             wanted=np.empty(len(tiles.order), np.int32),

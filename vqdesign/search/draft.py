@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from vqdesign.arrays import Floats
 from vqdesign.search.finish import Found, finish
 from vqdesign.search.local import Search, no_worse_than_cut
 from vqdesign.search.rules import FREE
 from vqdesign.sources.training import TrainingSet
 from vqdesign.stages.adaptive import TreeEstimate
-from vqdesign.stages.tree import misleads, thinned
+from vqdesign.stages.tree import Tree, many_outliers, misleads, thinned
 
 _LEAST_PER_CODEWORD, _MOST_PER_CODEWORD = 96, 512
 
@@ -20,9 +23,26 @@ def sampling_pays(data: TrainingSet, k: int) -> bool:
     return k > 1 and data.d > 1 and 1.5 * _sample_size(data, k) < len(data.rows)
 
 
+def _rows_for_tails(data: TrainingSet, tree: Tree) -> Floats:
+    """Return how many rows each leaf must give, so that luck does not place its codewords.
+
+    A far row is either missed or weighted as many. Both mislead, unless the sample is dense.
+    """
+    leaves = tree.leaves()
+    far = tree.outliers[leaves]
+    gaps = data.rows[far] - tree.centroids[leaves]
+    errors = data.weights[far] * (gaps * gaps).sum(axis=1)
+    median = np.sort(tree.errors[leaves])[len(leaves) // 2]  # far rows would inflate a mean
+    # The most error that one sampled row may stand for.
+    allowed = max(median / 8 if many_outliers(tree, leaves) else median, 1e-300)
+    # Half of the draws go by weight, so it takes twice a leaf's rows to be sure of each.
+    return tree.sizes(leaves) * (np.minimum(errors, 2 * allowed) / allowed)
+
+
 def draft(data: TrainingSet, start: TreeEstimate, k: int) -> Found:
     """The estimate has seen every row, so a far cluster has a cell and the sample includes it."""
-    sample, tree, _ = thinned(data, start.tree, _sample_size(data, k))
+    least = _rows_for_tails(data, start.tree)
+    sample, tree, _ = thinned(data, start.tree, _sample_size(data, k), least)
     if misleads(tree, start.tree):
         sample, tree = data, start.tree
     search = Search.grown(sample, replace(start, tree=tree), k, "draft")

@@ -80,11 +80,11 @@ def shrink(descent: Descent, k: int) -> None:
     for turn in range(_SHRINKS, 0, -1):
         used = len(descent.in_use())
         if used > k:
-            _drop(
-                descent,
-                used - k if turn == 1 else min(-(-(used - k) // 2), -(-used // 4)),
-                np.ones(used),
-            )
+            if turn == 1:
+                _drop(descent, used - k, np.ones(used))
+            else:  # a full batch could reach the costly codewords, once the heirs are passed over
+                count = min(-(-(used - k) // 2), -(-used // 4))
+                _drop(descent, count, np.ones(used), among=2 * count)
             descent.descend(2, _TOLERANCE)
 
 
@@ -118,11 +118,14 @@ def _add(
     return len(chosen)
 
 
-def _drop(descent: Descent, count: int, discounts: Floats) -> None:
-    """Take the `count` codewords whose loss costs least out of use, but not also their heirs."""
+def _drop(descent: Descent, count: int, discounts: Floats, among: int | None = None) -> None:
+    """Take the `count` codewords whose loss costs least out of use, but not also their heirs.
+
+    If only the `among` least costly may go, fewer than `count` may be found.
+    """
     used, (losses, heirs) = descent.in_use(), descent.losses()
     ranking = used[np.argsort(losses[used] * discounts, kind="stable")]
-    ranking = ranking[ranking >= descent.rules.pinned]
+    ranking = ranking[ranking >= descent.rules.pinned][:among]
     dropped: set[int] = set()
     needed: set[int] = set()
     for word, heir in zip(ranking.tolist(), heirs[ranking].tolist(), strict=True):
@@ -131,5 +134,5 @@ def _drop(descent: Descent, count: int, discounts: Floats) -> None:
         if word not in needed and heir not in dropped:
             dropped.add(word)
             needed.add(heir)
-    others = (word for word in ranking.tolist() if word not in dropped)
+    others = (word for word in ranking.tolist() if word not in dropped and among is None)
     descent.cells.words[[*dropped, *islice(others, count - len(dropped))]] = np.inf

@@ -21,7 +21,7 @@ from vqdesign.search.tiles import Tiles, lay_out
 from vqdesign.sources.training import TrainingSet
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
-from vqdesign.stages.tree import Tree, best_cut
+from vqdesign.stages.tree import Tree, best_cut, buries_splits, many_outliers
 
 _MERGING_ROWS = {"draft": 1.5, "fast": 1.5, "normal": 4, "best": 4}
 _FINE_ENOUGH = 0.03  # when the cells hide less of the error than this, jumps on rows find no more
@@ -71,8 +71,11 @@ class Search:
         # With a few rows to a codeword, merging cells finds what splitting them cannot.
         if k == self.k and len(self.data.rows) <= _MERGING_ROWS[effort] * k:
             return self._from_cells(self.reduced.rows, k, plan, rules)
-        start = self.cells.tree.centroids[self._cut(k - rules.pinned)]
-        return self._from_cells(start, k, plan, rules)
+        tree, cut = self.cells.tree, self._cut(k - rules.pinned)
+        # So it does among outliers, which the tree often parts badly or late.
+        if k == self.k and (many_outliers(tree, cut) or buries_splits(tree, cut)):
+            cut = self._cut(min(2 * len(cut), tree.size))
+        return self._from_cells(tree.centroids[cut], k, plan, rules)
 
     def improve(self, codebook: Floats, effort: str, rules: Rules = FREE) -> Found:
         """Return a codebook no worse than this one, which leaves out the fixed codewords."""

@@ -106,14 +106,16 @@ def _grow_by_sample(data: TrainingSet, tree: Tree, cells: int, task: progress.Ta
     return grown
 
 
-def thinned(data: TrainingSet, tree: Tree, count: int) -> tuple[TrainingSet, Tree, Ints]:
+def thinned(
+    data: TrainingSet, tree: Tree, count: int, least: Floats | float = 0.0
+) -> tuple[TrainingSet, Tree, Ints]:
     """Return a weighted sample of about `count` rows, the tree on it, and its places in `order`.
 
-    Worse leaves give more rows, and each leaf keeps its mass.
+    Worse leaves give more rows, none under about `least`, and each leaf keeps its mass.
     """
     leaves = tree.leaves()
     roots = np.sqrt(tree.errors[leaves])
-    counts = np.maximum(roots / max(roots.sum(), 1e-300) * count, 2.0)
+    counts = np.maximum(roots / max(roots.sum(), 1e-300) * count, np.maximum(least, 2.0))
     places, weights = draw(tree.on(data), leaves, counts)
     sample = TrainingSet(data.rows.take(tree.order[places], axis=0), weights, data.fingerprint)
     order, spans = np.arange(len(places), dtype=np.int32), places.searchsorted(tree.spans)
@@ -130,8 +132,7 @@ def misleads(small: Tree, tree: Tree) -> bool:
 
 def best_cut(tree: Tree, k: int) -> Ints:
     """Return k nodes that cover the rows, by the splits that gain most or those made first."""
-    kids, errors = tree.children, tree.errors
-    gains = np.where(kids > 0, errors - errors[kids] - errors[kids + (kids > 0)], -np.inf)
+    kids, errors, gains = tree.children, tree.errors, _gains(tree)
     # A split's turn comes no sooner than its parent's.
     level = np.flatnonzero(kids[:1])
     while len(level):
@@ -141,6 +142,25 @@ def best_cut(tree: Tree, k: int) -> Ints:
     greedy = np.argsort(-gains, kind="stable")[: k - 1]
     earliest = np.flatnonzero((kids > 0) & (kids < 2 * k - 1))
     return min(_ends(tree, greedy), _ends(tree, earliest), key=lambda cut: errors[cut].sum())
+
+
+def many_outliers(tree: Tree, cut: Ints) -> bool:
+    """Return whether an eighth of these nodes hold next to none of the weight."""
+    masses = tree.masses[cut]
+    return bool(8 * np.count_nonzero(masses < masses.mean() / 64) >= len(cut))
+
+
+def buries_splits(tree: Tree, cut: Ints) -> bool:
+    """Return whether as many splits would leave far less error, if they need not be nested."""
+    leaves = tree.children == 0
+    unused = np.sort(_gains(tree)[~leaves])[: tree.size - len(cut)]
+    return bool(tree.errors[cut].sum() > 1.1 * (tree.errors[leaves].sum() + unused.sum()))
+
+
+def _gains(tree: Tree) -> Floats:
+    """Return the error that each node's split removes."""
+    kids, errors = tree.children, tree.errors
+    return np.where(kids > 0, errors - errors[kids] - errors[kids + (kids > 0)], -np.inf)
 
 
 def _ends(tree: Tree, splits: Ints) -> Ints:
