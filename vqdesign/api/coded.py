@@ -13,9 +13,11 @@ from vqdesign.codec.proofs import prove_code
 from vqdesign.codec.streamed import train_streamed
 from vqdesign.codec.training import Layout, train
 from vqdesign.formats.artifacts import Artifacts
+from vqdesign.formats.limits import check_code_size, check_source_stages
 from vqdesign.sources.continuous.source import Source
 from vqdesign.sources.data import Data, check_size
 from vqdesign.sources.streamed.set import StreamedSet
+from vqdesign.sources.training import TrainingSet
 from vqdesign.stages import distribution
 from vqdesign.staging import Settings
 
@@ -26,6 +28,11 @@ def train_code(
     """Design the code. The stages of a source are designed on rows that stand in for it."""
     if isinstance(data, Source):
         check_size(data, settings.k)
+        check_source_stages(settings.k, layout.stages)
+    if layout.kind != "plain":
+        rows = len(data.rows) if isinstance(data, TrainingSet) else None
+        width = data.d + len(layout.widths)
+        check_code_size(settings.k, layout.stages, width, layout.beam or 1, rows)
     if isinstance(data, StreamedSet) and layout.kind != "plain":
         code = train_streamed(data, settings, layout, artifacts)
     elif isinstance(data, Source) and layout.kind == "residual":

@@ -22,6 +22,7 @@ from vqdesign.codec.measure import measure_code
 from vqdesign.codec.proofs import prove_code
 from vqdesign.codec.table import unstretch
 from vqdesign.errors import InputError
+from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
 from vqdesign.routes import prove_given
@@ -78,6 +79,7 @@ def curve(
     started = time.perf_counter()
     with using_threads(threads):
         data = as_data(x, weights, settings.k)
+        check_curve_size(wanted, data.d)
         held_out = None if validate is None else as_held_out(validate, data.d)
         emphasis = None if column_weights is None else as_column_weights(column_weights, data.d)
         stretched = data if emphasis is None else part_of(data, slice(None), emphasis)

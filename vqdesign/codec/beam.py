@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codec.sums import SumErrors
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import (
@@ -30,6 +31,8 @@ from vqdesign.sources.columns import stretch
 _PANEL = 2 * DOUBLE_LANES  # codewords that are multiplied together
 _MOST_PAIRS = 1 << 24  # products of two codewords that are worth keeping
 _BLOCK_VALUES = 1 << 18
+_MOST_GAINS = 1 << 20  # products of a path and a codeword that are held at once
+_TILE = 4  # rows that are multiplied together
 
 
 class Beam:
@@ -41,6 +44,7 @@ class Beam:
 
     def __init__(self, tables: tuple[Floats, ...], weights: Floats | None, beam: int) -> None:
         self._tables, self._weights, self._beam = tables, weights, beam
+        self._errors = SumErrors(tables, weights)
         # Measured from one of its own codewords, an offset in the data costs no digits.
         self._origin = tables[0][0]
         self._words = [stretch(t, weights) for t in (tables[0] - self._origin, *tables[1:])]
@@ -61,17 +65,14 @@ class Beam:
         indices, errors = np.empty((len(rows), len(self._tables)), np.int32), np.empty(len(rows))
 
         def work(start: int, stop: int) -> None:
-            rest = np.array(rows[start:stop], np.float64, order="C")
-            indices[start:stop] = self._paths(stretch(rest - self._origin, self._weights))
-            for table, labels in zip(self._tables, indices[start:stop].T, strict=True):
-                rest -= table.take(labels, axis=0)
-            rest *= rest
-            errors[start:stop] = (rest if self._weights is None else rest * self._weights).sum(1)
+            own = np.array(rows[start:stop], np.float64, order="C")
+            indices[start:stop] = self._paths(stretch(own - self._origin, self._weights))
+            errors[start:stop] = self._errors(own, indices[start:stop])
 
-        per_row = max(len(self._origin), *map(len, self._norms)) * (
-            1 if self._pairs else self._beam
-        )
-        map_blocks(work, len(rows), max(_BLOCK_VALUES // per_row, 4))
+        d, lines = len(self._origin), 1 if self._pairs else self._beam
+        per_row = max(lines * max(d, *map(len, self._norms)), self._beam * len(self._tables))
+        fewest = _TILE if lines * d <= _BLOCK_VALUES else 1
+        map_blocks(work, len(rows), max(_BLOCK_VALUES // per_row, fewest))
         return indices, errors
 
     def _paths(self, rows: Floats) -> Indices:
@@ -79,14 +80,19 @@ class Beam:
         paths, errors = np.empty((n, 1, 0), np.int32), (rows * rows).sum(axis=1)[:, None]
         rest, scores = rows[:, None], np.empty(DOUBLE_LANES)
         for stage, (words, norms) in enumerate(zip(self._words, self._norms, strict=True)):
-            gains = products(rest.reshape(-1, d), self._panels[stage]).reshape(n, -1, len(norms))
-            last = stage == len(self._words) - 1
-            kept = 1 if last else min(self._beam, errors.shape[1] * len(words))
+            last, count = stage == len(self._words) - 1, errors.shape[1]
+            kept = 1 if last else min(self._beam, count * len(words))
             parents, labels = np.zeros((2, n, kept), np.int32)
             pairs = self._pairs[stage] if self._pairs else np.empty((0, 0))
             known = paths + self._starts[:stage] if self._pairs else paths[:, :, :0].copy()
             before, errors = errors, np.empty((n, kept))
-            _select(before, gains, norms, pairs, known, errors, parents, labels, scores)
+            # A few paths at a time, so that memory does not grow as the beam times the table.
+            step = count if self._pairs else max(_MOST_GAINS // (n * len(norms)), -(-_TILE // n))
+            for low in range(0, count, step):
+                lines = np.ascontiguousarray(rest[:, low : low + step]).reshape(-1, d)
+                gains = products(lines, self._panels[stage]).reshape(n, -1, len(norms))
+                own = np.ascontiguousarray(before[:, low : low + step])
+                _select(own, gains, norms, pairs, known, low, errors, parents, labels, scores)
             survivors = np.arange(n)[:, None], parents
             paths = np.concatenate([paths[survivors], labels[:, :, None]], axis=2)
             if not self._pairs and not last:
@@ -145,6 +151,7 @@ def _select(
     norms: Floats,
     pairs: Floats,
     known: Indices,
+    done: int,
     errors: Floats,
     parents: Indices,
     labels: Indices,
@@ -153,18 +160,20 @@ def _select(
     """Keep each row's least errors, ascending. Ties go to the better parent, then lower label.
 
     A path's new error is the sum of `before`, `norms`, `gains` (one line for each path, or one
-    for all) and the lines of `pairs` that `known` names.
+    for all) and the lines of `pairs` that `known` names. These paths follow `done` others, whose
+    survivors the results already hold.
     """
     width, kept = len(norms), errors.shape[1]
     for i in range(len(before)):
-        # The best parent's lanes bound the last survivor, which spares most insertions.
-        lows = splat(np.inf)
-        for first in range(0, width, DOUBLE_LANES):
-            lows = lesser(_extended(before, gains, norms, pairs, known, i, signed(0), first), lows)
-        for _ in range(min(kept - 1, DOUBLE_LANES)):
-            lows = where_less(splat(least(lows)), lows, lows, splat(np.inf))
-        for place in range(kept):
-            errors[i, place] = least(lows) + abs(least(lows)) * 1e-15 + 1e-300
+        if not done:
+            # The best parent's lanes bound the last survivor, which spares most insertions.
+            lows = splat(np.inf)
+            for first in range(0, width, DOUBLE_LANES):
+                lows = lesser(_extended(before, gains, norms, pairs, known, i, signed(0), first), lows)
+            for _ in range(min(kept - 1, DOUBLE_LANES)):
+                lows = where_less(splat(least(lows)), lows, lows, splat(np.inf))
+            for place in range(kept):
+                errors[i, place] = least(lows) + abs(least(lows)) * 1e-15 + 1e-300
         for path in range(before.shape[1]):
             for first in range(0, width, DOUBLE_LANES):
                 sums = _extended(before, gains, norms, pairs, known, i, path, first)
@@ -180,7 +189,7 @@ def _select(
                             parents[i, place] = parents[i, place - 1]
                             labels[i, place] = labels[i, place - 1]
                             place -= 1
-                        errors[i, place], parents[i, place] = score, path
+                        errors[i, place], parents[i, place] = score, done + path
                         labels[i, place] = first + lane
 
 

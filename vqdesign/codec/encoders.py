@@ -5,6 +5,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codec.beam import Beam
 from vqdesign.codec.code import Encoder
+from vqdesign.codec.sums import SumErrors
 from vqdesign.errors import InputError
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.nearest import nearest
@@ -73,15 +74,16 @@ def _side_by_side(parts: list[tuple[Encoder, slice]], tables: int, k: int) -> En
 
 
 def _greedy(tables: tuple[Floats, ...], weights: Floats | None) -> Encoder:
-    searches = [_search(table, weights, 0.0) for table in tables]
+    errors_of = SumErrors(tables, weights)
 
     def encode(rows: Numbers) -> tuple[Indices, Floats]:
-        rest, chosen = np.array(rows, np.float64, order="C"), []
-        for search, table in zip(searches, tables, strict=True):
-            labels, errors = search(rest)
-            subtract(rest, table, labels[:, 0])
-            chosen.append(labels)
-        return np.hstack(chosen), errors
+        rest, chosen = np.array(rows, np.float64, order="C"), list[Indices]()
+        for stage, table in enumerate(tables):
+            if stage:
+                subtract(rest, tables[stage - 1], chosen[-1])
+            chosen.append(nearest(rest, table, column_weights=weights)[0])
+        indices = np.column_stack(chosen)
+        return indices, errors_of(rows, indices)
 
     return encode
 

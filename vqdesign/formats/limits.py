@@ -6,6 +6,9 @@ from vqdesign.kernels.machine import memory_limit
 MOST_ROWS = 1 << 40
 MOST_COLUMNS = 1 << 20
 MOST_CODEBOOK_VALUES = 1 << 25  # K × (d + 1)
+MOST_CODE_VALUES = 1 << 28  # in all the tables of a code or a curve, with their counts
+MOST_PADDED_VALUES = 1 << 24  # the same, where K exceeds the distinct rows
+MOST_SOURCE_CODEWORDS = 1 << 17  # in all the stages of a residual code for a source
 # Distinct rows × (d + 1), for about 1 GB. It decides the bytes, and the form of a certificate.
 HELD_VALUES = 3 << 24
 
@@ -33,6 +36,42 @@ def check_codebook_size(k: int, d: int) -> None:
         raise InputError(
             f"K is {k}, but the limit in {d} dimensions is {MOST_CODEBOOK_VALUES // (d + 1):,}; "
             "lower K, or design a product or residual code"
+        )
+
+
+def check_code_size(k: int, stages: int, width: int, beam: int, rows: int | None) -> None:
+    """Refuse a code of several tables that is too large, or far larger than its distinct `rows`.
+
+    `width` is d plus the number of parts, as each codeword also has a count.
+    """
+    if rows is not None and k > rows and k * stages * max(width, beam) > MOST_PADDED_VALUES:
+        raise InputError(
+            f"K is {k}, but the data has only {rows} distinct rows, and a code this large cannot "
+            f"be filled with repeats; lower K to {rows}"
+        )
+    if k * stages * width > MOST_CODE_VALUES:
+        raise InputError(
+            f"the code would hold {k * stages * width:,} numbers, but the limit is "
+            f"{MOST_CODE_VALUES:,}; lower K to {MOST_CODE_VALUES // (stages * width)}"
+            + ", or use fewer stages" * (stages > 1)
+        )
+
+
+def check_source_stages(k: int, stages: int) -> None:
+    """Refuse a residual code whose training points, several for each codeword, are too many."""
+    if k * stages > MOST_SOURCE_CODEWORDS:
+        raise InputError(
+            f"K times the stages is {k * stages:,}, but a source takes at most "
+            f"{MOST_SOURCE_CODEWORDS:,}; lower K to {MOST_SOURCE_CODEWORDS // stages}, "
+            "or use fewer stages"
+        )
+
+
+def check_curve_size(sizes: list[int], d: int) -> None:
+    if sum(sizes) * (d + 1) > MOST_CODE_VALUES:
+        raise InputError(
+            f"the sizes add up to {sum(sizes):,}, but the limit in {d} dimensions is "
+            f"{MOST_CODE_VALUES // (d + 1):,}; give fewer sizes, such as the powers of two"
         )
 
 
