@@ -304,3 +304,35 @@ def test_reordered_stages_decode_alike_and_survive_errors_better():
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def no_decoder_loses_to_a_constant(result, wanted):
+    return max(result.distortions.values()) <= wanted.var(axis=0).sum() * (1 + 1e-11)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_remote_code_for_an_unrelated_target_is_no_worse_than_a_constant(seed):
+    rng = np.random.default_rng(seed)
+    x, target = rng.normal(size=(100, 3)), rng.lognormal(size=(100, 1))
+    result = vqdesign.remote(x, 4, target)
+    decoded = vqdesign.decode(vqdesign.encode(x, result), result)
+    assert result.distortion == pytest.approx(np.square(decoded - target).mean(), rel=1e-12)
+    assert no_decoder_loses_to_a_constant(result, target)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@every_case
+def test_no_decoder_is_worse_than_a_constant(name, seed):
+    rng = np.random.default_rng(seed)
+    function, settings = CASES[name]
+    x, target = rng.normal(size=(100, 2)), rng.lognormal(0, 2, (100, 2))
+    columns = {"target": target} | ({"side": SIDE[:100]} if "side" in settings else {})
+    result = function(x, **settings | columns, effort="fast")
+    assert no_decoder_loses_to_a_constant(result, target)
+    assert vqdesign.evaluate(x, result, **columns).distortions == result.distortions
+
+
+def test_a_network_past_the_limit_is_refused_until_its_sizes_are_smaller():
+    with pytest.raises(InputError, match="limit is 65,536; use smaller sizes"):
+        vqdesign.descriptions(X[:50], [2048] * 8, 0.1, ber=0.01)
+    assert len(vqdesign.descriptions(X[:50], [2] * 8, 0.1, effort="fast").distortions) == 256

@@ -229,3 +229,21 @@ def test_the_c_header_encodes_alike(design, run, save):
     found = subprocess.run(["./main"], input=text, capture_output=True, text=True, check=True)
     assert found.stdout == Path("i.csv").read_text()
     assert table(run("export", "code.h5", "--format", "csv")).shape == (8, 3)
+
+
+def test_unused_codewords_are_counted_once(design, run):
+    report = design("channel", "-k", "64", "--ber", "0.2")
+    sent = np.unique(np.loadtxt("i.csv"))
+    assert report["unused"] == 64 - len(sent) > 0
+    shown = run("evaluate", "x.csv", "--codebook", "code.h5").stderr
+    assert shown.count("unused") == 1 and f"{report['unused']} unused" in shown
+
+
+def test_every_command_counts_the_same_codewords(design, run):
+    assert design("descriptions", "-k", "4,3", "--loss", "0.1")["k"] == 12
+    for command in (
+        ("encode", "x.csv", "--codebook", "code.h5", "-o", "j.csv"),
+        ("decode", "i.csv", "--codebook", "code.h5", "-o", "y.csv"),
+        ("export", "code.h5", "--format", "c", "-o", "code.h"),
+    ):
+        assert json.loads(run(*command, "--report", "-").stdout)["k"] == 12

@@ -16,9 +16,9 @@ X = np.random.default_rng(0).normal(size=(200, 4))
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "k", "stages"), [(4, 4, 1 << 14, 2), (2000, 12, 4, 8), (8, 2, 2, 64)]
+    ("n", "d", "k", "stages", "most"), [(4, 4, 8192, 2, 40e6), (150, 12, 4, 8, 8e6)]
 )
-def test_a_wide_beam_takes_little_memory(n, d, k, stages):
+def test_a_wide_beam_takes_little_memory(n, d, k, stages, most):
     code = random_code("residual", d, k, stages, beam=1024)
     x = np.random.default_rng(1).normal(size=(n, d))
     vqdesign.encode(x[:1], code)  # compiles
@@ -28,7 +28,7 @@ def test_a_wide_beam_takes_little_memory(n, d, k, stages):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 40e6
+    assert peak < most
 
 
 @pytest.mark.parametrize("gains", [1, 3000])

@@ -1,10 +1,13 @@
 """Each figure in a report is what the decoded rows give, also beside huge values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import vqdesign
-from tests.codes import naive_decode, random_code
+from tests.codes import naive_decode, naive_encode, random_code
+from tests.streaming import in_passes, shrink
 from vqdesign.codec.sums import SumErrors
 
 SHAPES = {
@@ -51,3 +54,21 @@ def test_the_distortion_is_that_of_the_decoded_rows(name, x):
     assert result.held_out_distortion == pytest.approx(decoded_error(x, result.code), rel=1e-12)
     indices = vqdesign.encode(x, result).reshape(len(x), -1)
     assert np.array_equal(result.counts, np.hstack([np.bincount(i, weights, 8) for i in indices.T]))
+
+
+@pytest.mark.parametrize("name", ["stages", "beam", "weighted beam", "product"])
+def test_a_streamed_distortion_is_that_of_the_decoded_rows(name, monkeypatch):
+    shrink(monkeypatch.setattr)
+    x = np.vstack([with_fill_values(-1), np.random.default_rng(1).normal(size=(6000, 4))])
+    result = vqdesign.design(in_passes(x), 8, effort="fast", **SHAPES[name])
+    assert result.distortion == pytest.approx(decoded_error(x, result.code), rel=1e-9)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_fill_values_do_not_spoil_the_beam_search_of_other_rows(sign):
+    x = with_fill_values(sign)
+    ordinary = x[np.abs(x).max(axis=1) < 10]
+    code = vqdesign.design(x, 8, residual=2).code
+    assert np.array_equal(
+        vqdesign.encode(ordinary, code, beam=4), naive_encode(ordinary, replace(code, beam=4))
+    )

@@ -17,6 +17,7 @@ from vqdesign.network.reorder import best_order
 from vqdesign.network.samples import Samples
 from vqdesign.network.sight import learn, plain_points
 from vqdesign.network.view import estimate
+from vqdesign.progress import Task
 from vqdesign.sources.training import training_set
 
 NETWORKS = [
@@ -48,7 +49,7 @@ def test_both_steps_match_their_twins(network, offset):
     expected = costs(network, tables, x, np.zeros(200, int))
     assert found.error == pytest.approx(expected[np.arange(200), labels].sum())
     assert points.choose(found.aims).tolist() == expected.argmin(axis=1).tolist()
-    assert descend(points, group.links, labels, 20, 0).error < expected.min(axis=1).sum()
+    assert descend(points, group.links, labels, 20, 0, Task()).error < expected.min(axis=1).sum()
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -76,7 +76,6 @@ def network_figures(
     facts = {
         **head,
         **code.facts(),
-        "k": network.sent(tuple(range(len(code.sizes)))),
         "side_levels": len(code.side) if code.side else None,
         "distortion": distortion,
         "distortion_per_sample": distortion / width,
@@ -84,7 +83,7 @@ def network_figures(
         "rate": rate(code),
         "entropy": sum(map(entropy, measured.counts)),
         "counts": counts if len(counts) > 1 else counts[0],
-        "unused": sum(measured.unused),
+        "unused": sum(part.count(0) for part in counts),
         "decoders": [
             {"name": decoder.name, "weight": decoder.weight, "distortion": error, "unused": unused}
             for decoder, error, unused in each

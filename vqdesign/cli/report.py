@@ -90,6 +90,8 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         figures = f"{_figure(decoder['distortion'])} per vector, weight {decoder['weight']:.4g}"
         yield "decoder", f"{decoder['name']!r}: {figures}"
     for key, value in known.items():
+        if key == "unused" and counts:  # the line on use has it
+            continue
         if key not in _WORDED and isinstance(value, str | int | float):
             yield key.replace("_", " "), _figure(value)
     if "seconds" in known:

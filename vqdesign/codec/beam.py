@@ -169,7 +169,9 @@ def _select(
             # The best parent's lanes bound the last survivor, which spares most insertions.
             lows = splat(np.inf)
             for first in range(0, width, DOUBLE_LANES):
-                lows = lesser(_extended(before, gains, norms, pairs, known, i, signed(0), first), lows)
+                lows = lesser(
+                    _extended(before, gains, norms, pairs, known, i, signed(0), first), lows
+                )
             for _ in range(min(kept - 1, DOUBLE_LANES)):
                 lows = where_less(splat(least(lows)), lows, lows, splat(np.inf))
             for place in range(kept):

@@ -1,6 +1,7 @@
 """A network code as one of the kinds of code, and its file."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -49,7 +50,9 @@ class Networked(NetworkCode, Code):
         return {"bound_among": "all codes for this network" + " and side levels" * bool(self.side)}
 
     def facts(self) -> dict[str, Any]:
-        return {"code": self.kind, "scenario": self.network.scenario, "sizes": [*self.sizes]}
+        """`k` counts the values of the whole index."""
+        shape = {"sizes": [*self.sizes], "k": math.prod(self.sizes)}
+        return {"code": self.kind, "scenario": self.network.scenario, **shape}
 
     def record(self) -> Record:
         network, side, partition = self.network, self.side, self.partition

@@ -15,7 +15,7 @@ from vqdesign.arrays import Floats
 from vqdesign.codec.code import TableCode
 from vqdesign.codec.refine import moved_table
 from vqdesign.codec.table import design_table, each_part
-from vqdesign.codec.training import Layout, obeying
+from vqdesign.codec.training import Layout, inlier_first, obeying
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.wide import add_products, add_wide, exact_total, no_products
@@ -89,7 +89,10 @@ def _by_stages(
             weights_in(layout.column_weights, span),
             slice(span.start - first, span.stop - first),
         )
-        tables[part].append(design_table(rest, inside, weights, own, artifacts, pad=True))
+        table = design_table(rest, inside, weights, own, artifacts, pad=True)
+        if stage == 0 and layout.stages > 1:
+            table = inlier_first(table, rest.rows[:, inside], weights)
+        tables[part].append(table)
 
     with progress.task("design", layout.stages * len(bands), "bands") as task:
         for stage in range(layout.stages):

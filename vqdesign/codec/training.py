@@ -13,11 +13,14 @@ from vqdesign.codec.table import design_table, distinct, each_part, without_fixe
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.nearest import nearest
 from vqdesign.search.rules import Rules
-from vqdesign.sources.columns import spans_of, weights_in
+from vqdesign.sources.columns import spans_of, stretch, weights_in
 from vqdesign.sources.data import Data
 from vqdesign.sources.parts import part_of
 from vqdesign.sources.training import TrainingSet, training_set
 from vqdesign.staging import Settings
+
+_MEDIAN_ROWS = 256
+_FAR = 2.0**26  # times the usual squared distance, which costs half the digits
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,27 @@ def _residual(
                 if tables:
                     subtract(rest, tables[-1], nearest(rest, tables[-1], column_weights=weights)[0])
                 left = training_set(rest, data.weights) if tables else data
-                tables.append(design_table(left, slice(None), weights, own, artifacts, pad=True))
+                table = design_table(left, slice(None), weights, own, artifacts, pad=True)
+                tables.append(table if tables else inlier_first(table, data.rows, weights))
                 task.advance()
     code = TableCode("residual", tuple(tables), weights, layout.beam or 1)
     if layout.beam is None and not layout.init:
         return code
     return refine(data, code, [own.rules for own in stages], stages[0].effort)
+
+
+def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
+    """Return a first stage that does not start with a far outlier, such as a fill value.
+
+    A beam search measures every row from that codeword, and would lose all their digits.
+    """
+    some = rows[:: len(rows) // _MEDIAN_ROWS + 1]
+    middle = np.median(some, axis=0)
+    spreads, gaps = (np.square(stretch(p - middle, weights)).sum(axis=1) for p in (some, table))
+    if not spreads.any() or gaps[0] <= _FAR * np.median(spreads[spreads > 0]):
+        return table
+    central = int(gaps.argmin())
+    return np.vstack([table[central], np.delete(table, central, axis=0)])
 
 
 def obeying(table: Floats, settings: Settings) -> Floats:

@@ -53,7 +53,8 @@ def check_code_size(k: int, stages: int, width: int, beam: int, rows: int | None
         raise InputError(
             f"the code would hold {k * stages * width:,} numbers, but the limit is "
             f"{MOST_CODE_VALUES:,}; lower K to {MOST_CODE_VALUES // (stages * width)}"
-            + ", or use fewer stages" * (stages > 1)
+            + ", or use fewer stages"
+            * (stages > 1)
         )
 
 

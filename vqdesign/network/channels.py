@@ -74,4 +74,5 @@ class Channel:
 
     def carrying(self, network: Network) -> Network:
         """Return the network with each part of its index sent over this channel."""
+        network.check_size()  # before any matrix is built
         return replace(network, channels=tuple(map(self.for_size, network.sizes)))

@@ -12,6 +12,7 @@ from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import centroids, moments
 from vqdesign.kernels.simd import unsigned
 from vqdesign.network.links import Aims, Links
+from vqdesign.progress import Task
 
 _MOMENTUM = 0.8
 
@@ -96,6 +97,7 @@ def descend(
     labels: Indices,
     passes: int,
     tolerance: float,
+    task: Task,
     rival: float = np.inf,
 ) -> Solution:
     """Return the best solution met in up to `passes` passes, with momentum on the tables.
@@ -106,6 +108,7 @@ def descend(
     aims, pushed = last.aims, False
     for step in range(passes):
         now = settle(points, links, points.choose(aims))
+        task.advance()
         gain = last.error - now.error
         best = now if now.error < best.error else best
         slow = gain <= tolerance * now.error or gain * (passes - step) < now.error - rival

@@ -25,11 +25,11 @@ _LINE_PASSES = 400
 def design_on(data: Observed, network: Network, effort: str) -> NetworkCode:
     network.check_size()
     source, coded, tables = data.source, data.coded, dict[int, Floats]()
-    with progress.task("network", None, "descents") as task:
+    with progress.task("network", None, "passes") as task:
         if coded is None:
             count = _count(source, network.sent(tuple(range(len(network.sizes)))), effort)
             joint = training_set(*sobol_points(source, count, "train", data.noise))
-            return Training(network, Samples(joint, source.d), None, effort, task).code
+            return Training(network, Samples(joint, source.d), None, effort, task).finished[0]
         for group in groups_of(network):
             own = _design_group(alone(group), coded.marginal(group.columns), effort, task)
             tables |= zip(group.members, own, strict=True)
@@ -56,10 +56,11 @@ def _design_group(
     aims = links.aim(group.stacked(Training(network, samples, None, effort, task).code.tables))
     rows = plain_points(samples.observed, samples.weights, group)
     passes = _LINE_PASSES // (1 if source.d == 1 else 8)
-    found = descend(rows, links, rows.choose(aims), passes, 1e-9)
+    found = descend(rows, links, rows.choose(aims), passes, 1e-9, task)
     tables, aims = found.tables, found.aims
     for _ in range(passes // 4 if source.d == 1 else 0):
         exact = plain_points(*line_cells(source, aims)[:2], group)
         tables = links.fit(*exact.gather(exact.choose(aims), links.k))[0]
         aims = links.aim(tables)
+        task.advance()
     return list(group.unstacked(tables).values())

@@ -24,10 +24,10 @@ class Measured:
 
 
 class NetworkEncoder:
-    """`aims` holds what each index of each group costs."""
+    """`aims` holds what each index of each group costs. Known `groups` lend their links."""
 
-    def __init__(self, code: NetworkCode) -> None:
-        self.code, self.groups = code, groups_of(code.network)
+    def __init__(self, code: NetworkCode, groups: list[Group] | None = None) -> None:
+        self.code, self.groups = code, groups or groups_of(code.network)
         self.aims = [group.links.aim(group.stacked(code.tables)) for group in self.groups]
 
     def encode(self, observed: Floats) -> Indices:

@@ -184,20 +184,21 @@ def _fill(
             for axis in range(d):
                 tables[entry, y, axis] = nearest[axis]
     for i in range(k):
+        wanting = False
         for link in range(starts[i], starts[i + 1]):
-            entry = entries[link]
-            if reached[entry] > 0:
-                continue
-            for y in range(levels):
-                for axis in range(d):
-                    total = 0.0
-                    for known in range(starts[i], starts[i + 1]):
-                        other = entries[known]
-                        weight = chances[known] * weights[owners[other], axis]
-                        if reached[other] > 0 and weight > 0:
-                            total += weight
-                            gap = tables[other, y, axis] - tables[entry, y, axis]
-                            tables[entry, y, axis] += weight / total * gap
+            wanting |= reached[entries[link]] == 0
+        for y in range(levels if wanting else 0):
+            for axis in range(d):
+                total = mean = 0.0
+                for link in range(starts[i], starts[i + 1]):
+                    other = entries[link]
+                    weight = chances[link] * weights[owners[other], axis]
+                    if reached[other] > 0 and weight > 0:
+                        total += weight
+                        mean += weight / total * (tables[other, y, axis] - mean)
+                for link in range(starts[i], starts[i + 1]):
+                    if total > 0 and reached[entries[link]] == 0:
+                        tables[entries[link], y, axis] = mean
 
 
 @kernel

@@ -23,6 +23,8 @@ from vqdesign.sources.training import TrainingSet, training_set
 # For each effort: kicks on a small problem, and the nanoseconds of work after which fewer are made.
 _PLANS = {"fast": (16, 3e8), "normal": (192, 3e9), "best": (2048, 4e10)}
 _CHEAP_PASS = 2e6
+# For each effort: the most nanoseconds that annealing may spend in place of one pass.
+_DEAR_PASS = {"fast": 4e6, "normal": 1e7, "best": 1e8}
 _CHAINS = 2
 _ROUNDS = 4
 _SETTLED = 1e-4  # a round of kicks that gains less ends the search
@@ -72,16 +74,19 @@ class Search:
         scan = links.k / 8 if levels > 1 else min(links.k, 64 * d) / 24
         return 1e5 + (d + 2) * (atoms * (4 + scan) + 4 * len(links.entries) * levels)
 
-    def _moves(self, blocks: int, passes: float) -> int:
+    def _moves(self, links: Links, blocks: int, passes: float) -> int:
         """Return how many moves of blocks are useful, and cost no more than `passes` passes."""
-        links, d = self._quick_links, self.points.means.shape[1]
-        levels = min(self.points.level_count, 8)
-        cost = 20 + self.points.level_count + 2 * len(links.entries) / links.k * levels * (d + 2)
-        return int(min(passes * self._pass_cost / cost, passes * blocks * max(blocks, links.k)))
+        useful = passes * blocks * max(blocks, links.k)
+        affordable = passes * self._pass_cost / self._move_cost(self._quick_links)
+        most = passes * _DEAR_PASS[self.effort] / self._move_cost(links)
+        return int(min(useful, affordable, most))
+
+    def _move_cost(self, links: Links) -> float:
+        d, levels = self.points.means.shape[1], self.points.level_count
+        return 20 + levels + 2 * len(links.entries) / links.k * min(levels, 8) * (d + 2)
 
     def _descend(self, labels: Indices, passes: int = 40, rival: float = np.inf) -> Solution:
-        self.task.advance()
-        return descend(self.points, self.links, labels, passes, 3e-5, rival)
+        return descend(self.points, self.links, labels, passes, 3e-5, self.task, rival)
 
     def _descend_from(self, aims: Aims) -> Solution:
         return self._descend(self.points.choose(aims))
@@ -117,7 +122,8 @@ class Search:
             places, order = means * np.sqrt(want), np.argsort(labels, kind="stable")
             regions = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
             labels *= size
-            for region in regions:
+            for region in (region for region in regions if len(region) > 1):
+                self.task.advance(0)
                 data = training_set(places[region], masses[region])
                 if len(regions) <= 16 and not self.links.noisy:
                     words = ordinary.codebook(data, size, "fast")
@@ -134,7 +140,7 @@ class Search:
         luck = Random(0)
         for quarters in (1, 2, 3):
             links = self.links.flattened(quarters)
-            labels = descend(self.points, links, labels, 10, 1e-3).labels
+            labels = descend(self.points, links, labels, 10, 1e-3, self.task).labels
             labels = self._regrouped(labels, links.strongest(), 0.0, luck)
         labels = self._descend(labels, 10).labels
         return self._descend(self._regrouped(labels, self._quick_links, 0.0, luck))
@@ -142,7 +148,7 @@ class Search:
     def _assigned(self, blocks: Indices, seed: int) -> Solution:
         """Anneal the indices of an ordinary codebook's regions."""
         homes = (np.arange(blocks.max() + 1) % self.links.k).astype(np.int32)
-        moves = self._moves(len(homes), 60)
+        moves = self._moves(self._quick_links, len(homes), 60)
         labels = exchange(self.points, self._quick_links, blocks, homes, 2.0, moves, seed)
         return self._descend(labels)
 
@@ -178,7 +184,7 @@ class Search:
         used = np.bincount(blocks) > 0
         blocks = (np.cumsum(used, dtype=np.int32) - np.int32(1))[blocks]
         homes = (np.flatnonzero(used) >> depth).astype(np.int32)
-        moves, seed = self._moves(len(homes), 8), int(luck.random() * 2**30)
+        moves, seed = self._moves(links, len(homes), 8), int(luck.random() * 2**30)
         return exchange(self.points, links, blocks, homes, heat, moves, seed)
 
     def _jumped(self, now: Solution, luck: Random) -> Indices:

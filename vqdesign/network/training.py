@@ -10,6 +10,7 @@ from vqdesign.arrays import Floats
 from vqdesign.kernels.cached import cached_property
 from vqdesign.network import estimator, exhaustive, ordinary
 from vqdesign.network.code import NetworkCode
+from vqdesign.network.constant import Baseline
 from vqdesign.network.descent import Points, Solution, descend, settle
 from vqdesign.network.encoder import Measured, NetworkEncoder
 from vqdesign.network.groups import Group, groups_of
@@ -49,14 +50,16 @@ def train(
     """
     network.check_size(samples.level_count)
     halves, trial, held_out = None if epsilon else samples.split(), None, None
-    with progress.task("network", None, "descents") as task:
+    with progress.task("network", None, "passes") as task:
         if halves is not None:
-            trial = NetworkEncoder(Training(network, halves[0], side, effort, task).code)
+            first = Training(network, halves[0], side, effort, task)
+            # Only an estimated source often loses to a constant, and the check costs a pass.
+            code = first.finished[0] if samples.remote else first.code
+            trial = NetworkEncoder(code, first.groups)
             held_out = trial.measure(halves[1:]).distortion
-            del halves
+            del halves, first
         final = Training(network, samples, side, effort, task, trial, epsilon)
-        measured = NetworkEncoder(final.code).measure([samples], final.seen.view)
-        return Trained(final.code, measured, held_out)
+        return Trained(*final.finished, held_out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +75,23 @@ class Training:
     epsilon: float | None = None
 
     @cached_property
+    def groups(self) -> list[Group]:
+        return self.trial.groups if self.trial else groups_of(self.network)
+
+    @cached_property
+    def finished(self) -> tuple[NetworkCode, Measured]:
+        """The code and its figures. The paper's tables must stay on the net, which has no mean."""
+        if not self.epsilon:
+            return Baseline(self.seen, self.groups, self.task).upheld(self.code)
+        encoder = NetworkEncoder(self.code, self.groups)
+        return self.code, encoder.measure([self.samples], self.seen.view)
+
+    @cached_property
     def code(self) -> NetworkCode:
         tables: dict[int, Floats] = {}
-        groups = self.trial.groups if self.trial else groups_of(self.network)
-        for group in groups if self.epsilon else ():
+        for group in self.groups if self.epsilon else ():
             self._check_paper(group)
-        for number, group in enumerate(groups):
+        for number, group in enumerate(self.groups):
             known = [self.trial.aims[number]] if self.trial else []
             tables |= group.unstacked(self._tables(group, known))
         ordered = tuple(tables[number] for number in sorted(tables))
@@ -154,10 +168,11 @@ class Training:
             known = [self._searched(group, known).aims]
         elif samples.level_count > 1:
             cells = self.seen.cells(group)
-            known = [descend(cells, links, cells.choose(known[0]), passes, tolerance).aims]
+            labels = cells.choose(known[0])
+            known = [descend(cells, links, labels, passes, tolerance, self.task).aims]
         passes //= 2 if self._large and self.trial is None else 1
         rows = self.seen.rows(group)
-        return descend(rows, links, rows.choose(known[0]), passes, tolerance).tables
+        return descend(rows, links, rows.choose(known[0]), passes, tolerance, self.task).tables
 
     def _cells(self, group: Group, count: int) -> Points:
         if self.samples.level_count > 1:
