@@ -18,6 +18,7 @@ from vqdesign.cli.code_options import (
 )
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.errors import InputError
+from vqdesign.formats.options import NoRows
 from vqdesign.formats.suffixes import matrix_format, named_format
 
 _TEXT, _ARRAYS = ("csv", "tsv"), ("npy", "h5")
@@ -73,9 +74,12 @@ def encode(
 
     started = time.perf_counter()
     blocks = network_files.encoder_blocks(job, inputs, codebook)
-    first = next(blocks)
-    code = codebook.load(job, first.shape[1])
-    indices = vqdesign.encode_blocks(chain([first], blocks), code, slack=slack)
+    try:
+        first = [next(blocks)]
+    except NoRows:
+        first = []
+    code = codebook.load(job, first[0].shape[1] if first else inputs.options.dim)
+    indices = vqdesign.encode_blocks(chain(first, blocks), code, slack=slack)
     count = write_indices(output, kind, layout, _counted("encode", indices), code.sizes)
     job.finish(_report(count, code, started))
 
@@ -126,6 +130,8 @@ def decode(
     dtype = named if named in ("float32", "float64") else dtype
     kind = "raw" if dtype and named in (None, dtype) else _named(output, "--dtype for raw numbers")
     job.check_paths({"the vectors (-o)": output}, [indices, *codebook.paths, decoder["side"]])
+    import numpy as np
+
     from vqdesign.formats.indices import read_indices
     from vqdesign.formats.row_output import write_rows
     from vqdesign.formats.singles import as_type
@@ -136,7 +142,7 @@ def decode(
     blocks = read_indices(indices, is_raw, layout, code.sizes)
     decoder["side"] = network_files.read_side(job, decoder["side"], code)
     vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
-    typed = (as_type(block, dtype or "float64") for block in vectors)
+    typed = (as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, code.d))]))
     count = write_rows(output, kind, _counted("decode", typed), "vectors")
     job.finish(_report(count, code, started))
 

@@ -121,6 +121,7 @@ def nearest(
       vqdesign metric nearest train.csv --queries test.csv --slack 0.1
     """
     job.check_paths({"the indices (-o)": output}, [*inputs.paths, queries])
+    inputs = replace(inputs, options=replace(inputs.options, every_row=True))
     rows, weights = job.read_vectors(inputs)
     asked = _read_queries(job, inputs, queries, query_columns, query_dataset)
     result = vqdesign.nearest(rows, asked, weights=weights, **settings)

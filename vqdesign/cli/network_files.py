@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +80,7 @@ def encoder_blocks(job: Job, inputs: Inputs, codebook: CodeFiles) -> Iterator[An
         return (block.rows for block in job.read_blocks(inputs))
     from vqdesign.formats.roles import RoleReader
 
-    reader = RoleReader(inputs.options, {}, job.notes, dict(code.layout))
+    reader = RoleReader(replace(inputs.options, every_row=True), {}, job.notes, dict(code.layout))
     return (block.roles["input"] for block in reader.blocks(inputs.paths, ("input",)))
 
 
@@ -133,5 +134,5 @@ def read_side(job: Job, path: str | None, code: Any) -> Any:
 
     if code.side.is_text:
         return labels.read_labels(path, code.layout, set(code.side.labels.tolist()))
-    reader = roles.RoleReader(ReadOptions(), {}, job.notes, dict(code.layout))
+    reader = roles.RoleReader(ReadOptions(every_row=True), {}, job.notes, dict(code.layout))
     return reader.read([path], ("side",)).roles["side"]

@@ -135,7 +135,7 @@ def data_options(help: str) -> Decorator:
 
 
 def _take_reading(given: dict[str, Any]) -> ReadOptions:
-    return ReadOptions(**{field.name: given.pop(field.name) for field in fields(ReadOptions)})
+    return ReadOptions(**{f.name: given.pop(f.name, f.default) for f in fields(ReadOptions)})
 
 
 def _reading_options(dim_help: str) -> Decorator:

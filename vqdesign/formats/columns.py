@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
+from vqdesign.formats.identifiers import find_identifier
 from vqdesign.formats.options import NeedsOption, ReadOptions
-from vqdesign.formats.table import Table, column_label
+from vqdesign.formats.table import Disguised, Table, column_label
 from vqdesign.wording import listed, quoted
 
 
@@ -27,6 +30,14 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
         notes = []
     else:
         unwanted = table.unwanted | _cell_distortion(table)
+        for column, cell in unwanted.items():
+            if isinstance(cell, Disguised):
+                raise NeedsOption(
+                    f"{table.name}: {column_label(column, table.names)} holds numbers that are "
+                    f"written as text, such as {quoted(cell)}",
+                    "save each as a plain number in a column of its own, or leave it out by "
+                    "listing the coordinates with --columns",
+                )
         chosen = [c for c in range(table.width) if c != weight and c not in unwanted]
         notes = [
             f"left out {column_label(column, table.names)}: {why}"
@@ -42,6 +53,27 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     if not chosen:
         raise InputError(f"{table.name}: has no column of numbers left to take as coordinates")
     return Choice(chosen, weight, notes)
+
+
+def refuse_identifiers(table: Table, columns: Sequence[int], rows: Numbers) -> None:
+    """`rows` are the first rows of `columns`, which the user did not choose."""
+    given = table.names or []
+    if given and given[: len(columns)] == [f"x{axis + 1}" for axis in range(len(columns))]:
+        return  # a stage's table
+    names = [given[column] if column < len(given) else "" for column in columns] if given else None
+    if found := find_identifier(rows, names):
+        place, why = found
+        raise NeedsOption(
+            f"{table.name}: {column_label(columns[place], given)} {why}",
+            f"list the coordinates with --columns: {_spans([*columns[:place], *columns[place + 1 :]])}"
+            f"{' leaves it out, and ' * (len(columns) > 1)}{_spans(columns)} keeps it",
+        )
+
+
+def _spans(columns: Sequence[int]) -> str:
+    """Return columns as --columns takes them."""
+    runs = [[c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])]
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 
 def _cell_distortion(table: Table) -> dict[int, str]:

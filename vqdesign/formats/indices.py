@@ -1,12 +1,14 @@
 """Streams of indices, one row for each vector: as a matrix, raw int32, or packed bits."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from vqdesign.arrays import Indices, Numbers
 from vqdesign.errors import InputError
-from vqdesign.formats.options import ReadOptions, without_options
+from vqdesign.formats.options import NoRows, ReadOptions, without_options
 from vqdesign.formats.packed import Order, pack, row_bytes, unpack
 from vqdesign.formats.raw import records
 from vqdesign.formats.reading import read_blocks
@@ -21,9 +23,10 @@ def write_indices(
 ) -> int:
     """Write the indices of tables of these sizes in a file of this kind, and count the vectors."""
     if layout not in _ORDERS:
-        return write_rows(path, kind, blocks, "indices")
+        none = np.empty((0, len(sizes)) if len(sizes) > 1 else 0, np.int32)
+        return write_rows(path, kind, chain(blocks, [none]), "indices")
     packed = (pack(block.reshape(len(block), -1), sizes, _ORDERS[layout]) for block in blocks)
-    return write_rows(path, kind, packed, "indices")
+    return write_rows(path, kind, chain(packed, [np.empty((0, row_bytes(sizes)), "u1")]), "indices")
 
 
 def read_indices(
@@ -31,10 +34,10 @@ def read_indices(
 ) -> Iterator[Numbers]:
     """Yield rows of indices whose range is not yet checked."""
     dtype, width = ("uint8", row_bytes(sizes)) if layout in _ORDERS else ("int32", len(sizes))
-    for rows in _raw_rows(path, dtype, width) if is_raw else _matrix_rows(path):
-        yield (
-            _unpacked(input_name(path), rows, sizes, _ORDERS[layout]) if layout in _ORDERS else rows
-        )
+    with suppress(NoRows):
+        for rows in _raw_rows(path, dtype, width) if is_raw else _matrix_rows(path):
+            order = _ORDERS.get(layout or "")
+            yield _unpacked(input_name(path), rows, sizes, order) if order else rows
 
 
 def _raw_rows(path: str, dtype: str, width: int) -> Iterator[Numbers]:

@@ -28,9 +28,14 @@ def read_labels(path: str, layout: Mapping[str, Any], known: set[str]) -> Number
         return sum(not known.isdisjoint(row.cells) for row in sample(lines, separator))
 
     try:
-        rows = list(records(lines, max(",;\t| ", key=fit), is_row=lambda _, row: row[0] in known))
+        separator = max(",;\t| ", key=fit)
+        rows = list(records(lines, separator, is_row=lambda _, row: row.cells[0] in known, blanks=True))
     except BadQuotes as error:
         raise InputError(f"{stream.name}, line {error.args[0]}: {BadQuotes.PROBLEM}") from None
+    wide = any(len(row.cells) > 1 for row in rows)  # else a blank line is a missing label
+    rows = [row for row in rows if len(row.cells) > 1 or any(row.cells) or not wide]
+    while rows and not any(rows[-1].cells):
+        rows.pop()
     saved = layout.get("side", {"names": None, "numbers": [0]})
     column = saved["numbers"][0] if rows and len(rows[-1].cells) > 1 else 0
     for top, (_, cells) in enumerate(takewhile(lambda row: known.isdisjoint(row.cells), rows)):
@@ -40,4 +45,6 @@ def read_labels(path: str, layout: Mapping[str, Any], known: set[str]) -> Number
             break
     if not rows or min(len(row.cells) for row in rows) <= column:
         raise InputError(f"{stream.name}: needs a label on each line")
+    for row in (row for row in rows if not row.cells[column]):
+        raise InputError(f"{stream.name}, line {row.line}: has no label; fill it in or remove the row")
     return np.array([row.cells[column] for row in rows])

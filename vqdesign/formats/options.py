@@ -17,6 +17,12 @@ class ReadOptions:
     dim: int | None = None
     dtype: str | None = None
     header: bool | None = None
+    # The output has a line for each row, so an empty row cannot be passed over. No user sets it.
+    every_row: bool = False
+
+
+class NoRows(InputError):
+    """The input is empty, which is no fault in one shard of several."""
 
 
 class NeedsOption(InputError):

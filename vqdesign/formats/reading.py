@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from vqdesign import progress
 from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.blocks import Block, Pile
-from vqdesign.formats.columns import Choice, choose_columns
+from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.limits import check_room, check_shape
-from vqdesign.formats.options import ReadOptions
+from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
@@ -46,6 +47,23 @@ class Precedent(NamedTuple):
     names: list[str] | None
 
 
+class Empties:
+    """Lets any of the inputs `paths` be empty, but not all of them."""
+
+    def __init__(self, paths: Paths, notes: list[str] | None) -> None:
+        self._left, self._notes = len(paths), [] if notes is None else notes
+
+    @contextmanager
+    def passed_over(self) -> Iterator[None]:
+        try:
+            yield
+        except NoRows as error:
+            self._left -= 1
+            if not self._left:
+                raise
+            self._notes.append(str(error))
+
+
 def read_blocks(
     paths: Paths,
     options: ReadOptions = _DEFAULTS,
@@ -57,9 +75,10 @@ def read_blocks(
     What a user should know about how they were read is added to `notes`. Calls that share one
     list `earlier`, at first empty, check and order their columns as the files of one call do.
     """
-    earlier = [] if earlier is None else earlier
+    earlier, empties = [] if earlier is None else earlier, Empties(paths, notes)
+    options = replace(options, every_row=True)
     for path in paths:
-        with open_rows(path, options, notes, earlier, stamp_of(path)) as rows:
+        with empties.passed_over(), open_rows(path, options, notes, earlier, stamp_of(path)) as rows:
             yield from rows.blocks(None)
 
 
@@ -74,9 +93,10 @@ def read_vectors(
     Rows that the job's memory cannot hold are refused.
     """
     pile, earlier = Pile(), [] if earlier is None else earlier
+    empties = Empties(paths, notes)
     with progress.task("read", unit="rows") as task:
         for path in paths:
-            with open_rows(path, options, notes, earlier, stamp_of(path)) as rows:
+            with empties.passed_over(), open_rows(path, options, notes, earlier, stamp_of(path)) as rows:
                 for number, block in enumerate(rows.blocks(None)):
                     expected = max(len(block.rows), 0 if number else rows.length)
                     check_room(input_name(path), pile.count + expected, rows.d)
@@ -100,7 +120,7 @@ def open_rows(
         if notes is not None:
             said = [f"{table.name}: {note}" for note in table.notes + choice.notes]
             notes += [note for note in said if note not in notes]
-        width = len(choice.coordinates)
+        width, unasked = len(choice.coordinates), options.columns is None
         d = options.dim if options.dim and not table.cut else width
         length, rest = divmod(table.length * width, d)
         check_shape(table.name, length, d)
@@ -112,7 +132,7 @@ def open_rows(
 
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
-            checked = checked_blocks(table, choice, stored)
+            checked = checked_blocks(table, choice, stored, unasked)
             return checked if d == width else _recut(table.name, checked, d)
 
         seekable = table.seekable and stream.path is not None and length and not rest
@@ -146,13 +166,16 @@ def _in_step(choice: Choice, own: Precedent, first: Precedent) -> Choice:
     return choice
 
 
-def checked_blocks(table: Table, choice: Choice, run: range | None) -> Iterator[Block]:
+def checked_blocks(
+    table: Table, choice: Choice, run: range | None, unasked: bool = False
+) -> Iterator[Block]:
+    """Yield finite rows. Columns that are taken `unasked` must not identify the rows."""
     columns, d = choice.coordinates, len(choice.coordinates)
     empty = True
     for piece in table.read(columns if choice.weight is None else [*columns, choice.weight], run):
         if not len(piece.values):
             continue
-        empty, rows = False, piece.values[:, :d]
+        rows = piece.values[:, :d]
         if rows.dtype.kind == "f" and not _is_within(rows, -LARGEST):
             row, column = np.argwhere(~(np.abs(rows, dtype=np.longdouble) <= LARGEST))[0]
             raise _refusal(_where(table, piece, row, columns[column]), rows[row, column], -LARGEST)
@@ -160,9 +183,12 @@ def checked_blocks(table: Table, choice: Choice, run: range | None) -> Iterator[
         if weights is not None and not _is_within(weights := weights.astype(np.float64), 0):
             row = np.argmin((weights >= 0) & (weights <= LARGEST))
             raise _refusal(_where(table, piece, row, choice.weight), weights[row], 0)
+        if empty and unasked and not (run and run.start):
+            refuse_identifiers(table, columns, rows)
+        empty = False
         yield Block(rows, weights)
     if empty:
-        raise InputError(f"{table.name}: has no rows of numbers")
+        raise NoRows(f"{table.name}: has no rows of numbers")
 
 
 def _is_within(values: Numbers, least: float) -> bool:

@@ -11,10 +11,10 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError
-from vqdesign.formats.columns import Choice, choose_columns
+from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.reading import Paths, checked_blocks
+from vqdesign.formats.reading import Empties, Paths, checked_blocks
 from vqdesign.formats.stream import open_stream
 from vqdesign.formats.table import Piece, Table, column_label
 from vqdesign.formats.text.layout import TEXT
@@ -71,19 +71,24 @@ class RoleReader:
         return Columns(joined, np.concatenate(weights) if weights else None)
 
     def blocks(self, paths: Paths, roles: tuple[str, ...]) -> Iterator[Columns]:
-        widths = None
+        widths, empties = None, Empties(paths, self.notes)
         for path in paths:
-            with open_stream(path) as stream:
+            with empties.passed_over(), open_stream(path) as stream:
                 table = open_table(stream, self.options)
-                found, weight = self._find(table, roles)
+                found, weight, unasked = self._find(table, roles)
                 own = [len(found[role]) for role in roles]
                 if own != (widths := widths or own):
                     raise InputError(f"{table.name}: its columns are not those of the first input")
-                yield from _read(table, {r: found[r] for r in roles}, weight, self.as_text)
+                for block in _read(table, {r: found[r] for r in roles}, weight, self.as_text):
+                    if unasked:
+                        refuse_identifiers(table, found["input"], block.roles["input"])
+                    unasked = False
+                    yield block
 
     def _find(
         self, table: Table, roles: tuple[str, ...]
-    ) -> tuple[dict[str, list[int]], int | None]:
+    ) -> tuple[dict[str, list[int]], int | None, bool]:
+        """Return the roles' columns, the weights', and whether the input is what was left over."""
         given, found = {**self.given, "input": self.options.columns}, {}
         for role in ("input", "target", "side"):
             if (text := given.get(role)) is not None:
@@ -97,7 +102,7 @@ class RoleReader:
                 raise InputError("spec: a column is in two sources; a receiver may want several")
         for role in set(roles[1:]) - set(found):
             raise InputError(f"{table.name}: the code needs {_OPTIONS[role]}; name its columns")
-        notes = table.notes
+        notes, unasked = table.notes, roles[0] == "input" and "input" not in found
         if roles[0] not in found:
             taken = {column for columns in found.values() for column in columns}
             if roles[0] == "side" and table.width == 1:
@@ -117,7 +122,7 @@ class RoleReader:
         if "width" not in self.layout:
             self.layout |= {"width": table.width} | {r: _named(table, c) for r, c in found.items()}
         every = replace(self.options, columns=f"1-{table.width}")
-        return found, choose_columns(table, every).weight
+        return found, choose_columns(table, every).weight, unasked
 
     def _listed(self, table: Table, text: str, role: str) -> list[int]:
         try:

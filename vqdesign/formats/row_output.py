@@ -13,11 +13,14 @@ from vqdesign.arrays import Numbers
 from vqdesign.formats.output import write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.formats.table import piece_rows
-from vqdesign.formats.text.writer import plain_rows
+from vqdesign.formats.text.writer import opening_rows, plain_rows
 
 
 def write_rows(path: FilePath, kind: str, blocks: Iterable[Numbers], dataset: str) -> int:
-    """Write at least one block as "csv", "tsv", "raw", "npy" or "h5", and count the rows."""
+    """Write at least one block, even of no rows, as "csv", "tsv", "raw", "npy" or "h5".
+
+    Returns the number of rows.
+    """
     with writing(path) as file:
         if kind not in ("npy", "h5"):
             with zipping(path, file) as file:
@@ -31,9 +34,10 @@ def write_rows(path: FilePath, kind: str, blocks: Iterable[Numbers], dataset: st
 
 def _append(file: Any, blocks: Iterable[Numbers], separator: str | None = None) -> int:
     count = 0
-    for block in blocks:
+    for block in filter(len, blocks):
+        spell = plain_rows if count else opening_rows
+        write_all(file, spell(block, separator) if separator else block.ravel().view("u1"))
         count += len(block)
-        write_all(file, plain_rows(block, separator) if separator else block.ravel().view("u1"))
     return count
 
 
@@ -66,7 +70,7 @@ def _write_hdf5(file: Any, like: Numbers, blocks: Iterable[Numbers], name: str) 
     from vqdesign.formats.hdf5.writer import new_hdf5
 
     with tempfile.TemporaryFile() as spool, new_hdf5(file, {}) as hdf5:
-        count, row = _append(spool, blocks), like[0]
+        count, row = _append(spool, blocks), np.empty(like.shape[1:], like.dtype)
         dataset = hdf5.create_dataset(name, (count, *row.shape), row.dtype, track_times=False)
         spool.seek(0)
         for start in range(0, count, step := piece_rows(row.size)):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +13,8 @@ from vqdesign.arrays import Floats
 from vqdesign.errors import InputError
 from vqdesign.formats.blocks import Block, Pile
 from vqdesign.formats.limits import check_shape, held_rows
-from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.reading import Paths, Precedent, open_rows
+from vqdesign.formats.options import NoRows, ReadOptions
+from vqdesign.formats.reading import Empties, Paths, Precedent, open_rows
 from vqdesign.formats.spool import Spool
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name
@@ -34,7 +35,7 @@ class FileShard:
 
     def blocks(self) -> Iterator[Block]:
         path, earlier = self.stamp.path, list(self.earlier)
-        with open_rows(path, self.options, None, earlier, self.stamp) as rows:
+        with suppress(NoRows), open_rows(path, self.options, None, earlier, self.stamp) as rows:
             yield from rows.blocks(self.run)
 
     def identity(self) -> Any:
@@ -153,11 +154,13 @@ def open_shards(
         opener = _Opener(options, notes, [] if earlier is None else earlier, task)
         if scheduler is not None:
             opener.pile = None
+        empties = Empties(paths, notes)
         for path in paths:
-            opener.add(path, scheduler is not None)
+            with empties.passed_over():
+                opener.add(path, scheduler is not None)
     if opener.pile is not None:
         return opener.pile.whole()
-    return Shards(tuple(opener.parts), opener.d, scheduler)
+    return Shards(tuple(part for part in opener.parts if part.run != range(0)), opener.d, scheduler)
 
 
 class _Opener:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from vqdesign.errors import InputError
+from vqdesign.formats.options import NoRows
 from vqdesign.formats.suffixes import FilePath
 
 HEAD_BYTES = 1 << 16
@@ -102,7 +103,7 @@ def open_stream(path: FilePath, unzip: bool = True) -> Iterator[Stream]:
                 unzipped = gzip.GzipFile(mode="rb", fileobj=stream)  # type: ignore[call-overload]
                 stream = Stream(name, unzipped, None, resources)
             if not stream.head:
-                raise InputError(f"{name}: is empty")
+                raise NoRows(f"{name}: is empty")
             yield stream
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name}: the gzip data is damaged or cut short ({error})") from error

@@ -8,7 +8,7 @@ import numpy as np
 
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
-from vqdesign.formats.options import NeedsOption
+from vqdesign.formats.options import NeedsOption, NoRows
 from vqdesign.wording import quoted
 
 PIECE_VALUES = 1 << 20
@@ -21,6 +21,10 @@ class Piece(NamedTuple):
     place: Callable[[int], str]
     weights: Numbers | None = None
     cells: Callable[[int], list[str]] | None = None  # in text, any column as it is written
+
+
+class Disguised(str):
+    """A cell that shows a column of text to be numbers, which must not be left out unasked."""
 
 
 @dataclass
@@ -87,7 +91,8 @@ def array_table(
 ) -> Table:
     """Describe a stored array, of which `blocks` yields any run along the first axis."""
     if not shape or 0 in shape:
-        raise InputError(f"{name}: holds no vectors (its shape is {shape})")
+        fault = NoRows if shape[:1] == (0,) else InputError
+        raise fault(f"{name}: holds no vectors (its shape is {shape})")
     if dtype.names and len(shape) == 1 and set(dtype.names) != {"real", "imag"}:
         return _record_table(name, shape[0], dtype, blocks)
     if not is_real(dtype):

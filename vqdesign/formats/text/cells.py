@@ -15,7 +15,20 @@ NUMBER_LIKE_PATTERN = (
     r"""[-)\]}'";%$€£\s]*$"""
 )
 _NUMBER_LIKE = re.compile(NUMBER_LIKE_PATTERN + r"|^[-+]?(?:nan|inf|infinity)$", re.IGNORECASE)
-_MISSING = re.compile(r"n/?a|null|none|[-?.]|<na>|#(?:n/a|[a-z/0]+[!?])", re.IGNORECASE)
+_MISSING = re.compile(
+    r"n[/.]?[ad]\.?|null|nil|none|missing|unknown|[-–—?.*]+|\\n|<na>|#(?:n/a|[a-z/0]+[!?])", re.I
+)
+_DIGITS = r"[-+−]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?"
+_DISGUISES = (
+    rf"^(?:[^\w#]*|[A-Z]{{3}} |[A-Z]{{1,2}}\$|(?:kr|Rs)\.? ?){_DIGITS}(?<![.,])"  # <5, USD 5
+    r"\s*(?:[^\d\s._-][^\d\s]{0,11}|[a-zµ/^]{0,6}[m^][23])?$",  # 5 kg, 5°, 5 m/s^2
+    r"(?<![\w.,:/])(?<![a-zA-Z]-)\d+[.,]\d+(?![.,]?\d|\.\w)",  # any fraction that stands alone
+    rf"^[\w.]+ ?[(=]\[?{_DIGITS}[\])]*$",  # int64(5), x=5
+    rf"[\[(]\s*{_DIGITS}[\s,]+{_DIGITS}|^{_DIGITS}(?:[\s;|]+{_DIGITS})+$",  # a list
+    r"^(?:\d+/\d+|0x[\da-fA-F]+|\d{1,3}(?:_\d{3})+|\(?-?\d+[-+]\d+[ij]\)?)$",
+)
+_DISGUISED = re.compile("|".join(_DISGUISES))
+_DATE = re.compile(r"\d+(?:\.\d+){2,}|\d+ ?(?:st|nd|rd|th|[ap]m|[AP]M)")  # or a version, or a rank
 _COMMENT = re.compile(r"\s*(?:#|%|//)")
 
 
@@ -38,6 +51,11 @@ def is_number_like(cell: str) -> bool:
 def is_value(cell: str) -> bool:
     """Whether `cell` is like a number, and no word: "nan" may stand in a column of text."""
     return is_number_like(cell) and not cell[-1].isalpha()
+
+
+def is_disguised(cell: str) -> bool:
+    """Whether `cell` is numbers that are written as text. Dates and names such as S1 are not."""
+    return _DISGUISED.search(cell[:100]) is not None and not _DATE.fullmatch(cell)
 
 
 def is_missing(cell: str) -> bool:
@@ -71,9 +89,10 @@ def records(
     lines: list[str],
     separator: str,
     first_line: int = 1,
-    is_row: Callable[[str, list[str]], bool] = lambda line, _: not has_spaced_mark(line),
+    is_row: Callable[[str, Record], bool] = lambda line, _: not has_spaced_mark(line),
+    blanks: bool = False,
 ) -> Iterator[Record]:
-    """Yield each row that is neither blank nor a comment, with its cells stripped.
+    """Yield each row that is no comment, with its cells stripped. Empty rows need `blanks`.
 
     A `separator` of " " stands for any run of white space. `is_row` tells whether a line that
     starts as a comment does is a row: by default, unless a space follows its mark.
@@ -81,11 +100,11 @@ def records(
     numbered = enumerate(lines, first_line)
     for number, line in numbered:
         cells = split_cells(line, separator)
-        if is_comment(line) and not is_row(line, cells):
+        if is_comment(line) and not is_row(line, Record(number, cells)):
             continue
         if '"' in line:
             cells = [cell.strip() for cell in _quoted_cells(number, line, numbered, separator)]
-        if any(cells) or line.strip() == '""':  # how pandas writes a lone missing value
+        if blanks or any(cells) or line.strip() == '""':  # how pandas writes a lone missing value
             yield Record(number, cells)
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -68,7 +69,9 @@ def map_ahead(
 ) -> Iterator[tuple[bytes, Result]]:
     """Yield each chunk with its result, in order, while threads work on the next few."""
     threads = min(thread_count(), _MOST_THREADS)
-    if threads == 1:
+    first = list(islice(chunks := iter(chunks), 2))
+    chunks = chain(first, chunks)
+    if threads == 1 or len(first) < 2:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return
     started: deque[tuple[bytes, Future[Result]]] = deque()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,6 +16,8 @@ from vqdesign.formats.text.cells import (
     Record,
     has_spaced_mark,
     is_comment,
+    is_disguised,
+    is_missing,
     is_number_like,
     is_value,
     lines_of,
@@ -23,12 +26,14 @@ from vqdesign.formats.text.cells import (
     split_cells,
 )
 from vqdesign.formats.text.chunks import count_line_ends, unaligned
-from vqdesign.formats.text.layout import TEXT, Layout
+from vqdesign.formats.text.layout import EMPTY, TEXT, Layout
 from vqdesign.wording import quoted
 
 _WIDE = 1000
 # In any language, these are in capitals.
 _SHEET_ERROR = re.compile(r"#####*|#[^-+.#\da-z\s][^a-z\s]*")
+_COLOUR = re.compile(r"#[\da-fA-F]{6}(?:[\da-fA-F]{2})?")
+_SPACED_MARK_LINE = re.compile(rb"\n[ \t]*[#%/]+ .*")
 _MARKED_LINE = re.compile(rb"\n[ \t]*[#%/].*")
 
 
@@ -58,7 +63,9 @@ class Converter:
             self._tidy = False
         lines = count_line_ends(chunk)
         attempts = (self._convert(text, self.layout.separator) for text in self._tidied(chunk))
-        values = next((values for values in attempts if values is not None), None)
+        values = None
+        with suppress(Fault):  # found again below, with its line
+            values = next((values for values in attempts if values is not None), None)
         if values is not None and b'"' in chunk:
             # An open quote in a column that is not read would swallow rows unnoticed.
             ended = chunk.endswith((b"\n", b"\r"))
@@ -74,34 +81,50 @@ class Converter:
 
         return Piece(values, place, cells=lambda at: [r.cells[at] for r in self._records(chunk)])
 
+    def empty_rows(self, chunk: bytes) -> Iterator[tuple[int, bool]]:
+        """Yield the line of each row, and whether it is empty. A blank line is one empty cell."""
+        for line, cells in self._records(chunk, blanks=True):
+            if len(cells) > 1 or self.layout.width == 1:
+                yield line, not any(cells)
+
     def _tidied(self, chunk: bytes) -> Iterator[bytes]:
         """Yield the forms of `chunk` that the parser may take as they are, the cheapest first."""
-        marked = any(mark in chunk for mark in (b"#", b"%", b"/"))
-        if not marked or self.layout.unwanted.get(0) == TEXT:
-            yield chunk
-        if marked:  # a comment could pass for a row, with its mark in a column that is not read
-            chunk = _MARKED_LINE.sub(self._unless_comment, b"\n" + chunk.replace(b"\r", b"\n"))
-            yield chunk
+        if any(mark in chunk for mark in (b"#", b"%", b"/")):
+            # A comment could pass for a row, with its mark in a column that is not read.
+            marked = _SPACED_MARK_LINE if self.layout.marked else _MARKED_LINE
+            chunk = marked.sub(self._unless_comment, b"\n" + chunk.replace(b"\r", b"\n"))
+        yield chunk
         if self.layout.separator == " ":
             yield unaligned(chunk)
 
     def _unless_comment(self, marked: re.Match[bytes]) -> bytes:
         line = marked[0][1:].decode(errors="replace")
-        cells = split_cells(line, self.layout.separator)
-        return b"\n" if is_comment(line) and not self._is_row(line, cells) else marked[0]
+        row = Record(0, split_cells(line, self.layout.separator))
+        return b"\n" if is_comment(line) and not self._is_row(line, row) else marked[0]
 
-    def _is_row(self, line: str, cells: list[str]) -> bool:
-        """Whether a line that starts as a comment does is a row, if perhaps a faulty one."""
-        width = self.layout.width
-        if has_spaced_mark(line):  # only a label, such as "% of total"
-            labelled = self.layout.unwanted.get(0) == TEXT and len(cells) >= width
-            fits = labelled and not any(cells[width:])
-            return fits and all(is_number_like(cells[column]) for column in self.columns)
-        if 0 not in self.columns:  # a label, such as #ff0000
-            return len(cells) == width or any(map(is_value, cells))
-        if len(cells) < width or is_value(cells[0].lstrip("#%/")):  # or a row that is struck out
+    def _is_row(self, line: str, row: Record) -> bool:
+        """Whether a line that starts as a comment does is a row. If it could be either, refuse."""
+        cells, width, spaced = row.cells, self.layout.width, has_spaced_mark(line)
+        valued, struck_out = any(map(is_value, cells[1:])), is_value(cells[0].lstrip("#%/ "))
+        if 0 in self.columns:  # it is a row only in order to be refused, as #N/A is
+            faulty = valued or _SHEET_ERROR.fullmatch(cells[0]) is not None
+            return faulty and not spaced and not struck_out and len(cells) >= width
+        if spaced and struck_out and self.layout.unwanted.get(0) != TEXT:
             return False
-        return any(map(is_value, cells)) or _SHEET_ERROR.fullmatch(cells[0]) is not None
+        label = is_missing(cells[0]) or _COLOUR.fullmatch(cells[0])
+        if not spaced and (label or (self.layout.marked and valued)):
+            return True
+        # A label of several words pushes the numbers to the right.
+        shifts = (0, len(cells) - width - self.layout.padding) if len(cells) >= width else ()
+        under = ([cells[column + shift] for column in self.columns] for shift in shifts)
+        fits = any(all(is_number_like(c) or is_missing(c) or not c for c in own) for own in under)
+        if valued and (fits or not spaced):
+            raise Fault(
+                row.line,
+                f": {quoted(line.strip())} could be a row or a comment; if it is a row, put its "
+                'label in "quotes", and if it is a comment, remove it',
+            )
+        return False
 
     def _convert(self, chunk: bytes, separator: str, blanks: bool = True) -> Floats | None:
         """Return None unless every row is as the layout says."""
@@ -115,7 +138,7 @@ class Converter:
         )
         if table is None or any(holds_anything(table[str(column)]) for column in padding):
             return None
-        if any(holds_numbers(table[str(column)]) for column in self.watched):
+        if any(holds_numbers(table[str(c)], layout.unwanted[c] == EMPTY) for c in self.watched):
             return None
         return as_matrix(table, len(self.columns))
 
@@ -131,10 +154,10 @@ class Converter:
             return None
         return pick(as_matrix(table, 1).reshape(-1, width), self.columns)
 
-    def _records(self, chunk: bytes) -> Iterator[Record]:
+    def _records(self, chunk: bytes, blanks: bool = False) -> Iterator[Record]:
         try:
             lines = lines_of(chunk.decode(errors="replace"))
-            yield from records(lines, self.layout.separator, 0, self._is_row)
+            yield from records(lines, self.layout.separator, 0, self._is_row, blanks)
         except BadQuotes as error:
             raise Fault(error.args[0], f": {BadQuotes.PROBLEM}") from None
 
@@ -146,15 +169,19 @@ class Converter:
         if all(len(cells) >= width and not any(cells[width:]) for _, cells in rows):
             for column in set(range(width)) - set(self.columns):
                 for _, cells in rows:
-                    cells[column] = (
-                        "0" if column in self.watched and is_value(cells[column]) else ""
-                    )
+                    cells[column] = "0" if self._is_stray(column, cells[column]) else ""
             end = "\t" * self.layout.padding + "\n"
             text = "".join("\t".join(cells[:width]) + end for _, cells in rows)
             values = self._convert(text.encode(), "\t") if '"' not in text else None
             if values is not None and len(values) == len(rows):
                 return values
         raise self._first_fault(self._records(chunk))
+
+    def _is_stray(self, column: int, cell: str) -> bool:
+        """Whether `cell` is a number in a column that was left out for having none."""
+        return column in self.watched and (
+            is_value(cell) or (self.layout.unwanted[column] == EMPTY and is_disguised(cell))
+        )
 
     def _first_fault(self, rows: Iterator[Record]) -> Fault:
         layout, number = self.layout, number_pattern(self.layout.decimal)
@@ -168,7 +195,7 @@ class Converter:
                     where = column_label(column, layout.names)
                     return self._no_number(line, f", {where}", cells[column])
             for column in self.watched:
-                if is_value(cells[column]):
+                if self._is_stray(column, cells[column]):
                     return Fault(
                         line,
                         f", {column_label(column, layout.names)}: {quoted(cells[column])} is a "

@@ -2,10 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 
-from vqdesign.errors import InputError
-from vqdesign.formats.options import NeedsOption, ReadOptions
+from vqdesign.formats.options import NeedsOption, NoRows, ReadOptions
 from vqdesign.formats.text.cells import Record, is_comment, is_missing, is_number_like, split_cells
 from vqdesign.wording import listed, quoted
 
@@ -15,7 +14,7 @@ class Top:
     names: list[str] | None
     width: int
     body: list[Record]  # the sampled rows of data
-    first_line: int
+    first_line: int  # the one after the header and titles
     notes: list[str]
 
 
@@ -41,16 +40,22 @@ def split_top(
     header = _best_header(name, headers, numeric, options) if headers else None
     if header is None and options.header is not False:
         header = _header_of_another_width(name, lines, rows[:above], body, width, separator)
-    if header is None and _starts_with_labels(name, body, numeric, options.header, notes):
+    if header is None and _starts_with_labels(name, body, numeric, options.header):
         header, body = body[0], body[1:]
         if not body:
-            raise InputError(f"{name}: has a header but no rows of numbers")
+            raise NoRows(f"{name}: has a header but no rows of numbers")
     if skipped := [str(row.line) for row in rows[:above] if not header or row.line != header.line]:
         notes.append(f"skipped line{'s' * (len(skipped) > 1)} {listed(skipped)}, above the data")
     names = header.cells if header else None
     if names is None and options.header is not False:
         names = _commented_names(lines[: body[0].line - 1], separator, width)
-    return Top(_trimmed(names) if names else None, width, body, body[0].line, notes)
+    last = max((row for row in rows if row.line < body[0].line), default=None)
+    first_line = last.line + 1 if last else 1
+    if last and lines[last.line - 1].count('"') % 2:  # it goes on in the next line
+        first_line = body[0].line
+    if not header and skipped:  # a title may have an empty row below it
+        first_line = next(n for n in count(first_line) if lines[n - 1].strip(",;|\t \n"))
+    return Top(_trimmed(names) if names else None, width, body, first_line, notes)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -92,7 +97,8 @@ def _is_header(row: Record, numeric: list[int], width: int) -> bool:
 
 def _is_title(row: Record, numeric: list[int], width: int) -> bool:
     if len(row.cells) == width or numeric[0] > 0:
-        return _has_no_values(row, numeric) and (numeric[0] == 0 or len(row.cells) != width)
+        worded = numeric[0] == 0 and any(_under(row, numeric))
+        return _has_no_values(row, numeric) and (worded or len(row.cells) != width)
     return not is_number_like(row.cells[0])
 
 
@@ -151,69 +157,57 @@ def _header_of_another_width(
 
 
 def _starts_with_labels(
-    name: str, body: list[Record], numeric: list[int], header: bool | None, notes: list[str]
+    name: str, body: list[Record], numeric: list[int], header: bool | None
 ) -> bool:
     """Whether the first row is a header although it holds numbers, as 0,1,2 from pandas does."""
     if header is not None:
         return header
     line, cells = body[0].line, _trimmed(body[0].cells)
     labels = [cell for cell in _under(body[0], numeric) if cell]
-    whole = [cell for cell in labels if re.fullmatch(r"\d{1,18}", cell, re.ASCII)]
+    whole = [cell for cell in labels if cell.isascii() and cell.isdecimal() and len(cell) < 19]
     counts = bool(whole) and whole == [str(i) for i in range(len(whole))]
-    others = [cell for row in body[1:] for cell in _under(row, numeric)]
-    fractions = [re.search(r"[.,eE]", cell) is not None for cell in others]
-    if not others:
-        return False
-    if counts and cells[:2] == ["", "0"]:
-        return True
-    if cells[0] == "" and all(cells[1:]) and numeric[0] > 0 and _all_labelled(body[1:]):
-        notes.append(f"line {line} is read as a header; --no-header makes it data")
-        return True
-    if _stands_apart(body, numeric):
-        raise _header_or_data(name, body[0])
-    if len(whole) < len(labels):  # 0,1,weight
-        return counts and len(whole) > 1 and cells[-1].lower() == "weight"
-    if counts and len(whole) == 1:
-        if all(fractions):
-            notes.append(f"the 0 on line {line} is read as data; --header makes it a heading")
-        return False
-    if counts and all(fractions):
-        notes.append(f"line {line} is read as a header; --no-header makes it data")
-        return True
-    rising = len(whole) > 1 and all(int(a) < int(b) for a, b in pairwise(whole))
-    if (counts and (len(whole) > 2 or any(fractions))) or (
-        rising and all(fractions) and len(others) >= 20
-    ):
-        raise _header_or_data(name, body[0])
+    if cells[:1] == [""] and all(cells[1:]) and all(row.cells[0] for row in body[1:]):
+        # The empty corner above an index.
+        if (counts and cells[1] == "0") or (numeric[0] > 0 and len(body) > 2):
+            return True
+    doubtful = _stands_apart(labels, body[1:], numeric)
+    if len(whole) < len(labels):
+        if counts and len(whole) > 1 and cells[-1].lower() == "weight":
+            return True
+    elif all(int(a) < int(b) for a, b in pairwise(whole)):
+        others = [cell for row in body[1:] for cell in _under(row, numeric)]
+        fractions = sum(re.search(r"[.,eE]", cell) is not None for cell in others)
+        unlike = 0 < fractions == len(others)
+        if counts and unlike and len(whole) > 2 and fractions >= 20:
+            return True
+        doubtful |= counts and (unlike or len(whole) > 2 or (len(whole) == 2 and fractions > 0))
+        doubtful |= unlike and len(whole) > 1 and fractions >= 20
+    if doubtful:
+        raise NeedsOption(
+            f"{name}, line {line}: {quoted(','.join(cells))} could be a header or data",
+            "give --header or --no-header",
+        )
     return False
 
 
-def _header_or_data(name: str, row: Record) -> NeedsOption:
-    text = quoted(",".join(_trimmed(row.cells)))
-    return NeedsOption(
-        f"{name}, line {row.line}: {text} could be a header or data", "give --header or --no-header"
-    )
-
-
-def _all_labelled(rows: list[Record]) -> bool:
-    return len(rows) > 1 and all(row.cells[0] for row in rows)
-
-
-def _stands_apart(body: list[Record], numeric: list[int]) -> bool:
+def _stands_apart(labels: list[str], rows: list[Record], numeric: list[int]) -> bool:
     """Years or wavelengths rise by even steps, and lie far outside the values below them."""
+    years = all(re.fullmatch(r"(?:19|20)\d\d", label) for label in labels)
+    if len(rows) < (2 if years else 8) or len(labels) < 2 + any("." in cell for cell in labels):
+        return False
     try:
-        first, *rest = ([float(c.replace(",", ".")) for c in _under(row, numeric)] for row in body)
-        columns = list(zip(*rest, strict=True))
+        first = [float(label.replace(",", ".")) for label in labels]
+        steps = [b - a for a, b in pairwise(first)]
+        if not 0 < max(steps) <= 1.5 * min(steps):
+            return False
+        rest = ([float(cell.replace(",", ".")) for cell in _under(row, numeric)] for row in rows)
+        ends = [(min(column), max(column)) for column in zip(*rest, strict=True)]
+        return all(
+            low < high and not 2 * low - high <= label <= 2 * high - low
+            for label, (low, high) in zip(first, ends, strict=True)
+        )
     except ValueError:
         return False
-    steps = [b - a for a, b in pairwise(first)]
-    if len(rest) < 8 or len(columns) != len(first) or not steps:
-        return False
-    spreads = [max(column) - min(column) for column in columns]
-    return 0 < max(steps) <= 1.5 * min(steps) and all(
-        spread > 0 and not min(column) - spread <= label <= max(column) + spread
-        for label, column, spread in zip(first, columns, spreads, strict=True)
-    )
 
 
 def _commented_names(above: list[str], separator: str, width: int) -> list[str] | None:

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from vqdesign.errors import InputError
-from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.text.cells import BadQuotes, Record, is_number_like, is_value, records
+from vqdesign.formats.options import NoRows, ReadOptions
+from vqdesign.formats.table import Disguised
+from vqdesign.formats.text.cells import BadQuotes, Record, is_comment, is_disguised, is_missing, is_number_like, is_value, records
 from vqdesign.formats.text.header import Top, split_top
 from vqdesign.wording import quoted
 
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 40_000
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
-_LIST_CELL = re.compile(r"""(?:^|[,;\t])"?[\[({]\s*[-+]?[\d.][\d.eE+-]*[ ,]+[-+]?[\d.]""")
+_LIBSVM = re.compile(r"[-+\d.,]*(?:\s+qid:\d+)?(?:\s+\d+:[-+\d.eE]+){2,}\s*(?:#|$)|\S+ \d+:-?\d+\.\d+\s*$")
+_PHRASES = {" ": re.compile(r"(?=.*[^\d\s.,eE+-]).* .*[^,]$"), ",": re.compile(r"[\[({].*[\])}]$")}
 EMPTY = "it is empty"
 TEXT = "it holds text"
 
@@ -31,14 +33,19 @@ class Layout:
     names: list[str] | None
     unwanted: dict[int, str]
     notes: list[str]
+    marked: bool = False  # every row starts as a comment does, so none can be one
 
 
 def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
     """`lines` are whole lines from the start of the file."""
     samples = {separator: sample(lines, separator) for separator in _separators(lines)}
-    if options.columns is None:
-        _refuse_lists(name, lines, samples[","])
-    separator = max(samples, key=lambda separator: _fit(samples[separator], separator))
+    for row in samples[","][:5]:
+        if _LIBSVM.match(lines[row.line - 1]) and options.columns is None:
+            raise InputError(
+                f"{name}, line {row.line}: has index:value pairs, as libsvm does; convert it by "
+                "numpy.save('x.npy', sklearn.datasets.load_svmlight_file(FILE)[0].toarray())"
+            )
+    separator = _best_separator(samples)
     rows = samples[separator]
     if separator == "," and _has_one_column_of_decimals(name, rows, options.header):
         separator, rows = ";", sample(lines, ";")
@@ -54,7 +61,8 @@ def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
     decimal = _decimal_mark(name, cells, separator, lines)
     notes = top.notes + ["commas are read as decimal marks"] * any("," in cell for cell in cells)
     padding = max(0, top.width - width)
-    return Layout(separator, decimal, top.first_line, width, padding, top.names, unwanted, notes)
+    marked = all(is_comment(lines[row.line - 1]) for row in top.body)
+    return Layout(separator, decimal, top.first_line, width, padding, top.names, unwanted, notes, marked)
 
 
 def _separators(lines: list[str]) -> list[str]:
@@ -63,31 +71,23 @@ def _separators(lines: list[str]) -> list[str]:
     return [mark for mark in "\t;|, " if mark in text or (mark == " " and "\t" in text)]
 
 
-def _refuse_lists(name: str, lines: list[str], rows: list[Record]) -> None:
-    """pandas writes a column of vectors as "[0.1, 0.2]", which would be left out as text."""
-    bracketed = [row.line for row in rows if any(map(lines[row.line - 1].count, "[({"))]
-    listing = [line for line in bracketed if _LIST_CELL.search(lines[line - 1])]
-    if 2 * len(listing) > len(rows):
-        raise InputError(
-            f"{name}, line {listing[0]}: has a list of numbers in brackets; "
-            "save each number in a column of its own, or choose other columns with --columns"
-        )
-
-
 def _no_numbers(name: str, lines: list[str]) -> InputError:
     try:
         rows = list(islice(records(lines, ","), 2))
     except BadQuotes as error:
         return InputError(f"{name}, line {error.args[0]}: {BadQuotes.PROBLEM}")
     seen = f" (line {rows[-1].line} is {quoted(lines[rows[-1].line - 1].strip())})" if rows else ""
-    return InputError(f"{name}: has no rows of numbers{seen}")
+    cells = [cell for row in rows for cell in re.split(r"[,;\t|]", lines[row.line - 1].strip())]
+    if len(rows) < 2 and not any(is_disguised(cell) or is_missing(cell) for cell in cells):
+        return NoRows(f"{name}: has no rows of numbers{seen}")  # a header at most
+    return InputError(f"{name}: has no rows of numbers{seen}; save plain numbers, one to a cell")
 
 
 def sample(lines: list[str], separator: str) -> list[Record]:
     rows: list[Record] = []
     size = 0
     with suppress(BadQuotes):
-        for row in islice(records(lines, separator), _SAMPLE_ROWS):
+        for row in islice(records(lines, separator), SAMPLE_ROWS):
             rows.append(row)
             size += len(lines[row.line - 1])
             if size > _SAMPLE_CHARACTERS and len(rows) >= 12:
@@ -102,6 +102,17 @@ def _usual_width(rows: list[Record]) -> int:
         marks = [is_number_like(cell) for cell in row.cells[:50] if cell]
         votes[len(row.cells)] += any(marks) + (any(marks) and marks[-1]) + 2 * all(marks)
     return votes.most_common(1)[0][0] if votes else 0
+
+
+def _best_separator(samples: dict[str, list[Record]]) -> str:
+    """Between tabs or semicolons, "Room 12" and "[1, 2]" are one cell each."""
+    marks = list(samples)
+    for rows in (samples[mark] for mark in "\t;|" if mark in samples):
+        valued = [row.cells for row in rows if row.cells[1:] and any(map(is_value, row.cells))]
+        for inner, phrase in _PHRASES.items():
+            if 2 * sum(any(map(phrase.match, cells)) for cells in valued) > len(rows):
+                marks = [mark for mark in marks if mark != inner]
+    return max(marks, key=lambda mark: len(marks) > 1 and _fit(samples[mark], mark))
 
 
 def _fit(rows: list[Record], separator: str) -> float:
@@ -148,24 +159,28 @@ def _unwanted(top: Top, width: int) -> dict[int, str]:
     unwanted = dict.fromkeys(range(len(unnamed)), "it is an unnamed index")
     for column in range(len(unnamed), width):
         cells = [row.cells[column] for row in top.body if column < len(row.cells)]
-        if cells and not any(cells):
+        if any(map(is_value, cells)):
+            continue
+        words = [cell for cell in cells if cell and not is_missing(cell) and not is_number_like(cell)]
+        disguised = list(filter(is_disguised, words))
+        if words:
+            unwanted[column] = Disguised(disguised[0]) if 2 * len(disguised) > len(words) else TEXT
+        elif cells and not (any(cells) and all(map(is_number_like, filter(None, cells)))):
             unwanted[column] = EMPTY
-        elif not any(map(is_value, cells)) and not all(map(is_number_like, filter(None, cells))):
-            unwanted[column] = TEXT
     return unwanted
 
 
 def _decimal_mark(name: str, cells: list[str], separator: str, lines: list[str]) -> str:
     commas = [cell for cell in cells if "," in cell]
-    points = sum("." in cell and "," not in cell for cell in cells)
+    points = [cell for cell in cells if "." in cell and "," not in cell]
     if not commas and not points and separator == ";":  # whole numbers so far
         return "." if any(re.search(r"\d\.\d+\s*(;|$)", line) for line in lines) else ","
-    if len(commas) <= points:
-        return "."
-    mixed = separator == "," or len(commas) < len(cells)
-    if separator != ";" and mixed and all(map(_THOUSANDS.fullmatch, commas)):
+    mark, marked = (",", commas) if len(commas) > len(points) else (".", points)
+    # Semicolons go with decimal commas, so there a point beside whole numbers is the doubtful mark.
+    foreign = mark == "," if separator != ";" else mark == "." and len(points) < len(cells)
+    if foreign and all(map(_THOUSANDS.fullmatch, marked)):
         raise InputError(
-            f"{name}: the comma in {quoted(commas[0])} could mark decimals or thousands; "
-            "save the numbers with decimal points and no thousands separators"
+            f"{name}: the {mark!r} in {quoted(marked[0])} could mark decimals or thousands; save "
+            "it with commas between the cells, decimal points and no thousands separators"
         )
-    return ","
+    return mark

@@ -9,26 +9,32 @@ from vqdesign.errors import InputError
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Piece, Table
+from vqdesign.formats.text import arff
 from vqdesign.formats.text.cells import lines_of, split_cells
 from vqdesign.formats.text.chunks import count_line_ends, cut_chunks, map_ahead
 from vqdesign.formats.text.convert import Converter, Fault
-from vqdesign.formats.text.layout import EMPTY, TEXT, find_layout
+from vqdesign.formats.text.layout import EMPTY, TEXT, Layout, find_layout
 from vqdesign.formats.text.words import mark_words, word_rows
 from vqdesign.wording import quoted
 
 _TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum|mean|average):?"?', re.IGNORECASE)
+_BARE = re.compile(rb'[\r\n][,;|\t "]+[\r\n]')
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def text_table(stream: Stream, options: ReadOptions) -> Table:
     chunks = cut_chunks(stream)
     top = next(chunks).removeprefix(codecs.BOM_UTF8)
-    while count_line_ends(top) < 4 and (more := next(chunks, None)):  # very long rows
+    declared = arff.START.match(top)
+    while (not arff.DATA.search(top, 0, len(top) - 2) if declared else count_line_ends(top) < 4) and (
+        more := next(chunks, None)
+    ):  # a long header, or very long rows
         top += more
     if (worded := word_rows(top)) is not None:
         top, chunks = mark_words(worded), map(mark_words, chunks)
     lines = lines_of(top.decode(errors="replace"))
-    layout = find_layout(stream.name, lines, options)
+    name = stream.name
+    layout = arff.arff_layout(name, lines) if declared else find_layout(name, lines, options)
     above = islice(_LINE_END.finditer(top), layout.first_line - 1)
     first = top[max((end.end() for end in above), default=0) :]
 
@@ -36,11 +42,19 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
         dropped = [c for c, why in layout.unwanted.items() if why in (TEXT, EMPTY)]
         watched = [] if options.columns else [c for c in dropped if c not in columns]
         converter = Converter(layout, list(columns), watched)
-        line, last = layout.first_line, (first, layout.first_line)
+        line, last, gap = layout.first_line, (first, layout.first_line), 0
         for chunk, parsed in map_ahead(converter.parse, chain([first], chunks)):
             if isinstance(parsed, Fault):
                 cause = f"{stream.name}, line {line + parsed.line}{parsed.cause}"
                 raise NeedsOption(cause, parsed.advice) if parsed.advice else InputError(cause)
+            if options.every_row and (gap or _may_skip(chunk, len(parsed[0]), parsed[1], layout)):
+                for offset, is_empty in converter.empty_rows(chunk):
+                    if gap and not is_empty:
+                        raise InputError(
+                            f"{name}, line {gap}: is an empty row, so the output would be out of "
+                            "step with the input; fill it in or remove it"
+                        )
+                    gap = gap or is_empty * (line + offset)
             yield converter.piece(chunk, parsed[0], line)
             last = (chunk, line) if len(parsed[0]) else last
             line += parsed[1]
@@ -51,6 +65,13 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
     table = Table(stream.name, layout.width, read, layout.names, layout.unwanted)
     table.notes, table.length = layout.notes, length
     return table
+
+
+def _may_skip(chunk: bytes, rows: int, lines: int, layout: Layout) -> bool:
+    """A quick test for empty rows, which leaves most chunks with comments unsplit."""
+    if rows >= lines + (not chunk.endswith((b"\n", b"\r"))):
+        return False
+    return layout.width == 1 or _BARE.search(b"\n" + chunk + b"\n") is not None
 
 
 def _refuse_totals(name: str, chunk: bytes, first_line: int, separator: str) -> None:

@@ -1,11 +1,15 @@
 """Numbers as rows of text, in the shortest digits that read back as the same numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from vqdesign.arrays import Numbers
+from vqdesign.errors import InputError
+from vqdesign.formats.options import ReadOptions
+from vqdesign.formats.text.layout import SAMPLE_ROWS, find_layout
 from vqdesign.kernels.pool import map_blocks
 
 # pyarrow is several times as fast as `repr`, but takes as long to import as these values do.
@@ -16,6 +20,19 @@ _BLOCK_VALUES = 1 << 16
 def plain_rows(matrix: Numbers, separator: str = ",") -> bytes:
     """Return rows in which a whole number has no decimal point."""
     return _in_blocks(matrix, separator, _lines)
+
+
+def opening_rows(matrix: Numbers, separator: str) -> bytes:
+    """As `plain_rows`, but with points in the first row if it would not read back without."""
+    text = plain_rows(matrix, separator)
+    if matrix.dtype.kind != "f" or b"." in (first := text[: text.index(b"\n")]):
+        return text
+    top = plain_rows(matrix[:SAMPLE_ROWS], separator).decode().splitlines(keepends=True)
+    with suppress(InputError):
+        layout = find_layout("", top, ReadOptions())
+        if layout.names is None and layout.width == matrix.size // len(matrix):
+            return text
+    return python_rows(matrix[:1], separator) + text[len(first) + 1 :]
 
 
 def python_rows(matrix: Numbers, separator: str = ",") -> bytes:
