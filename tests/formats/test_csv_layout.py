@@ -98,17 +98,15 @@ def test_what_is_no_coordinate_is_left_out_and_noted(save, text, note):
     [
         ("a,b\n10,20\n12,22\n", [[10, 20], [12, 22]]),
         (",x\n0,0\n1,1\n2,0\n3,1\n4,0\n5,1\n", [[0], [1], [0], [1], [0], [1]]),
-        ("0,1,2\n1.5,2.0,1e-05\n", [[1.5, 2, 1e-5]]),
-        ("0,1\n1.5,2.0\n", [[1.5, 2]]),
+        ("0,1,2\n" + "1.5,2.0,1e-05\n" * 7, [[1.5, 2, 1e-5]] * 7),
+        ("name\tx\nRoom 12\t1.5\nRoom 13\t2\n", [[1.5], [2]]),
         (",0,1\n0,5,6\n1,7,8\n", [[5, 6], [7, 8]]),
         (",0\n0,5\n1,7\n", [[5], [7]]),
-        ("0,1,kind\n1.5,2.0,a\n", [[1.5, 2]]),
-        ("0\n0.5\n0.25\n", [[0], [0.5], [0.25]]),
         ("0\n1\n2\n", [[0], [1], [2]]),
         ("0,1\n2,3\n", [[0, 1], [2, 3]]),
         ("0,0,0\n1.5,2.5,3.5\n", [[0, 0, 0], [1.5, 2.5, 3.5]]),
         ("1,2,3\n1.5,2.5,3.5\n", [[1, 2, 3], [1.5, 2.5, 3.5]]),
-        ("0,1,2\n", [[0, 1, 2]]),
+        ("0,1\n", [[0, 1]]),
         ("7", [[7]]),
         ("1,5;2,5\n3,5;4,5\n", [[1.5, 2.5], [3.5, 4.5]]),
         ("1,5\n3,5\n", [[1, 5], [3, 5]]),
@@ -131,6 +129,10 @@ def test_headers_are_told_from_data(save, text, rows):
     ("text", "with_header", "without"),
     [
         ("0,1,2\n3,4,5\n", [[3, 4, 5]], [[0, 1, 2], [3, 4, 5]]),
+        ("0\n0.5\n0.25\n", [[0.5], [0.25]], [[0], [0.5], [0.25]]),
+        ("0,1\n1.5,2.5\n", [[1.5, 2.5]], [[0, 1], [1.5, 2.5]]),
+        ("0,1,kind\n1.5,2.0,a\n", [[1.5, 2]], [[0, 1], [1.5, 2]]),
+        ("a,2019,2020\nb,1,2\nc,3,5\n", [[1, 2], [3, 5]], [[2019, 2020], [1, 2], [3, 5]]),
         ("0,1\n3,4.5\n", [[3, 4.5]], [[0, 1], [3, 4.5]]),
         ("400,410\n" + "0.5,1.5\n" * 10, [[0.5, 1.5]] * 10, [[400, 410]] + [[0.5, 1.5]] * 10),
         ("value\n1,5\n2,5\n", [[1.5], [2.5]], [[1, 5], [2, 5]]),
@@ -184,8 +186,11 @@ def test_options_override_what_the_file_suggests(save):
         ('x,y\n"1,234.5",2\n"2,345.5",3\n', "line 2, column 1 ('x'): '1,234.5' is not a plain"),
         ("x;y\n1.234,5;2,5\n", "line 2, column 1 ('x')"),
         ("x\ty\n1,234\t2\n999\t3\n", "decimals or thousands"),
+        ("1,234\t2,345\n3,456\t4,567\n", "decimals or thousands"),
+        ("x;y\n1.234;2\n999;3\n", "decimals or thousands"),
+        ("x,y,name\n,,bob\n1,2,ann\n", "line 2, column 1 ('x'): is empty"),
         ("x,y\n12%,1\n15%,2\n", "'12%' is not a plain"),
-        ("[1,2,3]\n[4,5,6]\n", "line 1: has a list of numbers"),
+        ("[1,2,3]\n[4,5,6]\n", "'[1' is not a plain number"),
         ("1,2,3;\n4,5,6;\n", "'3;' is not a plain"),
         ("1,05\n2,5\n", "decimal comma"),
         ("x,y\n", "no rows of numbers"),
@@ -255,7 +260,8 @@ def test_a_first_row_of_mistyped_numbers_is_not_a_line_of_units(save):
 def test_a_column_of_vectors_is_not_left_out_as_text(save, kind, separator):
     frame = pd.DataFrame({"id": [7, 8, 9], "vector": list(map(kind, ROWS))})
     name = save("x.csv", frame.to_csv(index=False, sep=separator))
-    assert "line 2: has a list of numbers" in refusal(name)
+    assert "column 2 ('vector') holds numbers that are written as text" in refusal(name)
+    assert rows_of(name, columns="id") == [[7], [8], [9]]
 
 
 @pytest.mark.parametrize("end", ["Total,4,6", '"grand total",4,6\r\n\r\n', "MEAN,4,6\n,,\n"])

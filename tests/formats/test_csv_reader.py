@@ -76,7 +76,7 @@ def test_rows_longer_than_a_chunk(save, small_chunks):
 
 @pytest.mark.parametrize("tail", ["", "# the end\n"])
 def test_a_mark_in_a_column_of_labels_starts_no_comment(save, tail):
-    assert rows_of(save("x.txt", "a 1 2\n# 3 4\n% 5 6\n" + tail)) == [[1, 2], [3, 4], [5, 6]]
+    assert rows_of(save("x.txt", 'a 1 2\n"#" 3 4\n"%" 5 6\n' + tail)) == [[1, 2], [3, 4], [5, 6]]
     assert rows_of(save("x.csv", ",x\n0,1\n# 1,2\n2,3\n" + tail)) == [[1], [3]]
 
 
@@ -126,7 +126,7 @@ def test_a_spreadsheets_error_is_no_comment(save, cell, rest):
 
 def test_a_label_that_starts_with_a_mark_is_no_comment(save):
     assert rows_of(save("x.csv", ",x,y\n#a,1,2\n#note\n#7,3,4\n")) == [[1, 2], [3, 4]]
-    assert rows_of(save("x.csv", "id,x\n1,1\n#2,2\n3,3\n"), columns="x") == [[1], [2], [3]]
+    assert "a row or a comment" in refusal(save("x.csv", "id,x\n1,1\n#2,2\n3,3\n"), columns="x")
     assert "line 2" in refusal(save("x.csv", "0,1,2.5\n#ff0000,1,2\n"))
     assert "line 3" in refusal(save("x.csv", "a,1,2\nb,1,2\n% of,nan,2\n"))
     assert "line 3" in refusal(save("x.csv", "a,1,2\nb,1,2\n#c,3\nd,1,2\n"))

@@ -58,8 +58,6 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
 def refuse_identifiers(table: Table, columns: Sequence[int], rows: Numbers) -> None:
     """`rows` are the first rows of `columns`, which the user did not choose."""
     given = table.names or []
-    if given and given[: len(columns)] == [f"x{axis + 1}" for axis in range(len(columns))]:
-        return  # a stage's table
     names = [given[column] if column < len(given) else "" for column in columns] if given else None
     if found := find_identifier(rows, names):
         place, why = found

@@ -22,6 +22,8 @@ def find_identifier(rows: Numbers, names: Sequence[str] | None) -> tuple[int, st
     """Return the first such column of `rows`, and what gives it away."""
     first = rows[:_FIRST_ROWS]
     whole = np.flatnonzero(_are_whole(first))
+    if names and all(name == f"x{axis}" for axis, name in enumerate(names, 1)):
+        return None  # a stage's table
     for column in whole.tolist() if names else ():
         heading = " ".join(_WORDS.findall(names[column] if names else "")).lower()
         if _IDENTIFIER.fullmatch(heading) and _are_whole(rows[:, column]):

@@ -46,9 +46,11 @@ class Stream:
     def read_after(self, start: bytes, size: int) -> Any:
         """Return `start` and about `size` more bytes, read straight into one bytearray."""
         start, self._unread = start + self._unread, b""
+        if not self._long:
+            return bytearray(start)
         data = bytearray(len(start) + size)
         data[: len(start)] = start
-        count = self._file.readinto(memoryview(data)[len(start) :]) if self._long else 0
+        count = self._file.readinto(memoryview(data)[len(start) :])
         del data[len(start) + count :]
         return data
 

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import InputError
+from vqdesign.formats.identifiers import find_identifier
+from vqdesign.formats.table import column_label, piece_rows
 
 
 def _as_reals(values: ArrayLike, what: str) -> Numbers:
@@ -35,7 +37,21 @@ def as_matrix(values: ArrayLike, what: str = "vectors") -> Numbers:
     array = _as_reals(values, what)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{what}: need a non-empty (n, d) array, not shape {array.shape}")
-    return array.reshape(len(array), -1)
+    array = array.reshape(len(array), -1)
+    if what in ("vectors", "queries") and hasattr(values, "columns"):
+        _check_frame([str(name) for name in values.columns], array, what)
+    return array
+
+
+def _check_frame(names: list[str], rows: Numbers, what: str) -> None:
+    """A DataFrame often has columns that describe its rows, and are no coordinates."""
+    found = find_identifier(rows[: piece_rows(rows.shape[1])], names)
+    weights = (column for column, name in enumerate(names) if name.casefold() == "weight")
+    if found := found or next(((column, "could be the rows' weights") for column in weights), None):
+        raise InputError(
+            f"{what}: {column_label(found[0], names)} {found[1]}; leave it out with "
+            "frame.drop(columns=...), or keep it as a coordinate with frame.to_numpy()"
+        )
 
 
 def as_doubles(array: Numbers) -> Floats:

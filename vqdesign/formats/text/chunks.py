@@ -68,10 +68,9 @@ def map_ahead(
     work: Callable[[bytes], Result], chunks: Iterable[bytes]
 ) -> Iterator[tuple[bytes, Result]]:
     """Yield each chunk with its result, in order, while threads work on the next few."""
-    threads = min(thread_count(), _MOST_THREADS)
     first = list(islice(chunks := iter(chunks), 2))
     chunks = chain(first, chunks)
-    if threads == 1 or len(first) < 2:
+    if len(first) < 2 or (threads := min(thread_count(), _MOST_THREADS)) == 1:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return
     started: deque[tuple[bytes, Future[Result]]] = deque()

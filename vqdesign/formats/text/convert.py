@@ -30,6 +30,8 @@ from vqdesign.formats.text.layout import EMPTY, TEXT, Layout
 from vqdesign.wording import quoted
 
 _WIDE = 1000
+_SHORT = 1 << 14
+_PLAIN = re.compile(r"[-+.0-9eE\r]*")
 # In any language, these are in capitals.
 _SHEET_ERROR = re.compile(r"#####*|#[^-+.#\da-z\s][^a-z\s]*")
 _COLOUR = re.compile(r"#[\da-fA-F]{6}(?:[\da-fA-F]{2})?")
@@ -132,6 +134,8 @@ class Converter:
         padding = range(layout.width, layout.width + layout.padding)
         if len(self.columns) == padding.stop > _WIDE and b'"' not in chunk:
             return self._convert_wide(chunk, separator.encode(), blanks)
+        if len(chunk) < _SHORT and (values := self._convert_short(chunk, separator)) is not None:
+            return values
         texts = [*self.watched, *padding]
         table = parse_csv(
             chunk, padding.stop, separator, layout.decimal, self.columns, texts, blanks
@@ -141,6 +145,21 @@ class Converter:
         if any(holds_numbers(table[str(c)], layout.unwanted[c] == EMPTY) for c in self.watched):
             return None
         return as_matrix(table, len(self.columns))
+
+    def _convert_short(self, chunk: bytes, separator: str) -> Floats | None:
+        """Read a few plain rows in less time than the parser takes to start."""
+        rows = [line.split(separator) for line in chunk.decode(errors="replace").split("\n")]
+        rows = rows[:-1] if rows[-1] == [""] else rows
+        if {len(row) for row in rows} != {self.layout.width} or b'"' in chunk:
+            return None
+        if chunk.count(b"\r") != chunk.count(b"\r\n") or self.layout.decimal != ".":
+            return None
+        cells = [row[column] for row in rows for column in self.columns]
+        strays = (self._is_stray(column, row[column].strip()) for column in self.watched for row in rows)
+        if _PLAIN.fullmatch("".join(cells)) and not any(strays):
+            with suppress(ValueError):
+                return np.array(list(map(float, cells))).reshape(len(rows), -1)
+        return None
 
     def _convert_wide(self, chunk: bytes, separator: bytes, blanks: bool) -> Floats | None:
         """Parse the cells as one long column, because the parser is slow to set up each."""

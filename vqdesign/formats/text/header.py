@@ -40,7 +40,7 @@ def split_top(
     header = _best_header(name, headers, numeric, options) if headers else None
     if header is None and options.header is not False:
         header = _header_of_another_width(name, lines, rows[:above], body, width, separator)
-    if header is None and _starts_with_labels(name, body, numeric, options.header):
+    if header is None and starts_with_labels(name, body, numeric, options.header):
         header, body = body[0], body[1:]
         if not body:
             raise NoRows(f"{name}: has a header but no rows of numbers")
@@ -156,7 +156,7 @@ def _header_of_another_width(
     return None
 
 
-def _starts_with_labels(
+def starts_with_labels(
     name: str, body: list[Record], numeric: list[int], header: bool | None
 ) -> bool:
     """Whether the first row is a header although it holds numbers, as 0,1,2 from pandas does."""

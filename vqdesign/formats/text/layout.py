@@ -10,7 +10,7 @@ from vqdesign.errors import InputError
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.table import Disguised
 from vqdesign.formats.text.cells import BadQuotes, Record, is_comment, is_disguised, is_missing, is_number_like, is_value, records
-from vqdesign.formats.text.header import Top, split_top
+from vqdesign.formats.text.header import Top, split_top, starts_with_labels
 from vqdesign.wording import quoted
 
 SAMPLE_ROWS = 200
@@ -19,6 +19,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
 _LIBSVM = re.compile(r"[-+\d.,]*(?:\s+qid:\d+)?(?:\s+\d+:[-+\d.eE]+){2,}\s*(?:#|$)|\S+ \d+:-?\d+\.\d+\s*$")
 _PHRASES = {" ": re.compile(r"(?=.*[^\d\s.,eE+-]).* .*[^,]$"), ",": re.compile(r"[\[({].*[\])}]$")}
+_PLAIN_ROWS = re.compile(r"(?:-?[0-9][-+.0-9eE]*(?:[,\n]|\Z))+")
 EMPTY = "it is empty"
 TEXT = "it holds text"
 
@@ -38,6 +39,8 @@ class Layout:
 
 def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
     """`lines` are whole lines from the start of the file."""
+    if layout := _plain_layout(name, lines[:SAMPLE_ROWS], options):
+        return layout
     samples = {separator: sample(lines, separator) for separator in _separators(lines)}
     for row in samples[","][:5]:
         if _LIBSVM.match(lines[row.line - 1]) and options.columns is None:
@@ -63,6 +66,25 @@ def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
     padding = max(0, top.width - width)
     marked = all(is_comment(lines[row.line - 1]) for row in top.body)
     return Layout(separator, decimal, top.first_line, width, padding, top.names, unwanted, notes, marked)
+
+
+def _plain_layout(name: str, lines: list[str], options: ReadOptions) -> Layout | None:
+    """Recognise the usual file at once: numbers between commas, below any line of names."""
+    lines = lines[: max(12, _SAMPLE_CHARACTERS // len(lines[0]))] if lines else lines
+    if options.header is not None or len(lines) < 2:
+        return None
+    rows = [Record(line, text.rstrip("\n").split(",")) for line, text in enumerate(lines, 1)]
+    first, body = rows[0].cells, "".join(lines[1:])
+    if {len(row.cells) for row in rows} != {len(first)} or not _PLAIN_ROWS.fullmatch(body):
+        return None
+    if len(first) < 3 and "." not in body:  # the commas may be decimal marks
+        return None
+    if all(c.isidentifier() and not (is_missing(c) or is_number_like(c)) for c in first):
+        return Layout(",", ".", 2, len(first), 0, first, {}, [])
+    numeric = list(range(len(first)))
+    if _PLAIN_ROWS.fullmatch(lines[0]) and not starts_with_labels(name, rows, numeric, None):
+        return Layout(",", ".", 1, len(first), 0, None, {}, [])
+    return None
 
 
 def _separators(lines: list[str]) -> list[str]:
