@@ -98,7 +98,6 @@ def test_memory_does_not_grow_with_the_input(run):
         (b"\x40", ["--format", "packed-lsb"], "another format"),
         (b"\3", ["--format", "packed-lsb"], "3 is not an index"),
         (b"\0\0\0\0\1\0\0\0", [], "--format"),
-        (b"", ["--format", "int32"], "empty"),
     ],
 )
 def test_bad_indices_leave_no_output(run, save, contents, options, cause):

@@ -142,7 +142,9 @@ def decode(
     blocks = read_indices(indices, is_raw, layout, code.sizes)
     decoder["side"] = network_files.read_side(job, decoder["side"], code)
     vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
-    typed = (as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, code.d))]))
+    typed = (
+        as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, code.d))])
+    )
     count = write_rows(output, kind, _counted("decode", typed), "vectors")
     job.finish(_report(count, code, started))
 

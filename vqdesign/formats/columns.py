@@ -61,16 +61,19 @@ def refuse_identifiers(table: Table, columns: Sequence[int], rows: Numbers) -> N
     names = [given[column] if column < len(given) else "" for column in columns] if given else None
     if found := find_identifier(rows, names):
         place, why = found
+        others = _spans([*columns[:place], *columns[place + 1 :]])
+        ways = [f"{others} leaves it out"] * bool(others) + [f"{_spans(columns)} keeps it"]
         raise NeedsOption(
             f"{table.name}: {column_label(columns[place], given)} {why}",
-            f"list the coordinates with --columns: {_spans([*columns[:place], *columns[place + 1 :]])}"
-            f"{' leaves it out, and ' * (len(columns) > 1)}{_spans(columns)} keeps it",
+            f"list the coordinates with --columns: {', and '.join(ways)}",
         )
 
 
 def _spans(columns: Sequence[int]) -> str:
     """Return columns as --columns takes them."""
-    runs = [[c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])]
+    runs = [
+        [c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])
+    ]
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
 
 

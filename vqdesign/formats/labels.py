@@ -29,7 +29,9 @@ def read_labels(path: str, layout: Mapping[str, Any], known: set[str]) -> Number
 
     try:
         separator = max(",;\t| ", key=fit)
-        rows = list(records(lines, separator, is_row=lambda _, row: row.cells[0] in known, blanks=True))
+        rows = list(
+            records(lines, separator, is_row=lambda _, row: row.cells[0] in known, blanks=True)
+        )
     except BadQuotes as error:
         raise InputError(f"{stream.name}, line {error.args[0]}: {BadQuotes.PROBLEM}") from None
     wide = any(len(row.cells) > 1 for row in rows)  # else a blank line is a missing label
@@ -46,5 +48,7 @@ def read_labels(path: str, layout: Mapping[str, Any], known: set[str]) -> Number
     if not rows or min(len(row.cells) for row in rows) <= column:
         raise InputError(f"{stream.name}: needs a label on each line")
     for row in (row for row in rows if not row.cells[column]):
-        raise InputError(f"{stream.name}, line {row.line}: has no label; fill it in or remove the row")
+        raise InputError(
+            f"{stream.name}, line {row.line}: has no label; fill it in or remove the row"
+        )
     return np.array([row.cells[column] for row in rows])

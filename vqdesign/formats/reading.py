@@ -78,7 +78,10 @@ def read_blocks(
     earlier, empties = [] if earlier is None else earlier, Empties(paths, notes)
     options = replace(options, every_row=True)
     for path in paths:
-        with empties.passed_over(), open_rows(path, options, notes, earlier, stamp_of(path)) as rows:
+        with (
+            empties.passed_over(),
+            open_rows(path, options, notes, earlier, stamp_of(path)) as rows,
+        ):
             yield from rows.blocks(None)
 
 
@@ -96,7 +99,10 @@ def read_vectors(
     empties = Empties(paths, notes)
     with progress.task("read", unit="rows") as task:
         for path in paths:
-            with empties.passed_over(), open_rows(path, options, notes, earlier, stamp_of(path)) as rows:
+            with (
+                empties.passed_over(),
+                open_rows(path, options, notes, earlier, stamp_of(path)) as rows,
+            ):
                 for number, block in enumerate(rows.blocks(None)):
                     expected = max(len(block.rows), 0 if number else rows.length)
                     check_room(input_name(path), pile.count + expected, rows.d)

@@ -58,7 +58,9 @@ def holds_numbers(column: pa.ChunkedArray, disguised: bool) -> bool:
         return False
     import pyarrow.compute as compute
 
-    if disguised and any(is_disguised(c.decode(errors="replace")) for c in column.unique().to_pylist()):
+    if disguised and any(
+        is_disguised(c.decode(errors="replace")) for c in column.unique().to_pylist()
+    ):
         return True
     matches = compute.match_substring_regex(column, NUMBER_LIKE_PATTERN)
     return any(part.true_count for part in matches.chunks)

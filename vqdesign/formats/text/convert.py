@@ -155,7 +155,9 @@ class Converter:
         if chunk.count(b"\r") != chunk.count(b"\r\n") or self.layout.decimal != ".":
             return None
         cells = [row[column] for row in rows for column in self.columns]
-        strays = (self._is_stray(column, row[column].strip()) for column in self.watched for row in rows)
+        strays = (
+            self._is_stray(column, row[column].strip()) for column in self.watched for row in rows
+        )
         if _PLAIN.fullmatch("".join(cells)) and not any(strays):
             with suppress(ValueError):
                 return np.array(list(map(float, cells))).reshape(len(rows), -1)

@@ -166,10 +166,10 @@ def starts_with_labels(
     labels = [cell for cell in _under(body[0], numeric) if cell]
     whole = [cell for cell in labels if cell.isascii() and cell.isdecimal() and len(cell) < 19]
     counts = bool(whole) and whole == [str(i) for i in range(len(whole))]
-    if cells[:1] == [""] and all(cells[1:]) and all(row.cells[0] for row in body[1:]):
-        # The empty corner above an index.
-        if (counts and cells[1] == "0") or (numeric[0] > 0 and len(body) > 2):
-            return True
+    # An index of labels has an empty cell above it.
+    corner = cells[:1] == [""] and all(cells[1:]) and all(row.cells[0] for row in body[1:])
+    if corner and ((counts and cells[1] == "0") or (numeric[0] > 0 and len(body) > 2)):
+        return True
     doubtful = _stands_apart(labels, body[1:], numeric)
     if len(whole) < len(labels):
         if counts and len(whole) > 1 and cells[-1].lower() == "weight":

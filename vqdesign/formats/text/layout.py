@@ -9,7 +9,16 @@ from itertools import islice, takewhile
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.table import Disguised
-from vqdesign.formats.text.cells import BadQuotes, Record, is_comment, is_disguised, is_missing, is_number_like, is_value, records
+from vqdesign.formats.text.cells import (
+    BadQuotes,
+    Record,
+    is_comment,
+    is_disguised,
+    is_missing,
+    is_number_like,
+    is_value,
+    records,
+)
 from vqdesign.formats.text.header import Top, split_top, starts_with_labels
 from vqdesign.wording import quoted
 
@@ -17,7 +26,9 @@ SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 40_000
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?")
-_LIBSVM = re.compile(r"[-+\d.,]*(?:\s+qid:\d+)?(?:\s+\d+:[-+\d.eE]+){2,}\s*(?:#|$)|\S+ \d+:-?\d+\.\d+\s*$")
+_LIBSVM = re.compile(
+    r"[-+\d.,]*(?:\s+qid:\d+)?(?:\s+\d+:[-+\d.eE]+){2,}\s*(?:#|$)|\S+ \d+:-?\d+\.\d+\s*$"
+)
 _PHRASES = {" ": re.compile(r"(?=.*[^\d\s.,eE+-]).* .*[^,]$"), ",": re.compile(r"[\[({].*[\])}]$")}
 _PLAIN_ROWS = re.compile(r"(?:-?[0-9][-+.0-9eE]*(?:[,\n]|\Z))+")
 EMPTY = "it is empty"
@@ -65,7 +76,9 @@ def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
     notes = top.notes + ["commas are read as decimal marks"] * any("," in cell for cell in cells)
     padding = max(0, top.width - width)
     marked = all(is_comment(lines[row.line - 1]) for row in top.body)
-    return Layout(separator, decimal, top.first_line, width, padding, top.names, unwanted, notes, marked)
+    return Layout(
+        separator, decimal, top.first_line, width, padding, top.names, unwanted, notes, marked
+    )
 
 
 def _plain_layout(name: str, lines: list[str], options: ReadOptions) -> Layout | None:
@@ -183,7 +196,9 @@ def _unwanted(top: Top, width: int) -> dict[int, str]:
         cells = [row.cells[column] for row in top.body if column < len(row.cells)]
         if any(map(is_value, cells)):
             continue
-        words = [cell for cell in cells if cell and not is_missing(cell) and not is_number_like(cell)]
+        words = [
+            cell for cell in cells if cell and not is_missing(cell) and not is_number_like(cell)
+        ]
         disguised = list(filter(is_disguised, words))
         if words:
             unwanted[column] = Disguised(disguised[0]) if 2 * len(disguised) > len(words) else TEXT

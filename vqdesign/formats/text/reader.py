@@ -26,9 +26,9 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
     chunks = cut_chunks(stream)
     top = next(chunks).removeprefix(codecs.BOM_UTF8)
     declared = arff.START.match(top)
-    while (not arff.DATA.search(top, 0, len(top) - 2) if declared else count_line_ends(top) < 4) and (
-        more := next(chunks, None)
-    ):  # a long header, or very long rows
+    while (
+        not arff.DATA.search(top, 0, len(top) - 2) if declared else count_line_ends(top) < 4
+    ) and (more := next(chunks, None)):  # a long header, or very long rows
         top += more
     if (worded := word_rows(top)) is not None:
         top, chunks = mark_words(worded), map(mark_words, chunks)
