@@ -12,8 +12,9 @@ demo: $(VENV)/.installed
 	$(BIN)/vqdesign design sample_data/colours.csv -k 16 --epsilon 0.05
 	$(BIN)/vqdesign design sample_data/blocks.h5 -k 256 -o build/blocks-codebook.h5
 
+# CPU=avx2 or CPU=generic runs the tests as on that processor.
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(if $(CPU),.ci/as-processor $(CPU) )$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .

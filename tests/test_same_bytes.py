@@ -57,7 +57,7 @@ def test_formats_and_split_files(tmp_path):
 def test_another_cpu(tmp_path, d):
     np.save(tmp_path / "rows.npy", rows_of("normal", 8000, d))
     arguments = tmp_path / "rows.npy", "-k", 40
-    plain = {"NUMBA_CPU_NAME": "generic", "OPENBLAS_CORETYPE": "Prescott"}
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETYPE": "Prescott"}
     features = np._core._multiarray_umath.__cpu_dispatch__
     plain["NPY_DISABLE_CPU_FEATURES"] = " ".join(features)
     assert run(tmp_path, *arguments, environment=plain) == run(tmp_path, *arguments)
