@@ -11,6 +11,7 @@ from vqdesign.kernels.pool import map_items, shares
 from vqdesign.progress import Task
 from vqdesign.search.look import look
 from vqdesign.search.move import move, push
+from vqdesign.search.reach import NO_INDEX, index_of
 from vqdesign.search.rules import Rules
 from vqdesign.search.scan import scan_space
 from vqdesign.search.state import CAREFUL, EAGER, LOSSES, NEAREST, Cells, Scratch, Shortlists
@@ -163,6 +164,7 @@ class Descent:
     def _look(self, goal: int, survey: bool) -> list[tuple[Floats, Ints]]:
         k, d = self.cells.words.shape
         columns = np.ascontiguousarray(self.cells.words.T) if survey else self.cells.words
+        index = index_of(self.cells.words, len(self.tiles.radii)) if survey else NO_INDEX
 
         def work(share: tuple[int, int]) -> tuple[Floats, Ints]:
             if not hasattr(self._threads, "scratch"):
@@ -180,6 +182,7 @@ class Descent:
                 survey,
                 self._breadth,
                 columns,
+                index,
                 self._moved,
                 losses,
                 heirs,

@@ -6,10 +6,10 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.errors import TooManyCodewordsError
-from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.ordering import lexicographic
+from vqdesign.search.closest import closest, crowded
 from vqdesign.search.rules import FREE, Rules
-from vqdesign.sources.measure import Measurement, measure
+from vqdesign.sources.measure import Measurement, measure, tally
 from vqdesign.sources.training import TrainingSet
 
 
@@ -28,7 +28,10 @@ def finish(data: TrainingSet, words: Floats, rules: Rules = FREE) -> Found:
         codebook = rules.join(words)
         ranking = lexicographic(codebook)
         codebook = codebook[ranking]
-        measured = measure(data, codebook)
+        if crowded(data.rows, codebook):
+            measured = tally(data, len(codebook), *closest(data.rows, codebook))
+        else:
+            measured = measure(data, codebook)
         unused = ranking[measured.counts == 0] - rules.pinned
         if not (unused := unused[unused >= 0]).size:
             return Found(codebook, measured)
@@ -40,14 +43,14 @@ def rehouse(data: TrainingSet, codebook: Floats, words: Floats, unused: Ints, ru
 
     Any that this leaves without the rows it had moves too.
     """
-    labels, errors = nearest(data.rows, codebook)
+    labels, errors = closest(data.rows, codebook)
     places = _neediest(data, errors, rules, len(unused))
     if not len(places):
         raise TooManyCodewordsError(len(codebook), len(codebook) - len(unused))
     while len(places):
         words[unused[: len(places)]] = places
         had = np.bincount(labels, minlength=len(codebook))
-        newcomers, gaps = nearest(data.rows, places)
+        newcomers, gaps = closest(data.rows, places)
         won = gaps < errors
         labels[won], errors[won] = unused[newcomers[won]] + rules.pinned, gaps[won]
         robbed = (had > 0) & (np.bincount(labels, minlength=len(codebook)) == 0)

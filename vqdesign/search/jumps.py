@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.kernels.nearest import nearest
+from vqdesign.search.closest import closest
 from vqdesign.search.descent import Descent, copy_of
 from vqdesign.stages.adaptive import TreeNet
 
@@ -68,7 +68,7 @@ def _landings(descent: Descent, net: TreeNet, coarse: int) -> TreeNet:
     """
     words, chosen = descent.cells.words[descent.in_use()], np.arange(len(net.points))
     if len(chosen) > coarse:
-        gains = nearest(net.points[coarse:], words)[1] * net.weights[coarse:]
+        gains = closest(net.points[coarse:], words)[1] * net.weights[coarse:]
         far = np.flatnonzero(gains > descent.error / (8 * len(words)))
         chosen = np.append(chosen[:coarse], coarse + far)
     return TreeNet(descent.rules.snap(net.points[chosen]), net.weights[chosen])
@@ -96,7 +96,7 @@ def _add(
     It goes to the net point whose rows gain most. `blur`, from 0 to 1, randomises both choices.
     """
     cells, used = descent.cells, descent.in_use()
-    labels, distances = nearest(net.points, cells.words[used])
+    labels, distances = closest(net.points, cells.words[used])
     owners = used[labels]
     # The gain of splitting off the point's rows, unless they are most of the cell.
     rest = cells.masses[owners] - net.weights

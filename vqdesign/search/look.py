@@ -6,6 +6,7 @@ from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import lowest_bit, signed, unsigned
+from vqdesign.metric.boxtree import BoxTree
 from vqdesign.search.reach import candidates, enter_district
 from vqdesign.search.scan import scan_tile
 from vqdesign.search.state import CAREFUL, LOSSES, NEAREST, Cells, Scratch, Shortlists
@@ -91,6 +92,7 @@ def look(
     survey: bool,
     breadth: float,
     columns: Floats,
+    index: BoxTree,
     moved: Flags,
     losses: Floats,
     heirs: Ints,
@@ -98,8 +100,8 @@ def look(
 ) -> None:
     """Scan the groups first to last.
 
-    A survey chooses among all codewords, as the (d, K) `columns`, and renews the shortlists.
-    Another pass tries a tile's shortlist, and only if a codeword on it has `moved`.
+    A survey chooses among all codewords, in `index` or else as the (d, K) `columns`, and renews the
+    shortlists. Another pass tries a tile's shortlist, and only if a codeword on it has `moved`.
     """
     words, norms, slots, found, names, slot_of, listed_for, owners, _, _, _ = scratch
     near, next_district = 0, first
@@ -109,9 +111,9 @@ def look(
     for group in range(first, last):
         used, count, lightest = 0, 0, np.inf
         if survey:
-            if group == next_district:
+            if group == next_district and not index.depth:
                 next_district, near = enter_district(tiles, group, last, columns, scratch)
-            count = candidates(tiles, group, cells.labels, near, breadth, scratch)
+            count = candidates(tiles, group, cells.labels, index, near, breadth, scratch)
         for tile in range(tiles.first_tiles[group], tiles.first_tiles[group + 1]):
             lists.restless[tile] = 0
             if not survey:

@@ -41,6 +41,6 @@ class Scratch(NamedTuple):
     slot_of: Indices  # by codeword
     listed_for: Indices  # by codeword: the last tile whose shortlist took it
     owners: Indices  # by slot: its codeword
-    locals: Indices  # the codewords within reach of a district
+    locals: Indices  # the codewords within reach of a district, or the stack of a walk
     distances: Floats
-    columns: Floats  # room for the values of those codewords
+    columns: Floats  # room for the values of those codewords, or the walk's distances
