@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import vqdesign
 from tests.naive import SHAPES, rows_of
 from vqdesign.search.scalar import optimal_cuts
+from vqdesign.search.streamed.line import _passed
 from vqdesign.sources.training import training_set
 
 
@@ -56,3 +57,9 @@ def test_a_guess_from_the_reduced_set_changes_nothing():
     cuts, _ = optimal_cuts(data.rows[:, 0], data.weights, 9)
     for effort in ("normal", "best"):
         assert vqdesign.design(data, 9, effort=effort).counts.tolist() == np.diff(cuts).tolist()
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 8, 21])
+def test_streamed_values_find_their_runs(count):
+    edges, values = np.arange(float(count)), np.arange(-2, 2 * count + 2) / 2
+    assert np.array_equal(_passed(edges, values[:, None]), (edges <= values[:, None]).sum(axis=1))

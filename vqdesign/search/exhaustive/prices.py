@@ -59,6 +59,7 @@ def ascend(
     shares = weights / weights.sum()
     by_place = np.ascontiguousarray(costs.T)
     _ascend(
+        STEPS,
         costs,
         by_place,
         settled / heat,
@@ -102,6 +103,7 @@ def _open(scores: Floats, memory: Floats, count: int) -> float:
 
 @kernel
 def _ascend(
+    steps: int,
     costs: Singles,
     by_place: Singles,
     settled: Floats,
@@ -121,7 +123,7 @@ def _ascend(
     zero, k, best_bound = np.float32(0), 0, -np.inf
     for count in counts:
         k += count
-    for _ in range(STEPS):
+    for _ in range(steps):
         total = 1e-30
         for j in range(len(gains)):
             gains[j] = zero
