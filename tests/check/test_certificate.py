@@ -42,7 +42,7 @@ def test_any_changed_or_missing_byte_is_noticed(certificate):
     for at in range(len(content)):
         changed = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
         for damaged in (changed, content[:at]):
-            with pytest.raises(InputError):
+            with pytest.raises(InputError, match=r"checksum|not a vqdesign|format version"):
                 Certificate.from_bytes(damaged)
 
 
@@ -61,7 +61,7 @@ def test_a_copy_with_changed_line_ends_is_called_damaged(certificate):
     [
         ("lower_bound", lambda value: value * 1.000001, "but proves only"),
         ("distortion", lambda value: value * 0.999999, "but its codebook has"),
-        ("epsilon", lambda value: value / 100, "proves a ratio of"),
+        ("epsilon", lambda value: value / 100, "does not prove the code within"),
         ("codebook", lambda words: words + 0.01, "but its codebook has"),
         ("codebook", lambda words: np.vstack([words, [[99, 99]]]), "for 5 codewords"),
         ("codebook", lambda words: words * np.nan, "its codebook, row 1"),

@@ -57,19 +57,21 @@ def test_held_out_columns_follow_their_names(run, save):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        "--split 2",
-        "--residual 2 -o c.npy",
-        "--beam 2",
-        "--residual 2 --epsilon 1 --certificate p -o c.h5",
-        "--method paper --epsilon 1 --step 1",
-        "--column-weights 1,0,1,1",
-        "--plot p.jpg",
+        ("--split 2", "a product code has several tables"),
+        ("--residual 2 -o c.npy", "a residual code has several tables"),
+        ("--beam 2", "--beam needs --residual"),
+        ("--residual 2 --epsilon 1 --certificate p -o c.h5", "a residual code has no certificate"),
+        ("--method paper --epsilon 1 --step 1", "need --method adaptive"),
+        ("--column-weights 1,0,1,1", "'0' is not a finite number above 0"),
+        ("--column-weights a=1,a=2", "name each column once"),
+        ("--column-weights a=1,2", "name each column once"),
+        ("--plot p.jpg", "use .png or .svg"),
     ],
 )
-def test_usage_is_checked_before_the_input_is_read(run, options):
-    run("design", "missing.csv", "-k", 2, *options.split(), status=2)
+def test_usage_is_checked_before_the_input_is_read(run, options, message):
+    assert message in run("design", "missing.csv", "-k", 2, *options.split(), status=2).stderr
 
 
 def test_init_is_not_overwritten(run):

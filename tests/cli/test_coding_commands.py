@@ -135,5 +135,9 @@ def test_usage(run):
     assert (
         "overwrite" in run("encode", "x.npy", "--codebook", "c.csv", "-o", "c.csv", status=1).stderr
     )
-    run("encode", "x.npy", "--codebook", "c.csv", "--report", "-", status=2)
-    run("decode", "i", "--codebook", "c.csv", "--dtype", "float64", "-o", "y.f32", status=2)
+    refused = run("encode", "x.npy", "--codebook", "c.csv", "--report", "-", status=2)
+    assert "the indices (-o) and --report" in refused.stderr
+    refused = run(
+        "decode", "i", "--codebook", "c.csv", "--dtype", "float64", "-o", "y.f32", status=2
+    )
+    assert "--dtype float64 does not fit the name y.f32" in refused.stderr

@@ -124,23 +124,29 @@ def test_bad_input_gets_one_line_and_no_file(run, save, text, options, cause):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        ["--report", "-"],
-        ["-o", "c.csv", "--report", "./c.csv"],
-        ["-o", "c.csv", "--epsilon", 0.1, "--certificate", "c.csv"],
-        ["--certificate", "proof"],
-        ["-o", "c.mat"],
-        ["-", "-"],
-        ["-k", 0],
-        ["-k", 2.5],
-        ["--threads", 0],
-        *[["--epsilon", value] for value in (0, -1, "nan", "inf")],
+        (["--report", "-"], "the codebook (-o) and --report"),
+        (["-o", "c.csv", "--report", "./c.csv"], "the codebook (-o) and --report"),
+        (
+            ["-o", "c.csv", "--epsilon", 0.1, "--certificate", "c.csv"],
+            "the codebook (-o) and --certificate",
+        ),
+        (["--certificate", "proof"], "--certificate needs --epsilon"),
+        (["-o", "c.mat"], "'--output': c.mat"),
+        (["-", "-"], "can be read only once"),
+        (["-k", 0], "'-k': '0' is not a whole number"),
+        (["-k", 2.5], "'-k': '2.5' is not a whole number"),
+        (["--threads", 0], "'--threads': '0' is not a whole number"),
+        *[
+            (["--epsilon", e], f"'{e}' is not a finite number above 0")
+            for e in (0, -1, "nan", "inf")
+        ],
     ],
     ids=str,
 )
-def test_bad_usage(run, save, options):
-    run("design", save("x.csv", SQUARE), "-k", 2, *options, status=2)
+def test_bad_usage(run, save, options, message):
+    assert message in run("design", save("x.csv", SQUARE), "-k", 2, *options, status=2).stderr
     assert [path.name for path in Path().iterdir()] == ["x.csv"]
 
 

@@ -18,11 +18,14 @@ def test_it_prints_the_distortion_or_else_the_report(run):
 
 def test_the_codebook_can_come_from_standard_input(run):
     assert run("evaluate", "c.csv", "--codebook", "-", stdin="11\n1\n100\n").stdout == "0.0\n"
-    run("evaluate", "-", "--codebook", "-", status=2)
+    refused = run("evaluate", "-", "--codebook", "-", status=2)
+    assert "can be read only once" in refused.stderr
 
 
 def test_refusals(run):
-    assert "2" in run("evaluate", "x.csv", "--codebook", "c.csv", status=1).stderr
+    assert (
+        "but the vectors have 2" in run("evaluate", "x.csv", "--codebook", "c.csv", status=1).stderr
+    )
     assert "none.csv" in run("evaluate", "x.csv", "--codebook", "none.csv", status=1).stderr
     result = run("evaluate", "x.csv", "--codebook", "c.csv", "--report", "c.csv", status=1)
     assert "overwrite" in result.stderr

@@ -28,7 +28,7 @@ def test_verify_recomputes_what_certify_reported(proven, run):
     checked = json.loads(done.stdout)
     for key in ("n", "k", "distortion", "lower_bound", "ratio", "certified", "epsilon", "counts"):
         assert checked[key] == proven[key]
-    assert "within 1.05 of the optimum: proven" in done.stderr
+    assert "within 5% of the optimum: proven" in done.stderr
 
 
 def test_verify_accepts_the_same_rows_in_another_form(files, proven, run):
@@ -55,7 +55,7 @@ def test_verify_accepts_the_same_rows_in_another_form(files, proven, run):
         (["x.csv", "--columns", "1"], "for vectors of 2 values"),
         (["x.csv", "-k", 7], "for K = 6, not K = 7"),
         (["x.csv", "--codebook", "other.npy"], "for another codebook"),
-        (["x.csv", "--epsilon", 1e-9], "not 1 + 1e-09"),
+        (["x.csv", "--epsilon", 1e-9], "does not prove the code within 1e-7%"),
         (["x.csv", "--certificate", "cut"], "damaged or edited"),
         (["x.csv", "--certificate", "x.csv"], "not a vqdesign certificate"),
         (["x.csv", "--certificate", "absent"], "cannot be read"),

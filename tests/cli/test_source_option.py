@@ -21,7 +21,8 @@ def test_from_design_to_verify(run, save):
     assert float(run("evaluate", *source, "--codebook", "c.h5").stdout) == report["distortion"]
     run("certify", *source, "--codebook", "c.h5", "--epsilon", 0.1, "--certificate", "p.vqc")
     assert "of the optimum: proven" in run("verify", *source, "--certificate", "p.vqc").stderr
-    run("verify", *GAUSSIAN, "--dim", 2, "--certificate", "p.vqc", status=1)
+    refused = run("verify", *GAUSSIAN, "--dim", 2, "--certificate", "p.vqc", status=1)
+    assert "it is for other data" in refused.stderr
 
 
 @pytest.mark.parametrize(

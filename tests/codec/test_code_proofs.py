@@ -62,20 +62,20 @@ def test_a_bound_on_products_proves_nothing_about_plain_codebooks(product):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "message"),
     [
-        {"widths": np.array([1, 3])},
-        {"widths": np.array([2, 1])},
-        {"widths": np.array([5, -1])},
-        {"widths": "2,2"},
-        {"column_weights": None},
-        {"column_weights": -WEIGHTS},
-        {"column_weights": WEIGHTS[:3]},
-        {"lower_bound": 1e3},
+        ({"widths": np.array([1, 3])}, "claims a distortion"),
+        ({"widths": np.array([2, 1])}, "parts that cover the columns"),
+        ({"widths": np.array([5, -1])}, "parts that cover the columns"),
+        ({"widths": "2,2"}, "the widths of its parts"),
+        ({"column_weights": None}, "claims a distortion"),
+        ({"column_weights": -WEIGHTS}, "the weight of column 1"),
+        ({"column_weights": WEIGHTS[:3]}, "a weight for each column"),
+        ({"lower_bound": 1e3}, "claims a lower bound"),
     ],
 )
-def test_an_altered_claim_fails(product, change):
-    with pytest.raises(InputError):
+def test_an_altered_claim_fails(product, change, message):
+    with pytest.raises(InputError, match=message):
         vqdesign.verify(
             X, replace(product.certificate, claim=replace(product.certificate.claim, **change))
         )
@@ -83,13 +83,13 @@ def test_an_altered_claim_fails(product, change):
 
 def test_each_part_needs_its_own_proof(product):
     first, _ = product.certificate.proof.proofs
-    for proof in (
-        first,
-        PartProofs((first,)),
-        PartProofs((first, 1.0)),
-        PartProofs((first, first)),
+    for proof, message in (
+        (first, "a proof for each part"),
+        (PartProofs((first,)), "a proof for each part"),
+        (PartProofs((first, 1.0)), "a proof for each part"),
+        (PartProofs((first, first)), "claims a lower bound"),
     ):
-        with pytest.raises(InputError):
+        with pytest.raises(InputError, match=message):
             vqdesign.verify(X, replace(product.certificate, proof=proof))
 
 

@@ -52,7 +52,8 @@ def test_the_command_prints_known_values(run, save):
         "4,2.0,0.0,inf,1.0",
     ]
     assert "4 distinct" in run("curve", "x.csv", "--sizes", "2,5", status=1).stderr
-    run("curve", "x.csv", "--sizes", "2,,4", status=2)
+    refused = run("curve", "x.csv", "--sizes", "2,,4", status=2)
+    assert "'' is not a whole number" in refused.stderr
 
 
 def test_the_bounds_are_proven_or_the_status_is_3(run):

@@ -193,19 +193,20 @@ def test_a_format_says_what_it_loses(run, save, arguments, warning):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        "",
-        "--format codec2",
-        "--format csv --name x -o o.csv",
-        "--format c -o o.npy",
-        "--format c --ctype long",
-        "--sptk-version 4 -o o.f32",
-        "--format c --report -",
+        ("", "Missing option '--format'"),
+        ("--format codec2", "tables needs a file"),
+        ("--format csv --name x -o o.csv", "--name is only for --format c"),
+        ("--format codec2 --ctype double -o o.txt", "--ctype is only for --format c"),
+        ("--format c -o o.npy", "--format c does not fit the name o.npy"),
+        ("--format c --ctype long", "the C type must be one of"),
+        ("--sptk-version 4 -o o.f32", "--sptk-version 4 does not fit the name o.f32"),
+        ("--format c --report -", "the code (-o) and --report"),
     ],
 )
-def test_usage(run, options):
-    run("export", "product.h5", *options.split(), status=2)
+def test_usage(run, options, message):
+    assert message in run("export", "product.h5", *options.split(), status=2).stderr
 
 
 def test_a_numbered_file_does_not_overwrite_an_input(run):

@@ -224,7 +224,7 @@ def test_progress_shows_the_ratio():
 
     with progress.listening(Recorder()):
         result = vqdesign.design(normal(2000, 2), 8, epsilon=0.01)
-    ratios = [float(note.split()[-1]) for note in notes]
+    ratios = [1 + float(note.split()[-1].removesuffix("%")) / 100 for note in notes]
     assert ratios[0] > 1.01
     assert ratios[-1] == pytest.approx(result.ratio, abs=1e-5)
 

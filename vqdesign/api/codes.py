@@ -4,19 +4,20 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from numpy.typing import ArrayLike
-
+from vqdesign.api.columns import names_of, weights_for
 from vqdesign.codec.code import Code, TableCode
 from vqdesign.codec.files import code_bytes, code_of_tables, load
 from vqdesign.errors import InputError
+from vqdesign.formats.names import Names, column_order
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath, matrix_format
-from vqdesign.sources.columns import as_column_weights
 from vqdesign.sources.validation import as_count, as_vectors
 
 # A (K, d) array, several as a list or one array, a code, the path or paths that `load_code` takes,
 # or the result of `design`.
 Codebook = Any
+# A weight for each column: a list in order, or a mapping or pandas Series by name.
+ColumnWeights = Any
 
 
 def load_code(
@@ -56,13 +57,15 @@ def save_code(path: FilePath, codebook: Codebook) -> None:
 def as_code(
     codebook: Codebook,
     d: int | None = None,
-    column_weights: ArrayLike | None = None,
+    column_weights: ColumnWeights | None = None,
     beam: int | None = None,
     tables_for: str | None = None,
+    columns: Names = None,
 ) -> Code:
     """Return a checked code for vectors of length d. `column_weights` and `beam` replace its own.
 
-    `tables_for` names a purpose that only tables of codewords can serve.
+    `tables_for` names a purpose that only tables of codewords can serve. `columns` names those of
+    the vectors, which the caller then puts `in_order`.
     """
     code: Any = getattr(codebook, "code", codebook)
     first = code[0] if isinstance(code, list | tuple) and code else code
@@ -71,9 +74,10 @@ def as_code(
     elif _is_several_tables(code):
         code = code_of_tables(code, d)
     if not isinstance(code, Code):
-        code = TableCode("plain", (as_vectors(code, "codebook"),))
+        code = TableCode("plain", (as_vectors(code, "codebook"),), columns=names_of(code))
     if tables_for:
         as_tables(code, tables_for)
+    order = column_order(columns, code.columns, "vectors", "the code")
     if d not in (None, code.d):
         raise InputError(
             f"the codebook has {code.d} columns, but the vectors have {d}; "
@@ -81,7 +85,9 @@ def as_code(
         )
     changes: dict[str, Any] = {} if beam is None else {"beam": as_count(beam, "the beam")}
     if column_weights is not None:
-        changes["column_weights"] = as_column_weights(column_weights, code.d)
+        changes["column_weights"] = weights_for(
+            column_weights, code.d, code.columns or columns, bool(order)
+        )
     return replace(as_tables(code, "a beam or column weights"), **changes) if changes else code
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.codes import Codebook, as_code
+from vqdesign.api.codes import Codebook, ColumnWeights, as_code
+from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.results import UNPROVEN, Evaluation
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codec.code import Code
@@ -28,20 +29,21 @@ def encode(
     *,
     slack: float = 0.0,
     beam: int | None = None,
-    column_weights: ArrayLike | None = None,
+    column_weights: ColumnWeights | None = None,
     threads: int | None = None,
 ) -> Indices:
     """Return the index of the nearest codeword to each of the (n, d) rows `x`.
 
     A code of several tables gives a row of indices for each. A tie goes to the lowest index.
 
+    x: if it and the code both name their columns, as a DataFrame does, they are matched by name.
     codebook: a (K, d) array, a code, the result of `design`, or the path of a codebook file.
     slack: allow a codeword up to 1 + slack times as far as the nearest, where that is faster.
     beam, column_weights: replace those of the code.
     """
     with using_threads(threads):
-        rows = as_matrix(x)
-        code = as_code(codebook, rows.shape[1], column_weights, beam)
+        rows = as_rows(x)
+        code = as_code(codebook, rows.d, column_weights, beam, columns=names_of(rows))
         return next(encode_blocks([rows], code, slack=slack))
 
 
@@ -52,11 +54,14 @@ def encode_blocks(
     if not (isinstance(slack, Real) and 0 <= slack < math.inf):
         raise InputError(f"slack must be a number of at least 0, not {slack!r}")
     code = as_code(codebook)
-    encoder, done = code.encoder(float(slack)), 0
+    encoder, done, columns = code.encoder(float(slack)), 0, code.columns
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
     quick = code.kind in ("plain", "product") and max(code.sizes) <= 256 and not slack
     for block in blocks:
-        rows = as_matrix(block)
+        columns = columns or names_of(block)
+        rows = as_matrix(
+            in_order(block, columns, other="the code" if code.columns else "an earlier block")
+        )
         as_code(code, rows.shape[1])
         if not quick:
             _check_rows(rows, done)
@@ -150,7 +155,7 @@ def evaluate(
     *,
     weights: ArrayLike | None = None,
     beam: int | None = None,
-    column_weights: ArrayLike | None = None,
+    column_weights: ColumnWeights | None = None,
     side: ArrayLike | None = None,
     target: ArrayLike | None = None,
     threads: int | None = None,
@@ -162,15 +167,13 @@ def evaluate(
     # Imported here, so that decoding loads no compiler.
     from vqdesign.api.facts import describe, figures
     from vqdesign.codec.measure import measure_code
-    from vqdesign.formats.shards import Shards
-    from vqdesign.sources.data import Data, as_data
+    from vqdesign.sources.data import as_data
 
     started = time.perf_counter()
     with using_threads(threads):
-        # A network code sorts the rows itself, beside their other columns.
-        x = as_data(x) if isinstance(x, str) else x  # which refuses it
-        d = x.d if isinstance(x, Data | Shards) else (x := as_matrix(x)).shape[1]
-        code = as_code(codebook, d, column_weights, beam)
+        given = sized(x)  # a network code sorts the rows itself, beside their other columns
+        code = as_code(codebook, given.d, column_weights, beam, columns=names_of(given))
+        x = in_order(given, code.columns)
         if _is_network(code, {"side": side, "target": target}):
             from vqdesign.api.network_measure import evaluate_network
 

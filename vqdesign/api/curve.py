@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_effort, as_epsilon
+from vqdesign.api.codes import ColumnWeights
+from vqdesign.api.columns import names_of, weights_for
 from vqdesign.api.facts import describe, snr_db
 from vqdesign.api.layout import as_held_out
 from vqdesign.api.results import Result
@@ -26,7 +28,6 @@ from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
 from vqdesign.routes import prove_given
-from vqdesign.sources.columns import as_column_weights
 from vqdesign.sources.continuous.source import Source
 from vqdesign.sources.data import Data, Vectors, as_data, check_size
 from vqdesign.sources.parts import part_of
@@ -45,6 +46,12 @@ class Curve(Result):
     certified: bool | None
     advice: str | None = field(repr=False)
 
+    @property
+    def ratio(self) -> float | None:
+        """The largest of the proven ratios, if every size has one."""
+        ratios = [point.get("ratio") for point in self.facts["points"]]
+        return None if None in ratios else float(max(ratios))
+
     def table(self) -> tuple[list[str], list[list[Any]]]:
         """Return the column names and the rows that the command prints."""
         points = self.facts["points"]
@@ -62,7 +69,7 @@ def curve(
     weights: ArrayLike | None = None,
     epsilon: float | None = None,
     effort: str = "normal",
-    column_weights: ArrayLike | None = None,
+    column_weights: ColumnWeights | None = None,
     validate: Vectors | None = None,
     threads: int | None = None,
 ) -> Curve:
@@ -80,8 +87,10 @@ def curve(
     with using_threads(threads):
         data = as_data(x, weights, settings.k)
         check_curve_size(wanted, data.d)
-        held_out = None if validate is None else as_held_out(validate, data.d)
-        emphasis = None if column_weights is None else as_column_weights(column_weights, data.d)
+        held_out = None if validate is None else as_held_out(validate, data.d, names_of(x))
+        emphasis = (
+            None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
+        )
         stretched = data if emphasis is None else part_of(data, slice(None), emphasis)
         check_size(stretched, settings.k)
         found = codebooks(stretched, settings, wanted)

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.coded import coded_design, train_code
-from vqdesign.api.codes import Codebook
+from vqdesign.api.codes import Codebook, ColumnWeights
 from vqdesign.api.facts import describe, figures
-from vqdesign.api.layout import as_held_out, as_layout, as_rules
-from vqdesign.api.results import UNPROVEN, Bracket, Design, Points
+from vqdesign.api.layout import as_held_out, as_layout, as_rules, lined_up
+from vqdesign.api.results import UNPROVEN, Bracket, Design, Points, labelled
 from vqdesign.codec.code import TableCode
 from vqdesign.codec.measure import measure_code
 from vqdesign.codec.table import check_ruled_size
@@ -128,7 +128,7 @@ def design(
     residual: int | None = None,
     beam: int | None = None,
     step: float | None = None,
-    column_weights: ArrayLike | None = None,
+    column_weights: ColumnWeights | None = None,
     init: Codebook | None = None,
     fix: Codebook | None = None,
     validate: Vectors | None = None,
@@ -139,7 +139,7 @@ def design(
     residual: a code of this many stages of k codewords, each coding what those before it leave.
     beam: keep this many sums after each stage, and refine the stages together.
     step: make every value a whole multiple of this.
-    column_weights: a positive weight on each column's squared error.
+    column_weights: a positive weight on each column's squared error, as a list or by name.
     init: a codebook or code to improve. The result is never worse.
     fix: codewords that the result must hold.
     validate: more rows, not trained on, for `held_out_distortion`."""
@@ -149,10 +149,11 @@ def design(
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         started = time.perf_counter()
+        x, columns, init, fix, column_weights = lined_up(x, init, fix, column_weights)
         data = as_data(x, weights, settings.k, saved)
         settings = replace(settings, rules=as_rules(data.d, settings.k, step, fix))
         layout = as_layout(data.d, settings, split, residual, beam, column_weights, init)
-        held_out = None if validate is None else as_held_out(validate, data.d)
+        held_out = None if validate is None else as_held_out(validate, data.d, columns)
         seconds = {"prepare": time.perf_counter() - started}
         if layout.kind == "plain" and layout.column_weights is None:
             check_ruled_size(data, settings.k, settings.rules)
@@ -170,7 +171,8 @@ def design(
         )
         if held_out is not None:
             facts["held_out_distortion"] = measure_code(held_out, result.code).distortion
-    return replace(result, facts=facts, held_out_distortion=facts.get("held_out_distortion"))
+    result = replace(result, facts=facts, held_out_distortion=facts.get("held_out_distortion"))
+    return labelled(result, columns)
 
 
 design.__doc__ = f"{design.__doc__}{_ARGUMENTS}"

@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.codes import Codebook, as_code, as_tables
 from vqdesign.api.coding import evaluate
+from vqdesign.api.columns import in_order
 from vqdesign.api.results import Result
 from vqdesign.codec import export as formats
 from vqdesign.codec.code import Code, TableCode
+from vqdesign.codec.narrowing import float32_harms
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import record_bytes
 from vqdesign.formats.output import check_outputs, write_files
@@ -24,6 +27,15 @@ if TYPE_CHECKING:
     from vqdesign.sources.training import TrainingSet
 
 FORMATS = ("c", "codec2", "sptk", "faiss", "npy", "csv", "h5")
+# The formats that write float32 unless told otherwise, and the way to keep every digit.
+_NARROW = {
+    "c": "give --ctype double, or --ctype float to accept the loss",
+    "sptk": "give --sptk-version 4 for float64, or --sptk-version 3 to accept the loss",
+    **dict.fromkeys(
+        ("codec2", "faiss"),
+        "subtract the columns' offsets and design again, or give --ctype float to accept the loss",
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,10 +79,14 @@ def export(
     sptk_version: 3 for float32, which is the default, or 4 for float64.
     data, weights: rows on which to measure the distortion before and after rounding.
     side, target: those of the rows, for a network code that was designed with them.
+
+    Where float32 would add over 0.1% to the distortion, it must be asked for: with
+    `ctype="float"`, which "codec2" and "faiss" also take, or `sptk_version=3`.
     """
     started, code = time.perf_counter(), as_code(codebook)
     as_choice(format, FORMATS, "format")
-    if format != "c" and (name, ctype, frac_bits) != (None, None, None):
+    accepted = format in ("codec2", "faiss") and ctype == "float"
+    if format != "c" and (name, None if accepted else ctype, frac_bits) != (None, None, None):
         raise InputError("name, ctype and frac_bits are only for the format c")
     if not isinstance(name, str | None) or not isinstance(ctype, str | None):
         raise InputError("name and ctype must be text")
@@ -95,6 +111,7 @@ def export(
     if data is not None:
         from vqdesign.sources.training import training_set
 
+        data = in_order(data, code.columns, "data")
         if side is None and target is None:  # sorted once, for both measurements
             data, weights = training_set(data, weights), None
         measure = partial(evaluate, data, weights=weights, side=side, target=target)
@@ -102,6 +119,9 @@ def export(
         facts["distortion_before_rounding"] = measure(unrounded, threads=threads).distortion
         if unrounded.facts() != code.facts():
             facts["distortion_as_designed"] = measure(code, threads=threads).distortion
+    if format in _NARROW and (ctype, frac_bits, sptk_version) == (None, None, None):
+        known = facts.get("distortion_as_designed", facts.get("distortion_before_rounding"))
+        _refuse_narrowing(code, code.distortion if known is None else known, _NARROW[format])
     result = Export(
         contents=contents,
         code=rounded,
@@ -115,6 +135,21 @@ def export(
         check_outputs({os.fspath(each): each for each in files})
         write_files(files)
     return result
+
+
+def _refuse_narrowing(code: Any, distortion: float | None, way_out: str) -> None:
+    if isinstance(code, TableCode):
+        starts = range(0, len(code.tables), code.stages)
+        parts = [code.tables[start : start + code.stages] for start in starts]
+        every = np.ones(code.d) if code.column_weights is None else code.column_weights
+        weights = [every[code.spans[start]] for start in starts]
+    else:  # a network's distortion is the weighted sum of its decoders'
+        parts = [(table.reshape(-1, table.shape[2]),) for table in code.tables]
+        weights = [np.full(len(each.columns), each.weight) for each in code.network.decoders]
+    if float32_harms(parts, weights, distortion):
+        raise InputError(
+            f"float32 has too few digits for these codewords, and would add distortion; {way_out}"
+        )
 
 
 def _write(

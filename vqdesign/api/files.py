@@ -6,9 +6,11 @@ from typing import Any
 
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
+from vqdesign.formats.reading import Precedent, heading_of
 from vqdesign.formats.shards import Shards, open_shards
 from vqdesign.formats.suffixes import FilePath
-from vqdesign.sources.training import TrainingSet, training_set
+from vqdesign.sources.named import named_set
+from vqdesign.sources.training import TrainingSet
 
 
 def files(
@@ -21,6 +23,7 @@ def files(
     dim: int | None = None,
     dtype: str | None = None,
     header: bool | None = None,
+    by_position: bool = False,
 ) -> TrainingSet | Shards:
     """Return the rows of one or more files, to give to `design`, `evaluate` and others as `x`.
 
@@ -30,6 +33,7 @@ def files(
     listed = [paths] if isinstance(paths, str | PathLike) else list(paths)
     if not listed:
         raise InputError("files: need at least one")
-    options = ReadOptions(columns, dataset, weights, dim, dtype, header)
-    opened = open_shards(listed, options, scheduler=scheduler)
-    return opened if isinstance(opened, Shards) else training_set(*opened)
+    options = ReadOptions(columns, dataset, weights, dim, dtype, header, by_position or None)
+    earlier: list[Precedent] = []
+    opened = open_shards(listed, options, None, earlier, scheduler)
+    return named_set(opened, heading_of(earlier))

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.codes import Codebook, as_code, as_tables
+from vqdesign.api.codes import Codebook, ColumnWeights, as_code, as_tables
+from vqdesign.api.columns import in_order, names_of, sized, weights_for
 from vqdesign.arrays import LARGEST, SMALLEST
 from vqdesign.codec.code import MOST_SURVIVORS, TableCode
 from vqdesign.codec.table import distinct
 from vqdesign.codec.training import Layout
 from vqdesign.errors import InputError
+from vqdesign.formats.names import Names, column_order
 from vqdesign.search.rules import Rules
 from vqdesign.sources.columns import as_column_weights
 from vqdesign.sources.data import Data, Vectors, as_data
@@ -19,6 +22,36 @@ from vqdesign.sources.validation import as_count
 from vqdesign.staging import Settings
 
 _MOST_STAGES = 256
+
+
+class LinedUp(NamedTuple):
+    """The arguments of a design, with their columns in one order, which `columns` names."""
+
+    x: Any
+    columns: Names
+    init: TableCode | None
+    fix: TableCode | None
+    column_weights: ArrayLike | None
+
+
+def lined_up(
+    x: Vectors, init: Codebook | None, fix: Codebook | None, column_weights: ColumnWeights | None
+) -> LinedUp:
+    """The order is that of `x`, unless `init` has parts: those cannot be rearranged."""
+    rows = sized(x)
+    own = columns = names_of(rows)
+    codes: list[TableCode | None] = []
+    for what, codebook in (("init", init), ("fix", fix)):
+        code = None if codebook is None else _given(codebook, rows.d, what, columns)
+        if code is not None:
+            if order := column_order(code.columns, columns, what, "the vectors"):
+                code = code.permuted(order) or code
+            columns = code.columns if order or not columns else columns
+        codes.append(code)
+    if column_weights is not None:
+        moved = column_order(own, columns, "vectors", "init") is not None
+        column_weights = weights_for(column_weights, rows.d, columns, moved)
+    return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights)
 
 
 def as_rules(d: int, k: int, step: float | None, fix: Codebook | None) -> Rules:
@@ -88,9 +121,9 @@ def _as_widths(split: int | Sequence[int], d: int) -> tuple[int, ...]:
     return (d // parts,) * parts
 
 
-def _given(codebook: Codebook, d: int, what: str) -> TableCode:
+def _given(codebook: Codebook, d: int, what: str, columns: Names = None) -> TableCode:
     try:
-        return as_tables(as_code(codebook, d, tables_for="design"), "design")
+        return as_tables(as_code(codebook, d, tables_for="design", columns=columns), "design")
     except InputError as error:
         raise InputError(f"{what}: {error}") from error
 
@@ -108,7 +141,8 @@ def _check_start(start: TableCode, layout: Layout, k: int, rules: Rules) -> None
         raise InputError(f"init: has {size} codewords, but K is {k}; set K to {size}")
 
 
-def as_held_out(rows: Vectors, d: int) -> Data:
+def as_held_out(rows: Vectors, d: int, columns: Names) -> Data:
+    rows = in_order(rows, columns, "validate", "the training set")
     try:
         held_out = as_data(rows)
     except InputError as error:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
+from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.facts import describe
 from vqdesign.api.results import Points, Result
 from vqdesign.arrays import Floats, Ints
@@ -137,7 +138,7 @@ def nearest(
     if not 0 <= _number(slack) < np.inf:
         raise InputError(f"slack must be a finite number of at least 0, not {slack!r}")
     as_choice(algorithm, ("boxes", "net-tree"), "algorithm")
-    asked = as_vectors(queries, "queries")
+    asked = as_vectors(in_order(queries, names_of(x), "queries", "the set"), "queries")
     with _running(x, weights, threads) as run:
         rows = run.data.rows
         if asked.shape[1] != run.data.d:

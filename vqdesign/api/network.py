@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
+from vqdesign.api.columns import names_of
 from vqdesign.api.network_measure import NO_COLUMNS, NetworkEvaluation, as_samples, network_figures
 from vqdesign.api.network_proofs import certificate_of
 from vqdesign.api.results import UNPROVEN
@@ -140,6 +141,8 @@ def _design(
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
     _check_kinds(x, paper, epsilon, noise, side, side_levels, (weights, side, target))
     started, layout = time.perf_counter(), dict(layout or {})
+    for role, values in (("side", side), ("target", target)):
+        layout |= {f"{role}_columns": names} if (names := names_of(values)) else {}
     data: Samples | Observed
     with using_threads(threads):
         if isinstance(x, Source):
@@ -157,7 +160,11 @@ def _design(
             made, measured, held_out = train(
                 network, data, levels, effort, epsilon if paper else None
             )
-        code = Networked(**vars(replace(made, layout=layout)))
+        code = Networked(
+            **vars(replace(made, layout=layout)),
+            columns=names_of(x),
+            distortion=measured.distortion,
+        )
         fields, facts = network_figures(code, data, measured)
         facts |= {"epsilon": epsilon, "effort": asked, "method": method}
         fields["held_out_distortion"] = facts["held_out_distortion"] = held_out

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign.api.columns import in_order
 from vqdesign.arrays import Floats
+from vqdesign.codec.network import Networked
 from vqdesign.errors import InputError
 from vqdesign.formats.table import piece_rows
-from vqdesign.network.code import NetworkCode
 from vqdesign.network.decoder import Receiver
 from vqdesign.sources.validation import as_count, as_matrix
 
@@ -20,9 +21,14 @@ def check_needed(given: Any, by: Any, option: str) -> None:
         raise InputError(f"this code {'needs' if by else 'was designed without'} {option}")
 
 
+def in_role(values: Any, code: Networked, role: str) -> Any:
+    """Return the "side" or "target" in the code's order. Naming other columns for it is usual."""
+    return in_order(values, code.role_columns(role), role, renamed=True)
+
+
 def decode_network(
     blocks: Iterable[ArrayLike],
-    code: NetworkCode,
+    code: Networked,
     name: str,
     in_pieces: bool,
     side: ArrayLike | None = None,
@@ -32,6 +38,7 @@ def decode_network(
 ) -> Iterator[Floats]:
     """Yield the decoders' output for each block of indices, or piece of it. `side` covers all."""
     check_needed(side, code.side, "--side")
+    side = in_role(side, code, "side")
     decoder, done = Receiver(code, receiver, _missing(code, lost, layers)), 0
     levels = None if side is None or code.side is None else code.side.levels(side)
     width = max(table.shape[2] for table in code.tables)
@@ -50,7 +57,7 @@ def decode_network(
         raise InputError(f"{name}: has {done:,} rows, but the side information has {len(levels):,}")
 
 
-def _missing(code: NetworkCode, lost: ArrayLike | None, layers: int | None) -> list[int]:
+def _missing(code: Networked, lost: ArrayLike | None, layers: int | None) -> list[int]:
     """Return the parts that never arrive."""
     count, scenario = len(code.network.sizes), code.network.scenario
     for given, option, own in (

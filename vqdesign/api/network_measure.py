@@ -8,7 +8,7 @@ import numpy as np
 
 from vqdesign.api.codes import as_code
 from vqdesign.api.facts import describe, entropy, plain, rate, snr_db
-from vqdesign.api.network_coding import check_needed
+from vqdesign.api.network_coding import check_needed, in_role
 from vqdesign.api.results import UNPROVEN, Evaluation
 from vqdesign.codec.network import Networked
 from vqdesign.errors import InputError
@@ -111,6 +111,7 @@ def as_given(x: Any, code: Networked, weights: Any, side: Any, target: Any) -> S
     check_needed(target, code.estimator, "--target")
     if isinstance(x, TrainingSet) and (side is not None or target is not None):
         raise InputError("with side information or a target, give the rows as an array")
+    side, target = in_role(side, code, "side"), in_role(target, code, "target")
     samples = as_samples(x, weights, code.side, side, target)
     as_code(code, samples.width)
     width = code.estimator.values.shape[1] if code.estimator else code.width

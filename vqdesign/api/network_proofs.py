@@ -23,7 +23,9 @@ def certificate_of(code: Networked, facts: dict[str, Any], proof: Any) -> Certif
     record, epsilon = code.record(), facts["epsilon"] if facts["certified"] else None
     figures = facts["distortion"], facts["lower_bound"], epsilon
     held = record.attributes["network"], tuple(record.arrays), tuple(record.arrays.values())
-    return Certificate(NetworkClaim(facts["fingerprint"], np.empty((0, 0)), *figures, *held), proof)
+    return Certificate(
+        NetworkClaim(facts["fingerprint"], np.empty((0, 0)), *figures, *held), proof, code.columns
+    )
 
 
 def code_in(claim: Claim) -> Networked:
@@ -74,6 +76,6 @@ def verify_network(
 
 def _contents(code: Code) -> Any:
     """Return all of a code, except the columns that its training file had."""
-    _, arrays, attributes = code.record()
+    _, arrays, attributes, _ = code.record()
     shape = json.loads(attributes.get("network", "{}")) | {"layout": None}
     return shape, {name: (array.shape, array.tobytes()) for name, array in arrays.items()}

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_effort
 from vqdesign.api.codes import Codebook, as_code
+from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.facts import describe
 from vqdesign.api.results import UNPROVEN, Result
 from vqdesign.arrays import Ints
@@ -55,12 +56,14 @@ def reorder(
     if not carrier.given:
         raise InputError("a channel needs --ber or --matrix")
     with using_threads(threads):
+        x = None if x is None else sized(x)
+        code = as_code(codebook, None if x is None else x.d, columns=names_of(x))
+        x = in_order(x, code.columns)
         data = None if x is None or isinstance(x, Source) else training_set(x, weights)
         head = describe(data) if data else {}
         if isinstance(x, Source):
             points = sobol_points(x, min(_POINTS, _MOST_VALUES // x.d), "measure")
             data, head = TrainingSet(*points, ""), {**describe(x), "estimated": True}
-        code = as_code(codebook, data.d if data else None)
         if not isinstance(code, TableCode):
             raise InputError("a network code's indices already suit its network; design it again")
         found = reordering.reorder(code, data, carrier, as_effort(effort))

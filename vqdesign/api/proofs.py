@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_effort, as_epsilon
-from vqdesign.api.codes import Codebook, as_code, as_tables
+from vqdesign.api.codes import Codebook, ColumnWeights, as_code, as_tables
+from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.facts import describe, figures
-from vqdesign.api.results import Design, Result
+from vqdesign.api.results import Design, Result, labelled
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim, check
 from vqdesign.check.network import NetworkClaim
@@ -22,6 +23,7 @@ from vqdesign.codec.code import TableCode
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
+from vqdesign.formats.names import column_order
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
@@ -50,7 +52,7 @@ def certify(
     *,
     weights: ArrayLike | None = None,
     effort: str = "normal",
-    column_weights: ArrayLike | None = None,
+    column_weights: ColumnWeights | None = None,
     threads: int | None = None,
     artifacts: FilePath | None = None,
 ) -> Design:
@@ -69,15 +71,17 @@ def certify(
     started, settings = time.perf_counter(), {"epsilon": epsilon, "effort": effort}
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
-        data = as_data(x, weights, artifacts=saved)
-        code = as_tables(as_code(codebook, data.d, column_weights), "certify")
+        rows = sized(x)
+        code = as_code(codebook, rows.d, column_weights, columns=names_of(rows))
+        code, columns = as_tables(code, "certify"), code.columns or names_of(rows)
+        data = as_data(in_order(rows, columns), weights, artifacts=saved)
         with keeping(saved, {"version": VERSION, "fingerprint": data.fingerprint, **settings}):
             if not code.is_bare:
-                return coded_design(data, code, settings, {}, improve=False)
+                return labelled(coded_design(data, code, settings, {}, improve=False), columns)
             words = code.tables[0].copy()
             proof = prove_given(data, words, epsilon, effort)
         measured = measure(data, words)
-    return Design(
+    result = Design(
         codebook=words,
         code=TableCode("plain", (words,)),
         **vars(measured),
@@ -86,6 +90,7 @@ def certify(
         facts={**describe(data), **settings, **figures(data, code, measured), **proof.verdict()},
         stage_seconds={"prove": time.perf_counter() - started},
     )
+    return labelled(result, columns)
 
 
 def verify(
@@ -123,15 +128,21 @@ def verify(
 
                 columns = {"weights": weights, "side": side, "target": target}
                 network = None if codebook is None else as_code(codebook)
+                names = given.columns or (network.columns if network else None)
+                x = in_order(x, names, other="the certificate")
                 return Verified(**verify_network(x, given, columns, k, network, epsilon))
             if side is not None or target is not None:
                 raise InputError("it is not for a network code; leave out --side and --target")
-        data = as_data(x, weights)
-        wanted = None if codebook is None else as_code(codebook, data.d)
+        rows = sized(x)
+        wanted = None if codebook is None else as_code(codebook, rows.d, columns=names_of(rows))
+        names = given.columns or (wanted.columns if wanted else None)
+        data = as_data(in_order(rows, names, other="the certificate"), weights)
         with _about(name):
             if wanted is not None and not isinstance(wanted, TableCode):
                 raise InputError("it is not for a network code")
-            code = _code_of(given.claim)
+            if wanted and (order := column_order(wanted.columns, names, "codebook", "it")):
+                wanted = wanted.permuted(order) or wanted
+            code = replace(_code_of(given.claim), columns=names)
             _match(code, k, wanted)
             claim, measured = check(data, given.claim, given.proof, epsilon)
     verdict: dict[str, Any] = {

@@ -1,12 +1,13 @@
 """What the public functions return. Distortions are mean squared errors per vector."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.codec.code import TableCode
+from vqdesign.formats.names import Names
 
 UNPROVEN = {"lower_bound": None, "ratio": None, "certified": False}
 
@@ -50,6 +51,14 @@ class Design(Evaluation):
     certified: bool | None = None
     advice: str | None = field(default=None, repr=False)
     certificate: Any = field(default=None, repr=False)
+
+
+def labelled(design: Design, columns: Names) -> Design:
+    """Return the design with a code and a certificate that know the names of their columns."""
+    code = replace(design.code, columns=columns, distortion=design.distortion)
+    certificate = design.certificate and replace(design.certificate, columns=columns)
+    codebook = design.codebook if code.kind == "plain" else code
+    return replace(design, code=code, codebook=codebook, certificate=certificate)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -52,11 +52,14 @@ class Certificate:
 
     claim: Claim
     proof: Node
+    # The names of the columns. They prove nothing, and only help to put the data in order.
+    columns: tuple[str, ...] | None = None
 
     def to_bytes(self) -> bytes:
         arrays = bytearray()
         claim = {"k": len(self.claim.codebook), **_encode_fields(self.claim, arrays)}
-        header = json.dumps({"claim": claim, "proof": _encode(self.proof, arrays)})
+        names = {"columns": self.columns} if self.columns else {}
+        header = json.dumps({"claim": claim, "proof": _encode(self.proof, arrays), **names})
         body = f"vqdesign certificate {VERSION}\n{header}\n".encode() + arrays
         return body + sha256(body).digest()
 
@@ -77,6 +80,7 @@ class Certificate:
             kind = next((kind for key, kind in _CLAIMS.items() if key in header["claim"]), Claim)
             claim = kind(**_decode_fields(header["claim"], arrays))
             proof = _decode(header["proof"], arrays)
+            columns = tuple(map(str, header.get("columns", ()))) or None
         except InputError:
             raise
         except (
@@ -90,7 +94,7 @@ class Certificate:
             raise InputError("its header is malformed; get a fresh copy") from None
         _check_form(claim, k)
         require(type(proof) in _NAMES, "a first step")
-        return Certificate(claim, proof)
+        return Certificate(claim, proof, columns)
 
 
 def _check_form(claim: Claim, k: Any) -> None:

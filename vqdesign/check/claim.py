@@ -19,6 +19,7 @@ from vqdesign.sources.data import Data
 from vqdesign.sources.measure import Measurement, measure, tally
 from vqdesign.sources.streamed.set import StreamedSet
 from vqdesign.sources.training import TrainingSet
+from vqdesign.wording import percent, proven
 
 # A later release may add in another order, and must still accept this one's figures.
 _AGREEMENT = 1e-9
@@ -155,7 +156,8 @@ def confirm(
     for epsilon in (claim.epsilon, wanted):
         if epsilon is not None and not proves(ceiling, lower_bound, epsilon):
             raise InputError(
-                f"it proves a ratio of {ratio(distortion, lower_bound)!r}, not 1 + {epsilon!r}"
+                f"it does not prove the code within {percent(epsilon)} of the optimum; "
+                + proven(ratio(ceiling, lower_bound))
             )
     epsilon = wanted or claim.epsilon
     return replace(claim, distortion=distortion, lower_bound=lower_bound, epsilon=epsilon)

@@ -1,6 +1,7 @@
 """The options that name a code and say how to search it."""
 
 import functools
+import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,19 @@ class _Numbers(click.ParamType):
         return tuple(self._item.convert(text, param, ctx) for text in value.split(","))
 
 
+class _ColumnWeights(_Numbers):
+    """Numbers in the order of the columns, or NAME=NUMBER for each."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if "=" not in value:
+            return super().convert(value, param, ctx)
+        pairs = re.findall(r"(.+?)=([^,=]*)(?:,|$)", value)  # a name may hold a comma
+        named = {name.strip(): self._item.convert(text, param, ctx) for name, text in pairs}
+        if len(named) < len(pairs) or ",".join(map("=".join, pairs)) != value:
+            self.fail("name each column once, as in red=2,green=4,blue=3", param, ctx)
+        return named
+
+
 COUNTS = _Numbers(options.COUNT)
 NUMBERS = _Numbers(click.FLOAT)
 
@@ -35,9 +49,10 @@ NUMBERS = _Numbers(click.FLOAT)
 def column_weights_option(more: str) -> options.Decorator:
     return click.option(
         "--column-weights",
-        type=_Numbers(options.POSITIVE),
+        type=_ColumnWeights(options.POSITIVE),
         metavar="LIST",
-        help=f"A weight on each column's squared error, as in 2,4,3. {more}",
+        help=f"A weight on each column's squared error, as in 2,4,3 or "
+        f"red=2,green=4,blue=3. {more}",
     )
 
 
@@ -47,19 +62,22 @@ class CodeFiles:
 
     paths: tuple[str, ...]
     dtype: str | None = None
-    column_weights: tuple[float, ...] | None = None
+    column_weights: tuple[float, ...] | dict[str, float] | None = None
     beam: int | None = None
 
-    def load(self, job: Job, d: int | None, tables_for: str | None = None) -> "Code":
-        """Return the code, for vectors of length `d` if that is known."""
-        from vqdesign.api.codes import as_code, load_code
-        from vqdesign.formats.code_file import check_column_order
+    def load(self, job: Job, d: int | None, vectors: Any = None) -> "Code":
+        """Return the code, for vectors of length `d`, and for these `vectors`, where known."""
+        from vqdesign.api.codes import as_code
+        from vqdesign.api.columns import names_of
 
-        if names := job.column_names:
-            for path in self.paths:
-                check_column_order(path, names)
-        code = load_code(self.paths, dim=d, dtype=self.dtype, notes=job.notes)
-        return as_code(code, d, self.column_weights, self.beam, tables_for)
+        code, columns = self.read(job, d), names_of(vectors)
+        return as_code(code, d, self.column_weights, self.beam, columns=columns)
+
+    def read(self, job: Job, d: int | None) -> "Code":
+        """Return the code as it is stored, not yet checked against any vectors."""
+        from vqdesign.api.codes import load_code
+
+        return load_code(self.paths, dim=d, dtype=self.dtype, notes=job.notes)
 
 
 dtype_option = click.option(

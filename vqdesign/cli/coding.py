@@ -78,7 +78,7 @@ def encode(
         first = [next(blocks)]
     except NoRows:
         first = []
-    code = codebook.load(job, first[0].shape[1] if first else inputs.options.dim)
+    code = codebook.load(job, first[0].d if first else inputs.options.dim, *first)
     indices = vqdesign.encode_blocks(chain(first, blocks), code, slack=slack)
     count = write_indices(output, kind, layout, _counted("encode", indices), code.sizes)
     job.finish(_report(count, code, started))
@@ -103,6 +103,9 @@ def encode(
     metavar="D",
     help="The length of a vector, for a raw codebook, or for parts in a file each.",
 )
+@click.option(
+    "--no-header", is_flag=True, help="Leave out the names of the columns, if the code has any."
+)
 @network_files.decoder_options
 @options.job_options
 def decode(
@@ -113,6 +116,7 @@ def decode(
     layout: str | None,
     dtype: str | None,
     dim: int | None,
+    no_header: bool,
     **decoder: Any,
 ) -> None:
     """Turn indices back into vectors.
@@ -145,7 +149,8 @@ def decode(
     typed = (
         as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, code.d))])
     )
-    count = write_rows(output, kind, _counted("decode", typed), "vectors")
+    names = None if no_header else code.decoded_columns(decoder["receiver"])
+    count = write_rows(output, kind, _counted("decode", typed), "vectors", names)
     job.finish(_report(count, code, started))
 
 

@@ -65,4 +65,4 @@ def curve(
 
         files[plot] = curve_picture(plot, report["points"])
     job.finish(report, files)
-    exit_unless_proven(result.certified, settings["epsilon"], result.advice)
+    exit_unless_proven(result, settings["epsilon"])

@@ -111,9 +111,10 @@ def design(
     from vqdesign.codec.export import lost_weights
     from vqdesign.codec.files import code_bytes
 
-    start = CodeFiles(init, codebook_dtype).load(job, data.d, "design") if init else None
-    _check_outputs(output, certificate, start.kind if start else "plain")
-    pinned = CodeFiles((fix,), codebook_dtype).load(job, data.d, "design") if fix else None
+    start = CodeFiles(init, codebook_dtype).read(job, data.d) if init else None
+    if start is not None and start.kind != "network":  # which `design` refuses
+        _check_outputs(output, certificate, start.kind)
+    pinned = CodeFiles((fix,), codebook_dtype).read(job, data.d) if fix else None
     held_out = read_held_out(job, inputs, validate)
     result = vqdesign.design(data, k, init=start, fix=pinned, validate=held_out, **settings)
     report = result.report()
@@ -128,7 +129,7 @@ def design(
     if (format := matrix_format(output)) != "h5":
         for warning in lost_weights(result.code, format):
             warn(warning)
-    exit_unless_proven(result.certified, settings["epsilon"], result.advice)
+    exit_unless_proven(result, settings["epsilon"])
 
 
 def _check_outputs(output: str, certificate: str | None, kind: str) -> None:

@@ -32,7 +32,8 @@ _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"
     "--ctype",
     metavar="TYPE",
     help="The C type: float, double, or int8_t, uint8_t and so on up to 32 bits. "
-    "Default: float, or int16_t with --frac-bits.",
+    "Default: int16_t with --frac-bits, or else float, unless that would add distortion. For "
+    "faiss and Codec2, float accepts such a loss.",
 )
 @click.option(
     "--frac-bits",
@@ -76,7 +77,11 @@ def export(
     if named not in (None, format) or suffix == ".gz":
         raise click.UsageError(f"--format {format} does not fit the name {output}")
     for option, owner in _ONLY_FOR.items():
-        if given[option] is not None and format != owner:
+        accepts_loss = format in ("codec2", "faiss") and (option, given[option]) == (
+            "ctype",
+            "float",
+        )
+        if given[option] is not None and format != owner and not accepts_loss:
             raise click.UsageError(f"--{option.replace('_', '-')} is only for --format {owner}")
     if format == "sptk":
         version = given["sptk_version"] = given["sptk_version"] or _SPTK_VERSIONS.get(suffix)

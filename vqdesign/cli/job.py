@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -14,9 +14,12 @@ from vqdesign import progress
 from vqdesign.cli.report import json_bytes, show_report
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
+from vqdesign.wording import percent, proven
 
 if TYPE_CHECKING:
+    from vqdesign.arrays import Numbers
     from vqdesign.formats.blocks import Block
+    from vqdesign.formats.named import NamedRows
     from vqdesign.formats.reading import Precedent
     from vqdesign.formats.shards import Shards
     from vqdesign.sources.continuous.source import Source
@@ -88,10 +91,12 @@ class Job:
         self._earlier.clear()
         return read_blocks(inputs.paths, inputs.options, self.notes, self._earlier)
 
-    @property
-    def column_names(self) -> list[str] | None:
-        """The names of the coordinates that were last read, if their files gave any."""
-        return self._earlier[-1].names if self._earlier else None
+    def named(self, rows: "Numbers") -> "NamedRows":
+        """Return rows that were just read, with the names of their columns."""
+        from vqdesign.formats.named import NamedRows
+        from vqdesign.formats.reading import heading_of
+
+        return NamedRows(rows, heading_of(self._earlier))
 
     def read_vectors(self, inputs: Inputs, in_step: bool = False) -> "Block":
         """Return all rows and weights, in the input's order.
@@ -107,29 +112,30 @@ class Job:
 
     def read_training_set(self, inputs: Inputs, in_step: bool = False) -> "TrainingSet":
         """Return the rows in canonical form. The array that was read is freed."""
-        return self._prepare(inputs, self.read_vectors(inputs, in_step))
+        return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs, in_step)))
 
-    def _prepare(self, inputs: Inputs, block: "Block") -> "TrainingSet":
+    def _prepare(self, inputs: Inputs, opened: "Block | Shards") -> "TrainingSet | Shards":
+        from vqdesign.formats.reading import heading_of
         from vqdesign.formats.stream import input_name
-        from vqdesign.sources.training import training_set  # late: bad input is refused sooner
+        from vqdesign.sources.named import named_set  # late: bad input is refused sooner
 
         try:
             with self._timing("prepare"):
-                return training_set(*block)
+                return named_set(opened, heading_of(self._earlier))
         except InputError as error:
             more = " and the other inputs" * (len(inputs.paths) > 1)
             raise InputError(f"{input_name(inputs.paths[0])}{more}: {error}") from error
 
     def read_set(self, inputs: Inputs, in_step: bool = False) -> "TrainingSet | Shards":
         """As `read_training_set`, but a set that is too large to hold is left to be streamed."""
-        from vqdesign.formats.shards import Shards, open_shards
+        from vqdesign.formats.shards import open_shards
 
         if not in_step:
             self._earlier.clear()
         with self._timing("read"):
             reading = inputs.options, self.notes, self._earlier, inputs.scheduler
             opened = open_shards(inputs.paths, *reading)
-        return opened if isinstance(opened, Shards) else self._prepare(inputs, opened)
+        return self._prepare(inputs, opened)
 
     def read_data(self, inputs: Inputs) -> "TrainingSet | Shards | Source":
         """Return the distribution that --source names, or else the training set."""
@@ -169,8 +175,9 @@ def warn(message: str) -> None:
     click.echo(f"Warning: {message}", err=True)
 
 
-def exit_unless_proven(certified: bool | None, epsilon: float | None, advice: str | None) -> None:
+def exit_unless_proven(result: Any, epsilon: float | None) -> None:
     """End with status 3 if a proof was asked for and not reached. Call it after `finish`."""
-    if epsilon is not None and not certified:
-        warn(f"a ratio of {1 + epsilon:.15g} was not proven" + (f"; {advice}" if advice else ""))
+    if epsilon is not None and not result.certified:
+        verdict = f"within {percent(epsilon)} of the optimum: not proven; {proven(result.ratio)}"
+        warn(verdict + (f"; {result.advice}" if result.advice else ""))
         raise click.exceptions.Exit(NOT_PROVEN)

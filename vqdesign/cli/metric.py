@@ -12,6 +12,7 @@ from vqdesign.formats.options import NeedsOption
 
 if TYPE_CHECKING:
     from vqdesign.arrays import Numbers
+    from vqdesign.formats.named import NamedRows
 
 _seed_option = click.option(
     "--seed",
@@ -123,7 +124,7 @@ def nearest(
     job.check_paths({"the indices (-o)": output}, [*inputs.paths, queries])
     inputs = replace(inputs, options=replace(inputs.options, every_row=True))
     rows, weights = job.read_vectors(inputs)
-    asked = _read_queries(job, inputs, queries, query_columns, query_dataset)
+    asked = _read_queries(job, inputs, queries, query_columns, query_dataset, job.named(rows))
     result = vqdesign.nearest(rows, asked, weights=weights, **settings)
     _finish(job, result.report(), output, result.indices[:, None], "indices")
 
@@ -186,13 +187,16 @@ def dimension(job: Job, inputs: Inputs, output: str) -> None:
 
 
 def _read_queries(
-    job: Job, inputs: Inputs, path: str, columns: str | None, dataset: str | None
-) -> "Numbers":
-    """Read the queries like the inputs, but with no weights."""
-    columns = columns or inputs.options.columns
-    reading = replace(inputs.options, columns=columns, dataset=dataset, weights=None)
+    job: Job, inputs: Inputs, path: str, columns: str | None, dataset: str | None, rows: "NamedRows"
+) -> Any:
+    """Read the queries like the `rows`, less the weights. Their own `columns` may be others."""
+    from vqdesign.api.columns import in_order
+
+    chosen = columns or inputs.options.columns
+    reading = replace(inputs.options, columns=chosen, dataset=dataset, weights=None)
     try:
-        return job.read_vectors(Inputs((path,), reading), in_step=True).rows
+        asked = job.read_vectors(Inputs((path,), reading), in_step=columns is None).rows
+        return in_order(job.named(asked), rows.heading.names, path, "the set", renamed=True)
     except NeedsOption as error:
         for own, what in (("columns", "the coordinates"), ("dataset", "one")):
             if f"--{own}" in error.args[1]:

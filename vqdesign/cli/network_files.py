@@ -77,11 +77,12 @@ def encoder_blocks(job: Job, inputs: Inputs, codebook: CodeFiles) -> Iterator[An
     """Yield blocks of the rows to encode, without a network code's side and target columns."""
     code = saved_network(job, codebook)
     if code is None or "input" not in code.layout or inputs.options.dim:
-        return (block.rows for block in job.read_blocks(inputs))
+        return (job.named(block.rows) for block in job.read_blocks(inputs))
     from vqdesign.formats.roles import RoleReader
 
     reader = RoleReader(replace(inputs.options, every_row=True), {}, job.notes, dict(code.layout))
-    return (block.roles["input"] for block in reader.blocks(inputs.paths, ("input",)))
+    blocks = reader.blocks(inputs.paths, ("input",))
+    return (reader.named(block.roles)["input"] for block in blocks)
 
 
 def certified_network(certificate: str) -> "Networked | None":
@@ -104,7 +105,7 @@ def evaluated(
     """Return the arguments of `evaluate`. `given` has the options --side and --target."""
     code = saved_network(job, codebook)
     found = read_for(job, inputs, code, given, streamed)
-    return {**found, "codebook": code or codebook.load(job, found["x"].d)}
+    return {**found, "codebook": code or codebook.load(job, found["x"].d, found["x"])}
 
 
 def read_for(
@@ -123,6 +124,7 @@ def read_for(
     as_text = code.side is not None and code.side.is_text
     reader = RoleReader(inputs.options, given, job.notes, dict(code.layout), as_text=as_text)
     found, weights = reader.read(inputs.paths, tuple(roles))
+    found = reader.named(found)
     return {"x": found.pop("input"), "weights": weights, **found}
 
 
@@ -135,4 +137,4 @@ def read_side(job: Job, path: str | None, code: Any) -> Any:
     if code.side.is_text:
         return labels.read_labels(path, code.layout, set(code.side.labels.tolist()))
     reader = roles.RoleReader(ReadOptions(every_row=True), {}, job.notes, dict(code.layout))
-    return reader.read([path], ("side",)).roles["side"]
+    return reader.named(reader.read([path], ("side",)).roles)["side"]

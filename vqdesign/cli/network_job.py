@@ -47,7 +47,7 @@ def run(job: Job, inputs: Inputs, output: str | None, arguments: Any, given: dic
     else:
         files[output] = code_bytes(output, result.code, report)
     job.finish(report, files)
-    exit_unless_proven(result.certified, given["epsilon"], result.advice)
+    exit_unless_proven(result, given["epsilon"])
 
 
 def _reorder(job: Job, inputs: Inputs, output: str, given: dict[str, Any]) -> None:
@@ -111,6 +111,7 @@ def _read_training(job: Job, inputs: Inputs, given: Mapping[str, Any]) -> dict[s
     reader = RoleReader(inputs.options, roles, job.notes)
     reader.sources = tuple(",".join(map(str, own)) for own in listed)
     found, weights = reader.read(inputs.paths, ("input", *roles))
+    found = reader.named(found)
     arguments = {"x": found.pop("input"), **found, "weights": weights, "layout": reader.layout}
     if spec and sources:  # their columns now stand side by side
         spans = [range(*ends) for ends in pairwise(accumulate(reader.widths, initial=1))]

@@ -92,7 +92,9 @@ def source_options(command: Command, required: bool = True) -> Command:
             raise click.UsageError("give either INPUT or --source, not both")
         for name, value in {**vars(reading), "scheduler": scheduler}.items():
             if name != "dim" and value is not None:
-                raise click.UsageError(f"--{name} is for INPUT files; leave it out with --source")
+                raise click.UsageError(
+                    f"--{name.replace('_', '-')} is for INPUT files; leave it out with --source"
+                )
         family, _, file = source.partition(":")
         files = (file,) if family.strip().lower() == "mixture" and file else ()
         return command(inputs=Inputs(files, reading, source), **given)
@@ -167,6 +169,12 @@ def _reading_options(dim_help: str) -> Decorator:
             default=None,
             help="Whether text starts with a line of column names. Default: tell from the file.",
         ),
+        click.option(
+            "--by-position",
+            is_flag=True,
+            default=None,
+            help="Match the columns to a code's, and to other inputs', in order and not by name.",
+        ),
     )
 
 
@@ -222,7 +230,9 @@ def matrix_output_option(what: str) -> Decorator:
 
 
 def epsilon_option(help: str, required: bool = False) -> Decorator:
-    return click.option("--epsilon", type=POSITIVE, metavar="E", required=required, help=help)
+    return click.option(
+        "--epsilon", type=POSITIVE, metavar="E", required=required, help=f"{help} 0.05 is 5%."
+    )
 
 
 k_option = click.option(

@@ -52,12 +52,12 @@ def certify(
     """
     job.check_paths({"--certificate": certificate}, [*inputs.paths, *codebook.paths])
     data = job.read_data(inputs)
-    code = codebook.load(job, data.d)
+    code = codebook.load(job, data.d, data)
     refuse_residual_certificate(certificate, code.kind == "residual")
     result = vqdesign.certify(data, code, epsilon, effort=effort, artifacts=artifacts)
     wanted = certificate is not None and result.certificate is not None
     job.finish(result.report(), {str(certificate): result.certificate.to_bytes()} if wanted else {})
-    exit_unless_proven(result.certified, epsilon, result.advice)
+    exit_unless_proven(result, epsilon)
 
 
 @click.command()
@@ -97,6 +97,8 @@ def verify(
         raise click.UsageError("--column-weights needs --codebook: a certificate holds its own")
     network = network_files.certified_network(certificate)
     data = network_files.read_for(job, inputs, network, roles)
-    code = codebook.load(job, None if network else data["x"].d) if codebook.paths else None
+    code = (
+        codebook.load(job, None if network else data["x"].d, data["x"]) if codebook.paths else None
+    )
     result = vqdesign.verify(**data, certificate=certificate, k=k, codebook=code, epsilon=epsilon)
     job.finish(result.report())

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from vqdesign.wording import excess, percent
+
 _MOST_NOTES = 12
 # Keys that get a line worded for them, or none. Any other plain value is listed as it is.
 _WORDED = {
@@ -83,7 +85,7 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         ("entropy", phrase(("entropy", "{} bits per vector"))),
         ("use", _use(counts) if counts else ""),
         ("lower bound", phrase(("lower_bound", "{}"))),
-        ("ratio", _ratio(known) if "ratio" in known else ""),
+        ("proof", _ratio(known) if "ratio" in known else ""),
     ]
     yield from (line for line in lines if line[1])
     for decoder in known.get("decoders", ()) if len(known.get("decoders", ())) > 1 else ():
@@ -125,8 +127,9 @@ def _use(counts: list[float]) -> str:
 
 
 def _ratio(known: Mapping[str, Any]) -> str:
-    text = f"{known['ratio']:.6g}"
+    ratio = known["ratio"]
+    text = f"at most {excess(ratio)} above the optimum" if math.isfinite(ratio) else "no bound"
     if "epsilon" not in known:
         return text
     verdict = "proven" if known.get("certified") else "not proven"
-    return f"{text}; within {1 + known['epsilon']:.10g} of the optimum: {verdict}"
+    return f"{text}; within {percent(known['epsilon'])} of the optimum: {verdict}"

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record, table_record
+from vqdesign.formats.names import Names
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.sources.columns import spans_of
@@ -28,6 +29,8 @@ class Code(ABC):
 
     kind: str
     column_weights: Floats | None = None
+    columns: Names = None  # the names of the columns that it encodes, if it knows them
+    distortion: float | None = None  # on the vectors that it was designed for, if known
 
     @property
     @abstractmethod
@@ -50,6 +53,10 @@ class Code(ABC):
     @abstractmethod
     def record(self) -> Record:
         """Return what its file holds."""
+
+    def decoded_columns(self, receiver: str | None = None) -> Names:
+        """Return the names of the columns that decoding gives."""
+        return self.columns
 
     @property
     def is_bare(self) -> bool:
@@ -75,6 +82,8 @@ class TableCode(Code):
     column_weights: Floats | None = None
     beam: int = 1
     parts: int = 1
+    columns: Names = None
+    distortion: float | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if len(self.tables) % self.parts or (self.parts > 1 and self.kind != "residual"):
@@ -126,6 +135,17 @@ class TableCode(Code):
             return {"bound_among": f"product codes with these {len(self.tables)} parts"}
         return {"bound_among": f"all codebooks of {math.prod(self.sizes):,} codewords"}
 
+    def permuted(self, order: list[int]) -> "TableCode | None":
+        """Return the code with column order[j] in place j, or None if it is cut into parts."""
+        if len(self.tables) > self.stages:
+            return None
+        return replace(
+            self,
+            tables=tuple(table.take(order, axis=1) for table in self.tables),
+            column_weights=None if self.column_weights is None else self.column_weights[order],
+            columns=self.columns and tuple(self.columns[place] for place in order),
+        )
+
     def encoder(self, slack: float = 0.0) -> Encoder:
         from vqdesign.codec.encoders import table_encoder  # decoding needs no compiler
 
@@ -159,6 +179,7 @@ class TableCode(Code):
 
     def record(self) -> Record:
         record = table_record(self.kind, list(self.tables), self.beam, self.parts)
+        record = record._replace(columns=self.columns)
         if self.column_weights is None:
             return record
         return record._replace(arrays={**record.arrays, "column_weights": self.column_weights})

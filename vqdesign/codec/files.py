@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.arrays import Floats, Numbers
+from vqdesign.arrays import Numbers
 from vqdesign.codec.code import Code, TableCode
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import STACK, Record, read_record, record_bytes, table_names
 from vqdesign.formats.matrices import matrix_bytes
+from vqdesign.formats.names import column_order
 from vqdesign.formats.stream import input_name
 from vqdesign.formats.suffixes import FilePath, matrix_format
 from vqdesign.sources.columns import as_column_weights
@@ -51,12 +53,28 @@ def load(paths: Sequence[FilePath], d: int | None, dtype: str | None, notes: lis
     codes = [_load_one(path, d, dtype, notes) for path in paths]
     if len(codes) == 1:
         return codes[0]
-    tables: list[Floats] = []
+    given: list[TableCode] = []
     for path, code in zip(paths, codes, strict=True):
         if not isinstance(code, TableCode) or not code.is_bare:
             raise InputError(f"{input_name(path)}: holds a whole code; give it alone")
-        tables += code.tables
-    return code_of_tables(tables, d)
+        given.append(code)
+    return _with_names(code_of_tables([code.tables[0] for code in given], d), given, paths)
+
+
+def _with_names(whole: TableCode, given: list[TableCode], paths: Sequence[FilePath]) -> TableCode:
+    """Put each part's stages in the order of the first that has names, and join those names."""
+    tables, names = list(whole.tables), list[str]()
+    for start in range(0, len(given), whole.stages):
+        stages = range(start, start + whole.stages)
+        first = next((t for t in stages if given[t].columns), start)
+        for t in stages:
+            files = input_name(paths[t]), input_name(paths[first])
+            if order := column_order(given[t].columns, given[first].columns, *files, renamed=True):
+                tables[t] = tables[t].take(order, axis=1)
+        names += given[first].columns or ()
+    # Parts that repeat a heading, such as c0,c1 in every file, do not name the vector's columns.
+    columns = tuple(names) if len(set(names)) == whole.d else None
+    return replace(whole, tables=tuple(tables), columns=columns)
 
 
 def code_of_tables(given: Sequence[ArrayLike] | Numbers, d: int | None) -> TableCode:
@@ -86,7 +104,12 @@ def _load_one(path: FilePath, d: int | None, dtype: str | None, notes: list[str]
     if record.kind not in KINDS:
         raise InputError(f"{name}: holds a code of kind {record.kind!r}; upgrade vqdesign")
     try:
-        return KINDS[record.kind](record)
+        code: Any = KINDS[record.kind](record)
+        if record.columns and len(record.columns) != code.d:
+            raise InputError(f"is damaged: it names {len(record.columns)} of {code.d} columns")
+        distortion = record.attributes.get("distortion")
+        distortion = float(distortion) if isinstance(distortion, Real) else None
+        return replace(code, columns=record.columns, distortion=distortion)
     except KeyError as error:
         raise InputError(f"{name}: is damaged: its {record.kind} code lacks {error}") from error
     except InputError as error:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from vqdesign.arrays import LARGEST, Floats, Indices, Numbers
 from vqdesign.codec.code import Code, Encoder
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
+from vqdesign.formats.names import Names, as_names
 from vqdesign.network.code import Estimator, NetworkCode, Odds, Partition
 from vqdesign.network.decoder import Receiver
 from vqdesign.network.model import MOST_PARTS, Decoder, Network
@@ -23,6 +24,8 @@ class Networked(NetworkCode, Code):
     """Its decoders may also take lost parts, side information or a receiver: see `Receiver`."""
 
     kind = "network"
+    columns: Names = None
+    distortion: float | None = field(default=None, repr=False)
 
     @property
     def d(self) -> int:
@@ -43,6 +46,16 @@ class Networked(NetworkCode, Code):
         if self.side is not None:
             raise InputError("this code needs --side")
         return Receiver(self, None).decode(indices, None, "indices", 0)
+
+    def role_columns(self, role: str) -> Names:
+        """Return the names that the "target" or the "side" had in its design."""
+        return as_names(self.layout.get(f"{role}_columns"))
+
+    def decoded_columns(self, receiver: str | None = None) -> Names:
+        names = self.role_columns("target") if self.estimator else self.columns
+        decoders = self.network.decoders
+        wanted = next((each for each in decoders if each.name == receiver), decoders[0]).columns
+        return tuple(names[c] for c in wanted) if names and max(wanted) < len(names) else None
 
     @property
     def rivals(self) -> dict[str, str]:
@@ -74,7 +87,7 @@ class Networked(NetworkCode, Code):
             "layout": self.layout,
         }
         present = {name: array for name, array in arrays.items() if array is not None}
-        return Record(self.kind, present, {"network": json.dumps(shape)})
+        return Record(self.kind, present, {"network": json.dumps(shape)}, self.columns)
 
 
 def from_record(record: Record) -> Networked:

@@ -1,9 +1,8 @@
 """Read a code from any file that can hold one, and write our own HDF5 file for it."""
 
 import io
+import json
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,12 @@ from vqdesign.formats import codec2, faiss_index
 from vqdesign.formats.columns import choose_columns
 from vqdesign.formats.detect import is_hdf5, is_raw, open_table
 from vqdesign.formats.matrices import saved_report
+from vqdesign.formats.names import Names, as_names
 from vqdesign.formats.npy import npy_shape
 from vqdesign.formats.options import ReadOptions, without_options
-from vqdesign.formats.reading import Precedent, checked_blocks, open_rows
+from vqdesign.formats.reading import checked_blocks, column_labels
 from vqdesign.formats.stream import Stream, open_stream
 from vqdesign.formats.suffixes import FilePath
-from vqdesign.wording import listed, quoted
 
 STACK = "stack"  # the kind of an array (tables, K, d), which does not say how its tables combine
 
@@ -30,6 +29,7 @@ class Record(NamedTuple):
     kind: str
     arrays: Mapping[str, Numbers]
     attributes: Mapping[str, Any]
+    columns: Names = None
 
 
 def table_names(kind: str, count: int) -> list[str]:
@@ -51,9 +51,12 @@ def record_bytes(record: Record, report: Mapping[str, Any]) -> bytes:
     from vqdesign.formats.hdf5.writer import hdf5_bytes
 
     attributes = {**saved_report(report), "code": record.kind, **record.attributes}
-    return hdf5_bytes(
-        record.arrays, {key: v for key, v in attributes.items() if key not in record.arrays}
-    )
+    attributes["column_names"] = record.columns and json.dumps(record.columns)
+    kept = {key: value for key, value in attributes.items() if key not in record.arrays}
+    # A plain codebook is also a set of vectors, and as such has a header of its own.
+    is_headed = record.kind == "plain" and record.columns
+    headers = {"codebook": list(record.columns or ())} if is_headed else {}
+    return hdf5_bytes(record.arrays, kept, headers)
 
 
 def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[str]) -> Record:
@@ -74,26 +77,12 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
                 "save its centroids as .npy"
             )
         if len(shape := npy_shape(rewound())) == 3:
-            stack = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).reshape(shape)
-            return Record(STACK, {STACK: stack}, {})
-        if (table := codec2.read_table(stream.name, contents, notes)) is None:
-            raw = is_raw(stream, dtype)
-            table = _raw(rewound(), d, dtype, notes) if raw else _plain(rewound(), notes)
-        return table_record("plain", [table])
-
-
-def check_column_order(path: str, names: list[str]) -> None:
-    """Refuse a codebook whose header has the vectors' column `names` in another order."""
-    own: list[Precedent] = []
-    if path != "-" and Path(path).is_file():  # a pipe can be read only once
-        with suppress(InputError), open_rows(path, ReadOptions(), None, own, None):
-            pass
-    theirs = own[0].names if own else None
-    if theirs and theirs != names and sorted(theirs) == sorted(names):
-        raise InputError(
-            f"{path}: has the columns {listed(list(map(quoted, theirs)))}, but the vectors have "
-            f"{listed(list(map(quoted, names)))}; put the vectors in that order with --columns"
-        )
+            words = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).arrays["codebook"]
+            return Record(STACK, {STACK: words.reshape(shape)}, {})
+        if (table := codec2.read_table(stream.name, contents, notes)) is not None:
+            return table_record("plain", [table])
+        raw = is_raw(stream, dtype)
+        return _raw(rewound(), d, dtype, notes) if raw else _plain(rewound(), notes)
 
 
 def _own_record(stream: Stream) -> Record | None:
@@ -103,23 +92,29 @@ def _own_record(stream: Stream) -> Record | None:
     if str(file.attrs.get("format")) != "vqdesign" or "code" not in file.attrs:
         return None
     arrays = {name: node[()] for name, node in file.items() if hasattr(node, "dtype")}
-    return Record(str(file.attrs["code"]), arrays, dict(file.attrs))
+    try:
+        columns = as_names(json.loads(file.attrs.get("column_names", "null")))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{stream.name}: is damaged: its column_names are no JSON list") from error
+    return Record(str(file.attrs["code"]), arrays, dict(file.attrs), columns)
 
 
-def _matrix(stream: Stream, options: ReadOptions, notes: list[str]) -> Numbers:
+def _matrix(stream: Stream, options: ReadOptions, notes: list[str]) -> Record:
     table = open_table(stream, options)
     choice = choose_columns(table, options)
     notes += [f"{table.name}: {note}" for note in table.notes + choice.notes]
-    return np.concatenate([block.rows for block in checked_blocks(table, choice, None)])
+    words = np.concatenate([block.rows for block in checked_blocks(table, choice, None)])
+    names = as_names(column_labels(table, choice.coordinates))
+    return table_record("plain", [words])._replace(columns=names)
 
 
-def _plain(stream: Stream, notes: list[str]) -> Numbers:
+def _plain(stream: Stream, notes: list[str]) -> Record:
     advice = "a codebook must be one matrix, of nothing but codewords, with decimal points"
     with without_options(advice):
         return _matrix(stream, ReadOptions(), notes)
 
 
-def _raw(stream: Stream, d: int | None, dtype: str | None, notes: list[str]) -> Numbers:
+def _raw(stream: Stream, d: int | None, dtype: str | None, notes: list[str]) -> Record:
     said: list[str] = []
     advice = "--codebook-dtype (SPTK 4 writes float64)" if d else "--dim, if it is raw numbers"
     with without_options(f"give {advice}"):

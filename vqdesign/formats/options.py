@@ -17,6 +17,7 @@ class ReadOptions:
     dim: int | None = None
     dtype: str | None = None
     header: bool | None = None
+    by_position: bool | None = None
     # The output has a line for each row, so an empty row cannot be passed over. No user sets it.
     every_row: bool = False
 

@@ -15,12 +15,12 @@ from vqdesign.formats.blocks import Block, Pile
 from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.limits import check_room, check_shape
+from vqdesign.formats.names import Heading, as_names, column_order, permutation
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.formats.table import Piece, Table, column_label
-from vqdesign.wording import listed, quoted
 
 Paths = Sequence[FilePath]
 
@@ -44,7 +44,15 @@ class Precedent(NamedTuple):
 
     file: str
     d: int
-    names: list[str] | None
+    labels: list[str] | None
+    heading: Heading
+
+
+def heading_of(earlier: Sequence[Precedent]) -> Heading:
+    """Return the names of the vectors' columns, for the inputs that were read so far."""
+    last = earlier[-1] if earlier else None
+    # --dim may have cut the rows into vectors whose columns have no names.
+    return last.heading if last and len(last.labels or ()) == last.d else Heading()
 
 
 class Empties:
@@ -130,11 +138,12 @@ def open_rows(
         d = options.dim if options.dim and not table.cut else width
         length, rest = divmod(table.length * width, d)
         check_shape(table.name, length, d)
-        own = Precedent(table.name, d, _coordinate_names(table, choice))
+        labels = None if options.by_position else column_labels(table, choice.coordinates)
+        own = Precedent(table.name, d, labels, Heading(as_names(labels)))
         if earlier:
             choice = _in_step(choice, own, earlier[-1])
-        if not earlier or (own.names and not earlier[-1].names):
-            earlier.append(own)
+        if (leader := _leader(earlier[-1], own) if earlier else own) not in earlier[-1:]:
+            earlier.append(leader)
 
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
@@ -145,11 +154,17 @@ def open_rows(
         yield Rows(d, length, width // math.gcd(width, d) if seekable else 0, blocks)
 
 
-def _coordinate_names(table: Table, choice: Choice) -> list[str] | None:
+def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:
     names = table.names or []
-    if not names or max(choice.coordinates) >= len(names):
-        return None
-    return [names[column].casefold() for column in choice.coordinates]
+    return [names[column] for column in columns] if names and max(columns) < len(names) else None
+
+
+def _leader(first: Precedent, own: Precedent) -> Precedent:
+    """Return the input that later ones follow: the first with names, or else with any labels."""
+    if bool(first.heading.names) == bool(own.heading.names):
+        return own if own.labels and not first.labels else first
+    named = first if first.heading.names else own
+    return named._replace(heading=named.heading._replace(partial=True))
 
 
 def _in_step(choice: Choice, own: Precedent, first: Precedent) -> Choice:
@@ -159,17 +174,12 @@ def _in_step(choice: Choice, own: Precedent, first: Precedent) -> Choice:
             f"{own.file}: has vectors of length {own.d}, but {first.file} has length {first.d}; "
             "all inputs must agree"
         )
-    if not own.names or not first.names or own.names == first.names:
+    # Among inputs, even headings that only number the columns show an order.
+    order = own.labels and first.labels and permutation(own.labels, first.labels)
+    order = order or column_order(own.heading.names, first.heading.names, own.file, first.file)
+    if not order or order == sorted(order):
         return choice
-    if sorted(own.names) == sorted(set(first.names)):
-        order = [choice.coordinates[own.names.index(name)] for name in first.names]
-        return choice._replace(coordinates=order)
-    if set(own.names) & set(first.names):
-        raise InputError(
-            f"{own.file}: has the columns {listed(list(map(quoted, own.names)))}, but {first.file} "
-            f"has {listed(list(map(quoted, first.names)))}; choose them with --columns"
-        )
-    return choice
+    return choice._replace(coordinates=[choice.coordinates[place] for place in order])
 
 
 def checked_blocks(

@@ -13,8 +13,10 @@ from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
 from vqdesign.formats.detect import open_table
+from vqdesign.formats.named import NamedRows
+from vqdesign.formats.names import Heading, as_names, column_order
 from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.reading import Empties, Paths, checked_blocks
+from vqdesign.formats.reading import Empties, Paths, checked_blocks, column_labels
 from vqdesign.formats.stream import open_stream
 from vqdesign.formats.table import Piece, Table, column_label
 from vqdesign.formats.text.layout import TEXT
@@ -46,6 +48,14 @@ class RoleReader:
     sources: tuple[str, ...] = ()
     widths: list[int] = field(default_factory=list)
     as_text: bool = False  # the side column holds labels, even where they look like numbers
+    headings: dict[str, Heading] = field(default_factory=dict)
+
+    def named(self, roles: Mapping[str, Numbers]) -> dict[str, Any]:
+        """Return values that were read, with the names of their columns. Labels have one column."""
+        return {
+            role: values if values.dtype.kind == "U" else NamedRows(values, self.headings[role])
+            for role, values in roles.items()
+        }
 
     def read(self, paths: Paths, roles: tuple[str, ...]) -> Columns:
         """Return all rows. The first role, unless it is found, is every column left over."""
@@ -79,11 +89,21 @@ class RoleReader:
                 own = [len(found[role]) for role in roles]
                 if own != (widths := widths or own):
                     raise InputError(f"{table.name}: its columns are not those of the first input")
-                for block in _read(table, {r: found[r] for r in roles}, weight, self.as_text):
+                ordered = {role: self._in_step(table, role, found[role]) for role in roles}
+                for block in _read(table, ordered, weight, self.as_text):
                     if unasked:
-                        refuse_identifiers(table, found["input"], block.roles["input"])
+                        refuse_identifiers(table, ordered["input"], block.roles["input"])
                     unasked = False
                     yield block
+
+    def _in_step(self, table: Table, role: str, columns: list[int]) -> list[int]:
+        """Put a role's columns in the order of the first file that names them."""
+        own = None if self.options.by_position else as_names(column_labels(table, columns))
+        first = self.headings.setdefault(role, Heading(own))
+        order = column_order(own, first.names, table.name, "an earlier input")
+        if bool(own) != bool(first.names):
+            self.headings[role] = Heading(first.names or own, partial=True)
+        return [columns[place] for place in order] if order else columns
 
     def _find(
         self, table: Table, roles: tuple[str, ...]
@@ -134,10 +154,14 @@ class RoleReader:
         if role not in self.layout:
             return None
         numbers, names = self.layout[role]["numbers"], self.layout[role]["names"]
-        own = [name.casefold() for name in table.names or ()]
+        own = [] if self.options.by_position else [name.casefold() for name in table.names or ()]
         if names and own and all(own.count(name) == 1 for name in names):
             return [own.index(name) for name in names]
-        return numbers if table.width == self.layout["width"] and not (names and own) else None
+        return (
+            numbers
+            if table.width == self.layout["width"] and not (names and as_names(own))
+            else None
+        )
 
 
 def _are_labels(side: Numbers) -> bool:

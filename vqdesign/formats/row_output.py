@@ -10,31 +10,38 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Numbers
+from vqdesign.formats.names import Names, header_line
 from vqdesign.formats.output import write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.formats.table import piece_rows
 from vqdesign.formats.text.writer import opening_rows, plain_rows
 
 
-def write_rows(path: FilePath, kind: str, blocks: Iterable[Numbers], dataset: str) -> int:
+def write_rows(
+    path: FilePath, kind: str, blocks: Iterable[Numbers], dataset: str, names: Names = None
+) -> int:
     """Write at least one block, even of no rows, as "csv", "tsv", "raw", "npy" or "h5".
 
-    Returns the number of rows.
+    Returns the number of rows. Text and HDF5 keep the `names` of the columns.
     """
     with writing(path) as file:
         if kind not in ("npy", "h5"):
             with zipping(path, file) as file:
-                return _append(file, blocks, SEPARATORS.get(kind))
+                return _append(file, blocks, SEPARATORS.get(kind), names)
         first = next(blocks := iter(blocks))
         with _revisable(file) as file:
             if kind == "npy":
                 return _write_npy(file, first, chain([first], blocks))
-            return _write_hdf5(file, first, chain([first], blocks), dataset)
+            return _write_hdf5(file, first, chain([first], blocks), dataset, names)
 
 
-def _append(file: Any, blocks: Iterable[Numbers], separator: str | None = None) -> int:
+def _append(
+    file: Any, blocks: Iterable[Numbers], separator: str | None = None, names: Names = None
+) -> int:
     count = 0
     for block in filter(len, blocks):
+        if separator and names and not count:  # not sooner: refused input must leave no header
+            write_all(file, header_line(names, separator))
         spell = plain_rows if count else opening_rows
         write_all(file, spell(block, separator) if separator else block.ravel().view("u1"))
         count += len(block)
@@ -65,13 +72,17 @@ def _write_npy(file: Any, like: Numbers, blocks: Iterable[Numbers]) -> int:
     return count
 
 
-def _write_hdf5(file: Any, like: Numbers, blocks: Iterable[Numbers], name: str) -> int:
+def _write_hdf5(
+    file: Any, like: Numbers, blocks: Iterable[Numbers], name: str, names: Names
+) -> int:
     """A dataset that could grow would be chunked, and its bytes would depend on the blocks."""
     from vqdesign.formats.hdf5.writer import new_hdf5
 
     with tempfile.TemporaryFile() as spool, new_hdf5(file, {}) as hdf5:
         count, row = _append(spool, blocks), np.empty(like.shape[1:], like.dtype)
         dataset = hdf5.create_dataset(name, (count, *row.shape), row.dtype, track_times=False)
+        if names:
+            dataset.attrs["columns"] = list(names)
         spool.seek(0)
         for start in range(0, count, step := piece_rows(row.size)):
             values = np.frombuffer(spool.read(step * row.nbytes), row.dtype)

@@ -9,6 +9,7 @@ from vqdesign.errors import InputError
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.search import local
 from vqdesign.sources.training import TrainingSet
+from vqdesign.wording import excess
 
 # Work is counted in steps of about a nanosecond: a fixed sum, and more for each value of the data.
 BUDGETS = {"fast": (8e9, 2e3), "normal": (5e10, 1e4), "best": (1e12, 1e5)}
@@ -90,7 +91,7 @@ class Goal:
         """Report a bound on the SSE as progress."""
         if bound > 0:
             shown = max(ratio(self.sse, bound), 1)  # an estimate can overshoot
-            self._task.advance(1, f"ratio {'about ' * estimate}{shown:.6g}")
+            self._task.advance(1, f"within {'about ' * estimate}{excess(shown)}")
 
     def search(self, start: Floats, effort: str, candidates: Floats | None = None) -> None:
         """Search on from `start`, and keep the result if it is the best so far."""

@@ -47,5 +47,5 @@ def test_the_predicted_net_is_within_a_factor_of_three(d, k, epsilon, monkeypatc
     monkeypatch.setattr(sizes, "MOST_NET_POINTS", 3 * size)
     sizes.check_net(data, k, epsilon)
     monkeypatch.setattr(sizes, "MOST_NET_POINTS", size // 3)
-    with pytest.raises(InputError):
+    with pytest.raises(InputError, match=r"net points|points in"):
         sizes.check_net(data, k, epsilon)

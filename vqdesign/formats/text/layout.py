@@ -156,7 +156,7 @@ def _fit(rows: list[Record], separator: str) -> float:
     marks = [is_number_like(cell) for row in rows if len(row.cells) == width for cell in row.cells]
     if width == 1 and separator != ",":
         return -1
-    if separator == " ":  # "1,5 2,5" has two numbers, but "Room 12,5" has one
+    if separator in " \t":  # "1,5 2,5" has two numbers, but "Room 12,5" has one
         numbers = [row for row in rows if len(row.cells) == width and is_number_like(row.cells[-1])]
         return sum(marks) + 0.5 * all(all(map(is_number_like, row.cells)) for row in numbers)
     return sum(marks)

@@ -1,0 +1,86 @@
+"""The names of columns, and the one rule that matches two lists of them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from vqdesign.errors import InputError
+from vqdesign.wording import listed, quoted
+
+Names = tuple[str, ...] | None
+
+_NUMBER = re.compile(r"([-+]?\d+([.,]\d*)?([eE][-+]?\d+)?)?")
+_FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with one of these
+
+
+class Heading(NamedTuple):
+    """The names of a set's columns. It is `partial` if some of its files gave none."""
+
+    names: Names = None
+    partial: bool = False
+
+
+def as_names(labels: Iterable[Any] | None) -> Names:
+    """Return the labels, or None if they only number the columns, as 0, 1, 2 or x1, x2, x3 do."""
+    names = () if labels is None else tuple(str(label).strip() for label in labels)
+    axes = {f"x{axis + 1}" for axis in range(len(names))}
+    return None if set(map(_key, names)) == axes or all(map(_NUMBER.fullmatch, names)) else names
+
+
+def column_order(
+    own: Names, wanted: Names, what: str, other: str, renamed: bool = False
+) -> list[int] | None:
+    """Return where each `wanted` column stands among `own`, or None if none has to move.
+
+    If either side has no names, columns match by position. Other names are refused, unless they
+    may be `renamed` and the two sides share none. The message calls the sides `what` and `other`.
+    """
+    if own is None or wanted is None or own == wanted:
+        return None
+    if (order := permutation(own, wanted)) is not None:
+        return None if order == sorted(order) else order
+    have, need = Counter(map(_key, own)), Counter(map(_key, wanted))
+    if renamed and not have & need:
+        return None
+    if len(own) == len(wanted):
+        way = "rename them, or match them in order with --by-position (in Python, pass an array)"
+    elif need <= have:
+        way = "choose those with --columns (in Python, select them first)"
+    else:
+        way = "give the same columns"
+    raise InputError(
+        f"{what}: has the columns {_shown(own)}, but {other} has {_shown(wanted)}; {way}"
+    )
+
+
+def permutation(own: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
+    """Return where each wanted name stands, if both lists have the same ones, in any case."""
+    for key in (str, _key):  # "a" and "A" may be two columns
+        have, need = list(map(key, own)), list(map(key, wanted))
+        if have == need:
+            return list(range(len(have)))
+        places = {name: place for place, name in enumerate(have)}
+        if len(places) == len(have) == len(need) and places.keys() == set(need):
+            return [places[name] for name in need]
+    return None
+
+
+def header_line(names: Sequence[str], separator: str) -> bytes:
+    """Return a header whose names stay text, both for our reader and for a spreadsheet."""
+    cells = ["'" * name.startswith(_FORMULA) + name for name in names]
+    plain = all(name.isidentifier() for name in names)
+    quoting: Any = csv.QUOTE_MINIMAL if plain else csv.QUOTE_ALL
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator, quoting=quoting, lineterminator="\n").writerow(cells)
+    return line.getvalue().encode()
+
+
+def _key(name: str) -> str:
+    return name.strip().removeprefix("'").casefold()  # `header_line` may add the quote
+
+
+def _shown(names: Sequence[str]) -> str:
+    return listed(list(map(quoted, names)))
