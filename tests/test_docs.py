@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -32,35 +34,48 @@ TOOLS = {
     "speech/": SPEECH.exists(),
     ".faiss": find_spec("faiss"),
 }
-# Blocks that install, measure, or need a cluster. Their vqdesign commands are only parsed.
-NOT_RUN = re.compile(r"^(make|pip|dask|sbatch) |-m benchmarks|#SBATCH|scheduler", re.MULTILINE)
+# Blocks that install, measure, or need Slurm itself.
+NOT_RUN = re.compile(r"^(make|pip|sbatch) |-m benchmarks", re.MULTILINE)
+TESTED_APART = "docs/guides.md", "docs/cluster.md", "docs/performance.md"
 
 
 def blocks(text):
     return re.findall(r"^```(\w*)\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
-def run_blocks(text, folder):
+def run_blocks(shown, folder):
     """Run them in one shell, by the program that VQDESIGN_PROGRAM names or else by this source."""
-    wanted = [(language, code) for language, code in blocks(text) if not NOT_RUN.search(code)]
+    wanted = [(language, code) for language, code in shown if not NOT_RUN.search(code)]
     for mark, found in TOOLS.items():
         if not found and any(mark in code for _, code in wanted):
             pytest.skip(f"nothing is installed for {mark}")
     python = f"env PYTHONPATH={shlex.quote(str(ROOT))} {shlex.quote(sys.executable)}"
-    (program := folder / "bin" / "vqdesign").parent.mkdir()
-    program.write_text(
-        f'#!/bin/sh\nexec {os.getenv("VQDESIGN_PROGRAM", python + " -m vqdesign")} "$@"'
-    )
-    program.chmod(0o755)
+    (folder / "bin").mkdir(exist_ok=True)
+    for name, program in {
+        "vqdesign": os.getenv("VQDESIGN_PROGRAM", f"{python} -m vqdesign"),
+        "dask": f"{python} -m dask",
+    }.items():
+        (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {program} "$@"')
+        (folder / "bin" / name).chmod(0o755)
     forms = {
         "sh": "{}",
         "python": python + " <<'END'\n{}END\n",
         "c": "cat > main.c <<'END'\n{}END\n",
     }
-    script = "".join(forms.get(language, "").format(code) for language, code in wanted)
+    wanted = [(language, code) for language, code in wanted if language in forms]
+    assert any("vqdesign" in code for _, code in wanted), "there is nothing to run"
+    script = "".join(forms[language].format(code) for language, code in wanted)
     command = ["bash", "-exo", "pipefail", "-c", f'PATH="$PWD/bin:$PATH"\n{script}']
-    done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-    assert done.returncode == 0, done.stderr.decode()[-2000:]
+    with (folder / "shell.log").open("wb") as log:
+        shell = subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.DEVNULL, stderr=log, start_new_session=True
+        )
+    try:
+        status = shell.wait(timeout=900)
+    finally:
+        with suppress(ProcessLookupError):  # whatever it left in the background
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert status == 0, (folder / "shell.log").read_text(errors="replace")[-2000:]
 
 
 @pytest.fixture
@@ -85,13 +100,62 @@ def own_files(tmp_path):
 @pytest.mark.parametrize("title", GUIDES)
 def test_a_guide_runs(title, own_files):
     assert blocks(GUIDES[title]) and not any(NOT_RUN.search(c) for _, c in blocks(GUIDES[title]))
-    run_blocks(GUIDES[title], own_files)
+    run_blocks(blocks(GUIDES[title]), own_files)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(PAGES[p]) and p != "docs/guides.md"])
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(PAGES[p]) and p not in TESTED_APART])
 def test_a_page_runs(page, own_files):
     (own_files / "sample_data").symlink_to(ROOT / "sample_data")
-    run_blocks(PAGES[page], own_files)
+    run_blocks(blocks(PAGES[page]), own_files)
+
+
+def test_a_page_with_nothing_to_run_fails(tmp_path):
+    with pytest.raises(AssertionError, match="nothing to run"):
+        run_blocks([("sh", "pip install vqdesign\n"), ("json", '"vqdesign"\n')], tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_the_make_targets_in_the_manual_exist():
+    """These are all of performance.md's commands. They take too long to run."""
+    texts = [code for page in PAGES.values() for _, code in blocks(page)]
+    shown = re.findall(r"^make .*", "".join(texts), re.MULTILINE)
+    assert set(shown) >= {
+        line for _, code in blocks(PAGES["docs/performance.md"]) for line in code.splitlines()
+    }
+    for line in shown:
+        command = [*shlex.split(line, comments=True), "--dry-run"]
+        subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+
+
+def test_the_cluster_page_runs(tmp_path):
+    """On Dask clusters that listen on 127.0.0.1, with stand-ins for what Slurm provides."""
+    pytest.importorskip("distributed")
+    for name in ("shards", "reduced"):
+        (tmp_path / name).mkdir()
+    rows = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    for number, shard in enumerate(rows):
+        with h5py.File(tmp_path / f"shards/{number}.h5", "w") as file:
+            file["train"] = shard
+    expected = vqdesign.design(rows.reshape(-1, 3), 256).codebook
+
+    def designed(*shown):
+        run_blocks(shown, tmp_path)
+        with h5py.File(tmp_path / "codebook.h5") as file:
+            codebook = file["codebook"][:]
+        (tmp_path / "codebook.h5").unlink()
+        shutil.rmtree(tmp_path / "saved", ignore_errors=True)
+        return codebook
+
+    first, python, dask, node, slurm_dask, reduce, join, _submit = blocks(PAGES["docs/cluster.md"])
+    # A busy test machine can take longer to start a scheduler than the command waits for one.
+    start, design = re.split(r"(?m)^(?=vqdesign)", dask[1])
+    wait = "until [ -s scheduler.json ]; do kill -0 %1; sleep 0.2; done\n"
+    assert np.array_equal(designed(("sh", start + wait + design), first, python), expected)
+    assert np.array_equal(designed(node), expected)
+    slurm = 'SLURM_JOB_ID=7; hostname() { echo 127.0.0.1; }; srun() { "$@" --host 127.0.0.1; }\n'
+    assert np.array_equal(designed(("sh", slurm), slurm_dask), expected)
+    array = [("sh", f"SLURM_ARRAY_TASK_ID={number}\n{reduce[1]}") for number in range(2)]
+    assert designed(*array, join).shape == expected.shape
 
 
 def test_every_command_in_the_manual_and_the_help_parses():
