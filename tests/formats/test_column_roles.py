@@ -69,7 +69,7 @@ def test_a_codebook_may_count_its_rows(run, save):
 
 def test_a_networks_input_is_checked_but_not_its_side_information(run, save):
     frame = pd.DataFrame({"id": IDS, "a": X[:, 0], "label": LABELS})
-    options = "network", "wyner-ziv", saved("x.csv", frame), "-k", 2, "--side", "label"
+    options = "network", "side-info", saved("x.csv", frame), "-k", 2, "--side", "label"
     assert "('id') could be an identifier" in run(*options, "-o", "c.h5", status=1).output
 
 
@@ -112,7 +112,17 @@ def test_numbers_in_disguise_in_records(save, values):
 
 @pytest.mark.parametrize(
     "cell",
-    ["2024-05-06 12:00:01.5", "01.02.2024", "5/6/2024", "12:30", "S1", "001.png", "v1.2", "1st"],
+    [
+        "2024-05-06 12:00:01.5",
+        "2024-05-06",
+        "01.02.2024",
+        "5/6/2024",
+        "12:30",
+        "S1",
+        "001.png",
+        "v1.2",
+        "1st",
+    ],
 )
 def test_dates_and_names_are_text(save, cell):
     assert rows_of(save("x.csv", "a,v\n" + f"1.5,{cell}\n" * 2)) == [[1.5], [1.5]]

@@ -101,7 +101,9 @@ def test_matlab_axes_are_turned_back():
     assert rows_of(matlab(x=X.reshape(5, 10, 3)), dim=3) == X.tolist()
 
 
-FRAME = pd.DataFrame({"a": X[:, 0], "n": np.arange(50), "é": X[:, 1], "f": X[:, 2].astype("f4")})
+FRAME = pd.DataFrame(
+    {"a": X[:, 0], "n": np.arange(50) * 2, "é": X[:, 1], "f": X[:, 2].astype("f4")}
+)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +121,10 @@ def test_pandas_frames_keep_their_columns_in_order(monkeypatch, settings):
     rows, _, notes = read("a.h5")
     assert rows == FRAME.to_numpy().tolist() == rows_of("b.h5")
     assert "('kind')" in notes and "('at')" in notes
-    assert read("a.h5", columns="é,a", weights="n")[:2] == (X[:, 1::-1].tolist(), [*range(50)])
+    assert read("a.h5", columns="é,a", weights="n")[:2] == (
+        X[:, 1::-1].tolist(),
+        [*range(0, 100, 2)],
+    )
     assert rows_of("c.h5") == X[:, :1].tolist()
     assert rows_of("d.h5") == X[:, :2].tolist()
 

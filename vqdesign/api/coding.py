@@ -41,6 +41,8 @@ def encode(
     slack: allow a codeword up to 1 + slack times as far as the nearest, where that is faster.
     beam, column_weights: replace those of the code.
     """
+    if _has_no_rows(x):
+        return next(encode_blocks([x], as_code(codebook, math.prod(np.shape(x)[1:]))))
     with using_threads(threads):
         rows = as_rows(x)
         code = as_code(codebook, rows.d, column_weights, beam, columns=names_of(rows))
@@ -58,6 +60,9 @@ def encode_blocks(
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
     quick = code.kind in ("plain", "product") and max(code.sizes) <= 256 and not slack
     for block in blocks:
+        if _has_no_rows(block):
+            yield np.empty((0, len(code.sizes)) if len(code.sizes) > 1 else 0, np.int32)
+            continue
         columns = columns or names_of(block)
         rows = as_matrix(
             in_order(block, columns, other="the code" if code.columns else "an earlier block")
@@ -70,6 +75,10 @@ def encode_blocks(
             _check_rows(rows, done)
         done += len(rows)
         yield indices[:, 0] if len(code.sizes) == 1 else indices
+
+
+def _has_no_rows(values: Any) -> bool:
+    return bool(getattr(values, "shape", ())[:1] == (0,))
 
 
 def _check_rows(rows: Numbers, before: int) -> None:
@@ -96,6 +105,8 @@ def decode(indices: ArrayLike, codebook: Codebook, **decoder: Any) -> Floats:
     layers: how many layers of a multiresolution code to use; by default, all those given.
     """
     code = as_code(codebook)
+    if _has_no_rows(indices):
+        return np.empty((0, code.d))
     if _is_network(code, decoder):
         from vqdesign.api.network_coding import decode_network
 
@@ -116,6 +127,7 @@ def decode_blocks(
 ) -> Iterator[Floats]:
     """Yield the vectors for blocks of indices, a few megabytes at a time."""
     code, done = as_code(codebook), 0
+    blocks = (block for block in blocks if not _has_no_rows(block))
     if _is_network(code, decoder):
         from vqdesign.api.network_coding import decode_network
 

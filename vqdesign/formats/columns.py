@@ -30,14 +30,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
         notes = []
     else:
         unwanted = table.unwanted | _cell_distortion(table)
-        for column, cell in unwanted.items():
-            if isinstance(cell, Disguised):
-                raise NeedsOption(
-                    f"{table.name}: {column_label(column, table.names)} holds numbers that are "
-                    f"written as text, such as {quoted(cell)}",
-                    "save each as a plain number in a column of its own, or leave it out by "
-                    "listing the coordinates with --columns",
-                )
+        refuse_disguised(table)
         chosen = [c for c in range(table.width) if c != weight and c not in unwanted]
         notes = [
             f"left out {column_label(column, table.names)}: {why}"
@@ -53,6 +46,17 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
     if not chosen:
         raise InputError(f"{table.name}: has no column of numbers left to take as coordinates")
     return Choice(chosen, weight, notes)
+
+
+def refuse_disguised(table: Table) -> None:
+    for column, cell in table.unwanted.items():
+        if isinstance(cell, Disguised):
+            raise NeedsOption(
+                f"{table.name}: {column_label(column, table.names)} holds numbers that are "
+                f"written as text, such as {quoted(cell)}",
+                "save each as a plain number in a column of its own, or leave it out by "
+                "listing the coordinates with --columns",
+            )
 
 
 def refuse_identifiers(table: Table, columns: Sequence[int], rows: Numbers) -> None:

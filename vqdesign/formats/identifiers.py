@@ -20,15 +20,18 @@ _FIRST_ROWS = 64
 
 def find_identifier(rows: Numbers, names: Sequence[str] | None) -> tuple[int, str] | None:
     """Return the first such column of `rows`, and what gives it away."""
+    may_count = rows.dtype.kind == "f" and len(rows) > 2
+    if not (names or may_count):
+        return None
     first = rows[:_FIRST_ROWS]
     whole = np.flatnonzero(_are_whole(first))
     if names and all(name == f"x{axis}" for axis, name in enumerate(names, 1)):
         return None  # a stage's table
-    for column in whole.tolist() if names else ():
-        heading = " ".join(_WORDS.findall(names[column] if names else "")).lower()
+    for column, name in ((c, names[c]) for c in whole.tolist() if names):
+        heading = " ".join(_WORDS.findall(name)).lower()
         if _IDENTIFIER.fullmatch(heading) and _are_whole(rows[:, column]):
             return column, "could be an identifier or a label"
-    if not len(whole) or rows.dtype.kind != "f" or len(rows) < 3:
+    if not (may_count and len(whole)):
         return None
     ordered = np.sort(first[:, whole], axis=0)
     for column in whole[(ordered[1:] > ordered[:-1]).all(axis=0)].tolist():

@@ -12,7 +12,7 @@ from vqdesign import progress
 from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.blocks import Block, Pile
-from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
+from vqdesign.formats.columns import Choice, choose_columns, refuse_disguised, refuse_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.limits import check_room, check_shape
 from vqdesign.formats.names import Heading, as_names, column_order, permutation
@@ -200,6 +200,7 @@ def checked_blocks(
             row = np.argmin((weights >= 0) & (weights <= LARGEST))
             raise _refusal(_where(table, piece, row, choice.weight), weights[row], 0)
         if empty and unasked and not (run and run.start):
+            refuse_disguised(table)
             refuse_identifiers(table, columns, rows)
         empty = False
         yield Block(rows, weights)

@@ -59,11 +59,13 @@ class RoleReader:
 
     def read(self, paths: Paths, roles: tuple[str, ...]) -> Columns:
         """Return all rows. The first role, unless it is found, is every column left over."""
+        known = dict(self.layout)
         try:
             return self._joined(paths, roles)
         except InputError as error:
             if "side" not in roles or self.as_text or not all(Path(p).is_file() for p in paths):
                 raise
+            self.layout = known
             self.as_text = True  # labels such as 1, 2 and 3+ fail as numbers
             with suppress(InputError):
                 found = self._joined(paths, roles)

@@ -9,6 +9,7 @@ import numpy as np
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NeedsOption, NoRows
+from vqdesign.formats.text.cells import disguised_among
 from vqdesign.wording import quoted
 
 PIECE_VALUES = 1 << 20
@@ -120,14 +121,19 @@ def _record_table(
     cells = [(key, index) for key, size in sizes.items() for index in range(size)]
     names = [f"{key}{index + 1}" if dtype[key].shape else key for key, index in cells]
     unreadable = [c for c, (key, _) in enumerate(cells) if not is_real(dtype[key].base)]
-    return gathered_table(
-        name,
-        names,
-        cells,
-        unreadable,
-        length,
-        lambda keys, run: ({key: block[key] for key in keys} for block in blocks(run)),
-    )
+
+    def parts(keys: set[str], run: range) -> Iterator[dict[str, Numbers]]:
+        for number, block in enumerate(blocks(run)):
+            for column in () if number else unreadable:  # only reading shows what they hold
+                key, index = cells[column]
+                values = block[key][:200].reshape(len(block[:200]), -1)[:, index].tolist()
+                texts = [v.decode("latin-1") if isinstance(v, bytes) else str(v) for v in values]
+                if dtype[key].base.kind in "SUOc" and (cell := disguised_among(texts)):
+                    table.unwanted[column] = Disguised(cell)
+            yield {key: block[key] for key in keys}
+
+    table = gathered_table(name, names, cells, unreadable, length, parts)
+    return table
 
 
 def gathered_table(

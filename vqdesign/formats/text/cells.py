@@ -20,7 +20,7 @@ _MISSING = re.compile(
 )
 _DIGITS = r"[-+−]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?"
 _DISGUISES = (
-    rf"^(?:[^\w#]*|[A-Z]{{3}} |[A-Z]{{1,2}}\$|(?:kr|Rs)\.? ?){_DIGITS}(?<![.,])"  # <5, USD 5
+    rf"^(?:[^\w#]*|[A-Z]{{3}} |[A-Z]{{1,2}}\$ ?|(?:kr|Rs)\.? ?){_DIGITS}(?<![.,])"  # <5, USD 5
     r"\s*(?:[^\d\s._-][^\d\s]{0,11}|[a-zµ/^]{0,6}[m^][23])?$",  # 5 kg, 5°, 5 m/s^2
     r"(?<![\w.,:/])(?<![a-zA-Z]-)\d+[.,]\d+(?![.,]?\d|\.\w)",  # any fraction that stands alone
     rf"^[\w.]+ ?[(=]\[?{_DIGITS}[\])]*$",  # int64(5), x=5
@@ -56,6 +56,13 @@ def is_value(cell: str) -> bool:
 def is_disguised(cell: str) -> bool:
     """Whether `cell` is numbers that are written as text. Dates and names such as S1 are not."""
     return _DISGUISED.search(cell[:100]) is not None and not _DATE.fullmatch(cell)
+
+
+def disguised_among(cells: list[str]) -> str | None:
+    """Return a cell that shows a column of text to be mostly numbers, if it is."""
+    words = [cell for cell in cells if cell and not is_missing(cell)]
+    found = list(filter(is_disguised, words))
+    return found[0] if 2 * len(found) > len(words) else None
 
 
 def is_missing(cell: str) -> bool:

@@ -12,6 +12,7 @@ from vqdesign.formats.table import Disguised
 from vqdesign.formats.text.cells import (
     BadQuotes,
     Record,
+    disguised_among,
     is_comment,
     is_disguised,
     is_missing,
@@ -30,7 +31,7 @@ _LIBSVM = re.compile(
     r"[-+\d.,]*(?:\s+qid:\d+)?(?:\s+\d+:[-+\d.eE]+){2,}\s*(?:#|$)|\S+ \d+:-?\d+\.\d+\s*$"
 )
 _PHRASES = {" ": re.compile(r"(?=.*[^\d\s.,eE+-]).* .*[^,]$"), ",": re.compile(r"[\[({].*[\])}]$")}
-_PLAIN_ROWS = re.compile(r"(?:-?[0-9][-+.0-9eE]*(?:[,\n]|\Z))+")
+_PLAIN_ROWS = re.compile(r"(?:-?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?(?:[,\n]|\Z))+")
 EMPTY = "it is empty"
 TEXT = "it holds text"
 
@@ -108,7 +109,8 @@ def _separators(lines: list[str]) -> list[str]:
 
 def _no_numbers(name: str, lines: list[str]) -> InputError:
     try:
-        rows = list(islice(records(lines, ","), 2))
+        filled = (row for row in records(lines, ",") if "".join(row.cells).strip(';|\t"'))
+        rows = list(islice(filled, 2))
     except BadQuotes as error:
         return InputError(f"{name}, line {error.args[0]}: {BadQuotes.PROBLEM}")
     seen = f" (line {rows[-1].line} is {quoted(lines[rows[-1].line - 1].strip())})" if rows else ""
@@ -199,9 +201,8 @@ def _unwanted(top: Top, width: int) -> dict[int, str]:
         words = [
             cell for cell in cells if cell and not is_missing(cell) and not is_number_like(cell)
         ]
-        disguised = list(filter(is_disguised, words))
         if words:
-            unwanted[column] = Disguised(disguised[0]) if 2 * len(disguised) > len(words) else TEXT
+            unwanted[column] = Disguised(cell) if (cell := disguised_among(words)) else TEXT
         elif cells and not (any(cells) and all(map(is_number_like, filter(None, cells)))):
             unwanted[column] = EMPTY
     return unwanted

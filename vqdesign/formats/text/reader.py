@@ -19,16 +19,15 @@ from vqdesign.wording import quoted
 
 _TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum|mean|average):?"?', re.IGNORECASE)
 _BARE = re.compile(rb'[\r\n][,;|\t "]+[\r\n]')
+_FILLED = re.compile(rb'[\r\n][,;|\t "]*(?![#%/]+ )[^,;|\s"]')
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def text_table(stream: Stream, options: ReadOptions) -> Table:
     chunks = cut_chunks(stream)
     top = next(chunks).removeprefix(codecs.BOM_UTF8)
-    declared = arff.START.match(top)
-    while (
-        not arff.DATA.search(top, 0, len(top) - 2) if declared else count_line_ends(top) < 4
-    ) and (more := next(chunks, None)):  # a long header, or very long rows
+    declared = arff.START.match(top) is not None
+    while not _shows_layout(top, declared) and (more := next(chunks, None)):
         top += more
     if (worded := word_rows(top)) is not None:
         top, chunks = mark_words(worded), map(mark_words, chunks)
@@ -65,6 +64,12 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
     table = Table(stream.name, layout.width, read, layout.names, layout.unwanted)
     table.notes, table.length = layout.notes, length
     return table
+
+
+def _shows_layout(top: bytes, declared: bool) -> bool:
+    """Whether `top` holds a few rows, however long they or the lines above them are."""
+    start = (arff.DATA if declared else _FILLED).search(b"\n" + top)
+    return start is not None and len(list(islice(_FILLED.finditer(top, start.start()), 4))) == 4
 
 
 def _may_skip(chunk: bytes, rows: int, lines: int, layout: Layout) -> bool:
