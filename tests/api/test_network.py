@@ -208,7 +208,7 @@ def _edited_table(claim):
     [
         (lambda c: {"lower_bound": c.lower_bound * 1.001}, {}, "proves only"),
         (lambda c: {"distortion": c.distortion * 0.999}, {}, "claims a distortion"),
-        (lambda c: {"epsilon": 1e-4}, {}, "proves a ratio"),
+        (lambda c: {"epsilon": 1e-4}, {}, "does not prove the code within 0.01%"),
         (_edited_table, {}, "claims a distortion"),
         (lambda c: {"names": c.names[1:]}, {}, "malformed"),
         (lambda c: {"network": c.network.replace("[0, 1]", "[0, 0]")}, {}, "damaged"),

@@ -78,7 +78,7 @@ def test_an_edited_claim_fails_even_with_a_good_checksum(certificate, field, cha
 def test_a_false_epsilon_fails_even_if_a_looser_one_is_asked_for(certificate):
     assert vqdesign.verify(ROWS, certificate, epsilon=0.5).epsilon == 0.5
     edited = replace(certificate, claim=replace(certificate.claim, epsilon=1e-9))
-    with pytest.raises(InputError, match=r"not 1 \+ 1e-09"):
+    with pytest.raises(InputError, match="does not prove the code within 1e-7%"):
         vqdesign.verify(ROWS, edited, epsilon=0.5)
 
 

@@ -54,7 +54,7 @@ def design(run, save):
 
 @pytest.fixture
 def decode(run):
-    return lambda *more: table(run("decode", "i.csv", "--codebook", "code.h5", *more))
+    return lambda *more: table(run("decode", "i.csv", "--codebook", "code.h5", "--no-header", *more))
 
 
 def test_layers(design, decode):
@@ -107,7 +107,9 @@ def test_labels_may_mix_numbers_and_text(run, save, last):
     assert report["side_levels"] == 3
     run("evaluate", save("few.csv", "a,rooms\n" + "".join(lines[:9])), "--codebook", "code.h5")
     run("encode", "x.csv", "--codebook", "code.h5", "-o", "i.csv")
-    output = table(run("decode", "i.csv", "--codebook", "code.h5", "--side", "x.csv"))
+    output = table(
+        run("decode", "i.csv", "--codebook", "code.h5", "--side", "x.csv", "--no-header")
+    )
     assert error(output, X[:, :1]) == pytest.approx(report["distortion"])
 
 
@@ -180,7 +182,8 @@ def test_a_certificate_finds_its_columns_and_loads_no_optimiser(design, run):
     report = design("side-info", "-k", 2, *roles, *wanted, status=3)
     verify = "verify", "x.csv", "--certificate", "p.vqc", "--codebook", "code.h5"
     assert json.loads(run(*verify, "--report", "-").stdout)["ratio"] == report["ratio"]
-    assert "other data" in run(*verify, "--target", "b,a", status=1).stderr
+    run(*verify, "--target", "b,a")
+    assert "other data" in run(*verify, "--target", "b,a", "--by-position", status=1).stderr
     assert not loaded_by(*verify) & {"vqdesign.proof", "vqdesign.search"}
     assert "numba" not in loaded_by("decode", "i.csv", "--codebook", "code.h5", "--side", "x.csv")
     assert "--epsilon" in design("side-info", "-k", 2, *roles, *wanted[2:], status=2)

@@ -91,7 +91,7 @@ def source_options(command: Command, required: bool = True) -> Command:
         if paths:
             raise click.UsageError("give either INPUT or --source, not both")
         for name, value in {**vars(reading), "scheduler": scheduler}.items():
-            if name != "dim" and value is not None:
+            if name != "dim" and value != getattr(ReadOptions, name, None):
                 raise click.UsageError(
                     f"--{name.replace('_', '-')} is for INPUT files; leave it out with --source"
                 )
