@@ -49,8 +49,9 @@ def test_rows_that_the_sample_misses_get_their_own_leaves():
     assert tree.errors[tree.leaves()].sum() < 200_000
 
 
-def test_heavy_tails_lose_nothing_to_the_sample(monkeypatch):
-    data = training_set(np.random.default_rng(0).standard_cauchy((20_000, 24)))
+@pytest.mark.parametrize("seed", range(96, 112))
+def test_heavy_tails_lose_nothing_to_the_sample(seed, monkeypatch):
+    data = training_set(np.random.default_rng(seed).standard_cauchy((20_000, 24)))
     found = vqdesign.estimate(data, 64).upper_bound
     monkeypatch.setattr("vqdesign.stages.tree._LEAST_STRIDE", 10**9)
     assert found <= 1.05 * vqdesign.estimate(data, 64).upper_bound

@@ -10,7 +10,7 @@ from vqdesign.search.local import Search, no_worse_than_cut
 from vqdesign.search.rules import FREE
 from vqdesign.sources.training import TrainingSet
 from vqdesign.stages.adaptive import TreeEstimate
-from vqdesign.stages.tree import Tree, many_outliers, misleads, thinned
+from vqdesign.stages.tree import Tree, many_outliers, misleads, outlier_errors, thinned
 
 _LEAST_PER_CODEWORD, _MOST_PER_CODEWORD = 96, 512
 
@@ -29,9 +29,7 @@ def _rows_for_tails(data: TrainingSet, tree: Tree) -> Floats:
     A far row is either missed or weighted as many. Both mislead, unless the sample is dense.
     """
     leaves = tree.leaves()
-    far = tree.outliers[leaves]
-    gaps = data.rows[far] - tree.centroids[leaves]
-    errors = data.weights[far] * (gaps * gaps).sum(axis=1)
+    errors = outlier_errors(data, tree, leaves)
     median = np.sort(tree.errors[leaves])[len(leaves) // 2]  # far rows would inflate a mean
     # The most error that one sampled row may stand for.
     allowed = max(median / 8 if many_outliers(tree, leaves) else median, 1e-300)

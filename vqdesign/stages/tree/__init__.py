@@ -94,6 +94,9 @@ def _grow_in_rounds(
 
 def _grow_by_sample(data: TrainingSet, tree: Tree, cells: int, task: progress.Task) -> Tree:
     old, size = tree.leaves(), len(tree.children)
+    # With such a row, a sample whose error is right is so only by luck.
+    if outlier_errors(data, tree, old).max() > tree.errors[old].sum() / 20:
+        return tree
     sample, start, places = thinned(data, tree, max(_SAMPLED_PER_CELL * cells, _LEAST_SAMPLE))
     if misleads(start, tree):
         return tree
@@ -122,6 +125,13 @@ def thinned(
     small = _with_room(replace(tree, order=order, spans=spans), len(spans))  # a copy
     measure_leaves(small.on(sample), leaves)
     return sample, small, places
+
+
+def outlier_errors(data: TrainingSet, tree: Tree, leaves: Ints) -> Floats:
+    """Return the error that each leaf's outlier adds to it."""
+    far = tree.outliers[leaves]
+    gaps = data.rows[far] - tree.centroids[leaves]
+    return data.weights[far] * (gaps * gaps).sum(axis=1)
 
 
 def misleads(small: Tree, tree: Tree) -> bool:
