@@ -72,3 +72,10 @@ def test_fill_values_do_not_spoil_the_beam_search_of_other_rows(sign):
     assert np.array_equal(
         vqdesign.encode(ordinary, code, beam=4), naive_encode(ordinary, replace(code, beam=4))
     )
+
+
+def test_reordering_for_a_perfect_channel_reports_the_decoded_error():
+    x = np.random.default_rng(0).normal(size=(50, 4)) + 1e14
+    code = vqdesign.design(x, 4, **SHAPES["weighted"]).code
+    result = vqdesign.reorder(code, x, ber=0)
+    assert result.distortion == pytest.approx(decoded_error(x, result.code), rel=1e-12)

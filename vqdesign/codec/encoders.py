@@ -83,7 +83,8 @@ def _greedy(tables: tuple[Floats, ...], weights: Floats | None) -> Encoder:
                 subtract(rest, tables[stage - 1], chosen[-1])
             chosen.append(nearest(rest, table, column_weights=weights)[0])
         indices = np.column_stack(chosen)
-        return indices, errors_of(rows, indices)
+        rest[:] = rows  # spares another float64 copy
+        return indices, errors_of(rest, indices)
 
     return encode
 

@@ -82,13 +82,13 @@ def _expected(
     means, spreads = [], []
     for table, span, sent in zip(code.tables, code.spans, indices.T, strict=True):
         (group,) = groups_of(channel.carrying(scenarios.single("channel", *table.shape)))
-        centres, offsets = group.links.aim((table * scale[span])[:, None])
-        means.append(centres[:, 0])
+        means.append(group.links.aim(table[:, None]).centres[:, 0])
+        offsets = group.links.aim(((table - table[0]) * scale[span])[:, None]).offsets
         spreads.append((offsets[:, 0] * np.bincount(sent, data.weights, len(table))).sum())
     outputs = replace(code, tables=tuple(means))
 
     def add_up(low: int, high: int) -> float:
-        misses = data.rows[low:high] * scale - outputs.decode(indices[low:high])
+        misses = (data.rows[low:high] - outputs.decode(indices[low:high])) * scale
         return float((np.square(misses) * data.weights[low:high, None]).sum())
 
     errors = map_blocks(add_up, len(indices), piece_rows(8 * code.d))

@@ -189,15 +189,19 @@ def _fill(
             wanting |= reached[entries[link]] == 0
         for y in range(levels if wanting else 0):
             for axis in range(d):
-                total = mean = 0.0
+                total = origin = shift = 0.0
                 for link in range(starts[i], starts[i + 1]):
                     other = entries[link]
                     weight = chances[link] * weights[owners[other], axis]
                     if reached[other] > 0 and weight > 0:
+                        origin = origin if total else tables[other, y, axis]
+                        shift += weight * (tables[other, y, axis] - origin)
                         total += weight
-                        mean += weight / total * (tables[other, y, axis] - mean)
+                if total == 0:
+                    continue
+                mean = origin + shift / total
                 for link in range(starts[i], starts[i + 1]):
-                    if total > 0 and reached[entries[link]] == 0:
+                    if reached[entries[link]] == 0:
                         tables[entries[link], y, axis] = mean
 
 

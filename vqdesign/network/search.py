@@ -24,7 +24,7 @@ from vqdesign.sources.training import TrainingSet, training_set
 _PLANS = {"fast": (16, 3e8), "normal": (192, 3e9), "best": (2048, 4e10)}
 _CHEAP_PASS = 2e6
 # For each effort: the most nanoseconds that annealing may spend in place of one pass.
-_DEAR_PASS = {"fast": 4e6, "normal": 1e7, "best": 1e8}
+_DEAR_PASS = {"fast": 4e6, "normal": 2.5e7, "best": 2.5e8}
 _CHAINS = 2
 _ROUNDS = 4
 _SETTLED = 1e-4  # a round of kicks that gains less ends the search
