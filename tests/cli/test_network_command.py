@@ -54,7 +54,9 @@ def design(run, save):
 
 @pytest.fixture
 def decode(run):
-    return lambda *more: table(run("decode", "i.csv", "--codebook", "code.h5", "--no-header", *more))
+    return lambda *more: table(
+        run("decode", "i.csv", "--codebook", "code.h5", "--no-header", *more)
+    )
 
 
 def test_layers(design, decode):

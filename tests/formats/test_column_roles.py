@@ -87,7 +87,16 @@ def test_a_frame_is_checked_like_a_file(name, values):
     "cell",
     [
         *["12 kg", "1.5ms", "45°", "3 m/s^2", "¥300", "USD 12", "R$ 5", "<0.5", "1/2", "0x1F"],
-        *["1_000", "np.float64(1.5)", "tensor(3)", "x=4", "0.1 0.2", "1.5±0.1", "POINT (1 2)"],
+        *[
+            "1_000",
+            "np.float64(1.5)",
+            "tensor(3)",
+            "x=4",
+            "3:7",
+            "0.1 0.2",
+            "1.5±0.1",
+            "POINT (1 2)",
+        ],
     ],
 )
 @pytest.mark.parametrize("gaps", [0, 5])

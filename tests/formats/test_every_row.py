@@ -126,6 +126,8 @@ MATRICES = st.integers(1, 4).flatmap(
 @example([[0], [0.5]])
 @example([[-0.0, 5], [3, 5]])
 @example([[2019, 2020], *[[i % 3, i % 2] for i in range(9)]])
+@example([[100.5, 200.5, 300.5], *[[i % 3, i % 2, i % 4] for i in range(9)]])
+@example([[2019, 2020, 2021], *[[i % 3, i % 2, i % 4] for i in range(9)]])
 @example([[100.5, 200.5], *[[i % 3, i % 2] for i in range(9)]])
 def test_every_writer_of_vectors_reads_back(save, rows):
     x = np.array(rows, float)

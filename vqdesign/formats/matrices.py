@@ -10,7 +10,7 @@ from vqdesign.arrays import Numbers
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.output import zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath, matrix_format
-from vqdesign.formats.text.writer import python_rows
+from vqdesign.formats.text.writer import python_rows, unmistakable
 
 # These would make the bytes depend on the clock, or on how the data was stored.
 _NOT_SAVED = ("seconds", "stage_seconds", "notes")
@@ -18,7 +18,12 @@ _NOT_SAVED = ("seconds", "stage_seconds", "notes")
 
 def csv_bytes(matrix: Numbers, names: list[str] | None = None, separator: str = ",") -> bytes:
     """Return rows of text in the shortest digits that read back as the same numbers."""
-    return (separator.join(names) + "\n" if names else "").encode() + python_rows(matrix, separator)
+    text = python_rows(matrix, separator)
+    return (
+        (separator.join(names) + "\n").encode() + text
+        if names
+        else unmistakable(text, matrix, separator)
+    )
 
 
 def _records(matrix: Numbers, names: list[str]) -> Numbers:

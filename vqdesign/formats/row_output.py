@@ -14,7 +14,7 @@ from vqdesign.formats.names import Names, header_line
 from vqdesign.formats.output import write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.formats.table import piece_rows
-from vqdesign.formats.text.writer import opening_rows, plain_rows
+from vqdesign.formats.text.writer import plain_rows, unmistakable
 
 
 def write_rows(
@@ -40,10 +40,15 @@ def _append(
 ) -> int:
     count = 0
     for block in filter(len, blocks):
-        if separator and names and not count:  # not sooner: refused input must leave no header
-            write_all(file, header_line(names, separator))
-        spell = plain_rows if count else opening_rows
-        write_all(file, spell(block, separator) if separator else block.ravel().view("u1"))
+        data = plain_rows(block, separator) if separator else block.ravel().view("u1")
+        if separator and not count:  # not sooner: refused input must leave no header
+            text = bytes(data)
+            data = (
+                header_line(names, separator) + text
+                if names
+                else unmistakable(text, block, separator)
+            )
+        write_all(file, data)
         count += len(block)
     return count
 

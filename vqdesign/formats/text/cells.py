@@ -25,6 +25,7 @@ _DISGUISES = (
     r"(?<![\w.,:/])(?<![a-zA-Z]-)\d+[.,]\d+(?![.,]?\d|\.\w)",  # any fraction that stands alone
     rf"^[\w.]+ ?[(=]\[?{_DIGITS}[\])]*$",  # int64(5), x=5
     rf"[\[(]\s*{_DIGITS}[\s,]+{_DIGITS}|^{_DIGITS}(?:[\s;|]+{_DIGITS})+$",  # a list
+    rf"^\d+:(?![0-5]\d$){_DIGITS}$",  # 3:0.5, but not a time of day
     r"^(?:\d+/\d+|0x[\da-fA-F]+|\d{1,3}(?:_\d{3})+|\(?-?\d+[-+]\d+[ij]\)?)$",
 )
 _DISGUISED = re.compile("|".join(_DISGUISES))

@@ -195,6 +195,8 @@ def _stands_apart(labels: list[str], rows: list[Record], numeric: list[int]) -> 
     years = all(re.fullmatch(r"(?:19|20)\d\d", label) for label in labels)
     if len(rows) < (2 if years else 8) or len(labels) < 2 + any("." in cell for cell in labels):
         return False
+    if "e" in labels[0]:  # no heading has an exponent
+        return False
     try:
         first = [float(label.replace(",", ".")) for label in labels]
         steps = [b - a for a, b in pairwise(first)]

@@ -142,8 +142,12 @@ def _usual_width(rows: list[Record]) -> int:
 
 
 def _best_separator(samples: dict[str, list[Record]]) -> str:
-    """Between tabs or semicolons, "Room 12" and "[1, 2]" are one cell each."""
-    marks = list(samples)
+    """Between other separators, "Room 12" and "[1, 2]" are one cell each."""
+    marks, spaced = list(samples), samples.get(" ")
+    for rows in (samples[mark] for mark in marks if spaced and len(spaced[0].cells) == 1):
+        widths = {len(row.cells) for row in rows}
+        if len(widths) == 1 and widths != {1} and not any(map(is_value, rows[0].cells)):
+            marks = [mark for mark in marks if mark != " "]  # the header has no space
     for rows in (samples[mark] for mark in "\t;|" if mark in samples):
         valued = [row.cells for row in rows if row.cells[1:] and any(map(is_value, row.cells))]
         for inner, phrase in _PHRASES.items():

@@ -1,7 +1,9 @@
 """Numbers as rows of text, in the shortest digits that read back as the same numbers."""
 
+import io
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,21 +24,26 @@ def plain_rows(matrix: Numbers, separator: str = ",") -> bytes:
     return _in_blocks(matrix, separator, _lines)
 
 
-def opening_rows(matrix: Numbers, separator: str) -> bytes:
-    """As `plain_rows`, but with points in the first row if it would not read back without."""
-    text = plain_rows(matrix, separator)
-    if matrix.dtype.kind != "f" or b"." in (first := text[: text.index(b"\n")]):
+def unmistakable(text: bytes, matrix: Numbers, separator: str) -> bytes:
+    """Return `text`, the rows of `matrix`, with a first row that cannot be taken for a header.
+
+    Few need a change: points, as in 0.0,1.0, or failing that an exponent, as in 400.0e0,410.0.
+    """
+    first = matrix[:1].ravel()
+    if matrix.dtype.kind != "f" or not (np.signbit(first[0]) or (first[1:] > first[:-1]).all()):
         return text
-    top = plain_rows(matrix[:SAMPLE_ROWS], separator).decode().splitlines(keepends=True)
-    with suppress(InputError):
-        layout = find_layout("", top, ReadOptions())
-        if layout.names is None and layout.width == matrix.size // len(matrix):
-            return text
-    return python_rows(matrix[:1], separator) + text[len(first) + 1 :]
+    own, *later = (line.decode() for line in islice(io.BytesIO(text), SAMPLE_ROWS))
+    pointed = separator.join(map(repr, first.tolist())) + "\n"
+    for line in (own, pointed, pointed.replace(separator, "e0" + separator, 1)):
+        with suppress(InputError):
+            layout = find_layout("", [line, *later], ReadOptions())
+            if layout.first_line == 1 and layout.width == len(first) and not layout.unwanted:
+                return text if line == own else line.encode() + text[len(own) :]
+    return text
 
 
 def python_rows(matrix: Numbers, separator: str = ",") -> bytes:
-    """Return rows as `repr` spells them. With its points, no first row is taken for a header."""
+    """Return rows as `repr` spells them."""
     if matrix.size > _FEW_VALUES and matrix.dtype == np.float64:
         return _in_blocks(matrix, separator, _python_lines)
     return "".join(separator.join(map(repr, row)) + "\n" for row in matrix.tolist()).encode()
