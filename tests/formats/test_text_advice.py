@@ -17,7 +17,7 @@ CLEAN = "x,y\n1,2\n3,4\n"
         ("x;y\n1,5;2%\n", "like -1234,5", "x;y\n1,5;0,02\n", [[1.5, 0.02]]),
         ("x,y\n1 kg,2 kg\n3 kg,4 kg\n", "plain numbers", CLEAN, ROWS),
         ("x,y\n1 kg,2\n3 kg,4\n", "as a plain number", CLEAN, ROWS),
-        ('x,y,a\n1,2,b\n3,4,"c\n', "quote", 'x,y,a\n1,2,b\n3,4,"c"\n', ROWS),
+        ('1,2,b\n1,2,"c\n3,4,d\n', "quote", '1,2,"c"\n3,4,d\n', ROWS),
         ("x,y,z\n1,2,3\n3,4,abc\n", "--columns", {"columns": "x,y"}, ROWS),
         ("x,y,z\n" + "1,2,a\n" * 300 + "3,4,5\n", "--columns", {"columns": "1-2"}, None),
         ("x,5\n1,2\n3,4\n", "--header", {"header": True}, ROWS),
