@@ -32,11 +32,14 @@ def test_refusals(run):
 
 
 @pytest.mark.parametrize(
-    "command", ["evaluate --codebook", "encode --codebook", "design -k 1 --init"]
+    ("command", "printed"),
+    [
+        ("evaluate --codebook", "1.0\n"),
+        ("encode --codebook", "0\n0\n"),
+        ("design -k 1 --init", "2.0,200.0\n"),
+    ],
 )
-def test_a_codebook_with_its_columns_in_another_order_is_refused(run, save, command):
+def test_a_codebook_with_its_columns_in_another_order_is_matched(run, save, command, printed):
     save("x.csv", "red,blue\n1,200\n3,200\n")
     save("c.csv", "Blue,Red\n200,2\n")
-    assert "'blue', 'red'" in run(*command.split(), "c.csv", "x.csv", status=1).stderr
-    ordered = run("evaluate", "x.csv", "--codebook", "c.csv", "--columns", "blue,red")
-    assert float(ordered.stdout) == 1
+    assert run(*command.split(), "c.csv", "x.csv").stdout == printed
