@@ -86,10 +86,16 @@ def test_tight_clusters_far_apart_are_each_coded_well(effort, d):
 
 @efforts
 @pytest.mark.parametrize("d", [2, 10])
-def test_k_near_n_merges_the_closest_pairs(effort, d):
-    rows = rows_of("normal", 600, d)
-    pairs = np.sort(squared_distances(rows, rows)[np.triu_indices(600, 1)])
-    assert vqdesign.design(rows, 590, effort=effort).distortion * 600 <= 1.02 * pairs[:10].sum() / 2
+@pytest.mark.parametrize("seed", range(2))
+def test_k_near_n_merges_the_closest_pairs(effort, d, seed):
+    rows = rows_of("normal", 600, d, seed)
+    gaps, error = squared_distances(rows, rows), 0
+    np.fill_diagonal(gaps, np.inf)
+    for _ in range(10):  # pairs that share no row, so that a codebook can reach their error
+        pair = list(np.unravel_index(gaps.argmin(), gaps.shape))
+        error += gaps.min() / 2
+        gaps[pair] = gaps[:, pair] = np.inf
+    assert vqdesign.design(rows, 590, effort=effort).distortion * 600 <= 1.02 * error
 
 
 @pytest.mark.parametrize("seed", [0, 4, 8])

@@ -105,9 +105,15 @@ def test_the_stages_account_for_every_row(kind):
 
 
 @pytest.mark.parametrize("kind", ["normal", "tails", "flat", "weighted", "outlier", "repeats"])
-@pytest.mark.parametrize(("k", "excess"), [(2, 1e-12), (7, 1e-12), (24, 2e-4)])
-def test_a_line_gets_the_optimum_where_its_windows_are_wide(kind, k, excess):
-    draws = np.random.default_rng(k)
+@pytest.mark.parametrize(("k", "most"), [(2, 1e-12), (7, 1e-6), (24, 2e-4)])
+def test_a_line_gets_the_optimum_where_its_windows_are_wide(kind, k, most):
+    excesses = [abs(excess_on_a_line(kind, k, seed)) for seed in (k, 100, 101)]
+    # At K = 7, about one set in fifteen has a threshold of its optimum outside the windows.
+    assert max(excesses) <= most and (k > 7 or min(excesses) <= 1e-12)
+
+
+def excess_on_a_line(kind, k, seed):
+    draws = np.random.default_rng(seed)
     x = draws.standard_t(2 if kind == "tails" else 99, 30_000)
     x = draws.random(len(x)) if kind == "flat" else x
     x[0] += 1e30 * (kind == "outlier")
@@ -118,7 +124,7 @@ def test_a_line_gets_the_optimum_where_its_windows_are_wide(kind, k, excess):
         vqdesign.design(training_set(x, weights), k),
     )
     assert result.report()["streamed"]
-    assert result.distortion == pytest.approx(held.distortion, rel=excess)
+    return result.distortion / held.distortion - 1
 
 
 @pytest.mark.parametrize("far", [1e12, 1e60])

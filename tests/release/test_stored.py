@@ -25,6 +25,8 @@ def copies(tmp_path_factory):
 
 @pytest.mark.parametrize(("release", "command"), ANSWERS)
 def test_a_stored_file_gives_what_it_gave(release, command, copies, monkeypatch):
+    if ".faiss" in command:
+        pytest.importorskip("faiss")
     monkeypatch.chdir(copies / release)
     write_inputs()
     # Indices and vectors keep their bytes. A figure's sum or rounding margin may change.
