@@ -27,14 +27,14 @@ from benchmarks import workloads
 from benchmarks.harness import Table, timed
 from benchmarks.loopback import Loopback
 from benchmarks.sweep import sets
+from vqdesign.data.training import training_set
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.limits import held_rows
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.reading import read_blocks
 from vqdesign.formats.shards import ArrayShard, Shards
-from vqdesign.sources.streamed.cluster import Cluster
-from vqdesign.sources.streamed.set import StreamedSet, streamed_set
-from vqdesign.sources.training import training_set
+from vqdesign.streaming.cluster import Cluster
+from vqdesign.streaming.dataset import StreamedSet, streamed_set
 
 NARROW, WIDE = (200_000_000, 4, 256), (5_000_000, 128, 1024)
 DASK_ML_ROUNDS = 5  # of its start and of Lloyd; its default of up to 300 would take hours
@@ -123,7 +123,7 @@ def on_workloads(folder: Path, scale: float) -> Table:
         for k in sizes:
             held, ours = vqdesign.design(x, k).distortion, vqdesign.design(data, k).distortion
             eighth = data.survey.distinct * (data.d + 4) // 8
-            with mock.patch("vqdesign.stages.streamed.sample.SAMPLE_VALUES", eighth):
+            with mock.patch("vqdesign.streaming.coreset.SAMPLE_VALUES", eighth):
                 starved = vqdesign.design(data, k).distortion
             excess = 100 * (ours / held - 1)
             table.row(name, k, excess, 100 * (starved / held - 1), met=excess <= 0.5)

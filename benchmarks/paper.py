@@ -17,10 +17,10 @@ import numpy as np
 
 import vqdesign
 from benchmarks.harness import Table, timed
+from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
-from vqdesign.sources.training import training_set
-from vqdesign.stages.paper.estimate import estimate
-from vqdesign.stages.paper.partition import partition
+from vqdesign.paper.estimate import estimate
+from vqdesign.paper.partition import partition
 
 TARGETS = [("100000x1", 4, 0.2), ("ruspini", 2, 0.5), ("ruspini", 4, 0.5)]
 FRONTIER = [

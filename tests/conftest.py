@@ -45,6 +45,6 @@ def run(save, monkeypatch):
 @pytest.fixture
 def small(monkeypatch):
     """Sets of a few thousand rows are streamed."""
-    from tests.streaming import shrink
+    from tests.support.streaming import shrink
 
     shrink(monkeypatch.setattr)

@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.exact import cells, optimum, partitions, sse
+from tests.support.exact import cells, optimum, partitions, sse
 
 
 def test_optimum_of_a_worked_example():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.naive import rows_of
+from tests.support.naive import rows_of
 from vqdesign.stages import adaptive
 
 ROWS = rows_of("normal", 3000, 3)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.streaming import blobs
+from tests.support.streaming import blobs
 from vqdesign import progress
 from vqdesign.formats import checkpoints
 from vqdesign.formats.artifacts import Artifacts

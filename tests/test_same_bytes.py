@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.naive import rows_of
+from tests.support.naive import rows_of
 
 
 def outcome(*args, **options):

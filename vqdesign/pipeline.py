@@ -1,11 +1,11 @@
 """The five stages in order, and the proof. `routes/` has them for other data and methods."""
 
+from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.cached import cached_property
 from vqdesign.proof.prove import Proof, prove
 from vqdesign.search.draft import draft, sampling_pays
 from vqdesign.search.finish import Found
 from vqdesign.search.local import Search
-from vqdesign.sources.training import TrainingSet
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
 from vqdesign.stages.results import Estimate

@@ -9,16 +9,16 @@ from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 
+from vqdesign.api.datasets import Data
 from vqdesign.arrays import Floats
+from vqdesign.data.measurement import measure
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
 from vqdesign.kernels.cached import cached_property
 from vqdesign.proof.prove import Proof
+from vqdesign.search.constraints import FREE, Rules
 from vqdesign.search.finish import Found
-from vqdesign.search.rules import FREE, Rules
-from vqdesign.sources.data import Data
-from vqdesign.sources.measure import measure
 from vqdesign.version import VERSION
 
 Result = TypeVar("Result")

@@ -16,8 +16,8 @@ from benchmarks.peers import PEERS
 from benchmarks.sweep.case import Case, command, script
 from benchmarks.sweep.sets import rows
 from benchmarks.workloads import FOLDER
+from vqdesign.data.training import training_set
 from vqdesign.formats.limits import held_rows
-from vqdesign.sources.training import training_set
 
 K = 256
 CODES = {"product": {"split": 4}, "residual": {"residual": 2}}

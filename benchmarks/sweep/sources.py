@@ -15,7 +15,7 @@ import numpy as np
 import vqdesign
 from benchmarks.peers import PEERS
 from benchmarks.sweep.case import Case, command, script
-from vqdesign.codec.code import TableCode
+from vqdesign.codes.code import TableCode
 
 SOURCES = [
     ("laplacian", 1),

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.codes import CODES, X, naive_decode, naive_distortion, naive_encode, random_code
+from tests.support.codes import CODES, X, naive_decode, naive_distortion, naive_encode, random_code
 from vqdesign import InputError
-from vqdesign.codec.code import TableCode
+from vqdesign.codes.code import TableCode
 
 
 @pytest.mark.parametrize("name", CODES)

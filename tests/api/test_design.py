@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vqdesign
-from tests.exact import optimum
-from tests.naive import SHAPES, distortion, rows_of, squared_distances
+from tests.support.exact import optimum
+from tests.support.naive import SHAPES, distortion, rows_of, squared_distances
 from vqdesign import InputError
+from vqdesign.data.training import training_set
 from vqdesign.search.finish import finish
 from vqdesign.search.local import improve
-from vqdesign.sources.training import training_set
 
 efforts = pytest.mark.parametrize("effort", ["draft", "fast", "normal", "best"])
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vqdesign
-from tests.codes import naive_distortion, random_code
+from tests.support.codes import naive_distortion, random_code
 from vqdesign import InputError
 
 X = np.random.default_rng(0).normal(size=(600, 4)) * [9, 7, 5, 3]
@@ -81,7 +81,7 @@ def test_a_padded_table_is_designed_again_only_if_it_has_too_many_codewords(monk
         tried.append(settings.k)
         raise InputError("the disk is full")
 
-    monkeypatch.setattr("vqdesign.codec.table.pipeline", refuse)
+    monkeypatch.setattr("vqdesign.codes.training.table.pipeline", refuse)
     with pytest.raises(InputError, match="disk"):
         vqdesign.design(X, 8, split=2, step=1, threads=1)
     assert tried == [8]

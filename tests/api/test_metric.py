@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from tests.shapes import distances
+from tests.support.shapes import distances
 from vqdesign.api import metric
+from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
-from vqdesign.sources.training import training_set
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(90_000, 3)).round(1)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.networks import GAUSSIAN, SPEC, least_distortion, quantiles
+from tests.support.networks import GAUSSIAN, SPEC, least_distortion, quantiles
 from vqdesign import InputError
-from vqdesign.codec.code import TableCode
-from vqdesign.codec.files import code_bytes
+from vqdesign.codes.code import TableCode
+from vqdesign.codes.files import code_bytes
 
 UNIT = vqdesign.source("gaussian")
 RNG = np.random.default_rng(0)

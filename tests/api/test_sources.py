@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.distributions import (
+from tests.support.distributions import (
     CASES,
     GAUSSIAN_OPTIMA,
     LAPLACIAN_OPTIMA,
@@ -13,9 +13,9 @@ from tests.distributions import (
     samples,
 )
 from vqdesign import InputError, source
-from vqdesign.codec.code import TableCode
-from vqdesign.sources.continuous.measure import integrated
-from vqdesign.sources.continuous.voronoi import regions
+from vqdesign.codes.code import TableCode
+from vqdesign.distributions.measure import integrated
+from vqdesign.distributions.voronoi import regions
 
 KNOWN = [
     *(("gaussian", *known) for known in GAUSSIAN_OPTIMA.items()),

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.streaming import blobs, in_passes
+from tests.support.streaming import blobs, in_passes
 from vqdesign import InputError
-from vqdesign.search.rules import FREE
-from vqdesign.search.streamed.polish import _polish
-from vqdesign.sources.streamed.gather import Distinct
-from vqdesign.sources.training import training_set
+from vqdesign.data.training import training_set
+from vqdesign.search.constraints import FREE
+from vqdesign.streaming.gather import Distinct
+from vqdesign.streaming.polish import _polish
 
 pytestmark = pytest.mark.usefixtures("small")
 
@@ -146,7 +146,7 @@ def test_regions_beat_one_sample_with_few_rows_for_each_codeword(monkeypatch, ef
     assert (result.counts > 0).all() and len(result.codebook) == 48
     again = vqdesign.design(x[::-1], 48, effort=effort, threads=3)
     assert again.codebook.tobytes() == result.codebook.tobytes()
-    monkeypatch.setattr("vqdesign.search.streamed.regions._TOO_FEW", 0)
+    monkeypatch.setattr("vqdesign.streaming.regions._TOO_FEW", 0)
     assert result.distortion < vqdesign.design(x, 48, effort=effort).distortion
 
 

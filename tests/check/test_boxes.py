@@ -13,13 +13,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.awkward import awkward_set
-from tests.exact import cells, optimum, partitions
+from tests.support.awkward import awkward_set
+from tests.support.exact import cells, optimum, partitions
 from vqdesign.check import boxes, gain, walk
+from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
 from vqdesign.proof.boxes.ground import Ground
 from vqdesign.proof.boxes.pricing import Pricer, first_pricer
-from vqdesign.sources.training import training_set
 
 SEEDS = st.integers(0, 2**32)
 

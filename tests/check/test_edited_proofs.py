@@ -8,13 +8,13 @@ import pytest
 import vqdesign
 from tests.check.test_certificate import PENTAGONS
 from tests.proof.test_pair_proofs import pair_leaves
-from tests.streaming import in_passes
+from tests.support.streaming import in_passes
 from vqdesign import InputError
+from vqdesign.api.datasets import as_data
 from vqdesign.check.certificate import KINDS, Certificate
 from vqdesign.check.spread import ZeroBound
-from vqdesign.check.streamed import GroupBounds, VarianceBound
 from vqdesign.proof.spectral import spectral_proof
-from vqdesign.sources.data import as_data
+from vqdesign.streaming.bounds import GroupBounds, VarianceBound
 
 ROWS = np.random.default_rng(0).normal(size=(24, 3))
 STRANGERS = None, "1", True, -1, 0, 10**400, (), (None,), ZeroBound(), VarianceBound(), np.ones(())

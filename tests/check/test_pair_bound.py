@@ -4,8 +4,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.awkward import awkward_set
-from tests.exact import optimum
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum
 from vqdesign.check.near_pairs import near_pairs
 from vqdesign.check.pairs import PairBound, member_weights
 from vqdesign.errors import InputError

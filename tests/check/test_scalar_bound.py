@@ -3,13 +3,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.awkward import awkward_set
-from tests.exact import optimum
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum
 from vqdesign.check.scalar import ScalarBound
+from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
 from vqdesign.proof.scalar import scalar_proof
 from vqdesign.search.scalar import optimal_cuts
-from vqdesign.sources.training import training_set
 
 
 def proven(data, k):

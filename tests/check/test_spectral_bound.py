@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.awkward import awkward_set
-from tests.exact import optimum
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum
 from vqdesign.check import spectral
 from vqdesign.check.spectral import SpectralBound
 from vqdesign.check.spread import SpreadBound
+from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
 from vqdesign.proof.spectral import spectral_proof
-from vqdesign.sources.training import training_set
 
 
 def test_found_and_arbitrary_fields_never_pass_the_optimum():

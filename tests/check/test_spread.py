@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.awkward import awkward_set
-from tests.exact import optimum
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum
 from vqdesign.check.spread import SpreadBound
 from vqdesign.errors import InputError
 

@@ -7,7 +7,7 @@ import pytest
 
 import vqdesign
 from tests.check.test_certificate import PENTAGONS
-from tests.streaming import in_passes
+from tests.support.streaming import in_passes
 from vqdesign.check.certificate import KINDS, Certificate
 
 STORED = Path(__file__).with_name("stored")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.codes import CODES, X, random_code
+from tests.support.codes import CODES, X, random_code
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.reading import read_vectors
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.codes import read_codebook
+from tests.support.codes import read_codebook
 from vqdesign.formats.matrices import csv_bytes
 
 SAMPLES = Path(__file__).parents[2] / "sample_data"

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 import vqdesign
-from tests.streaming import SMALL_MAIN, blobs
+from tests.support.streaming import SMALL_MAIN, blobs
 from vqdesign import InputError, progress
 from vqdesign.cli import progress as display
 from vqdesign.formats import limits, table

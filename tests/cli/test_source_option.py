@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.distributions import PLANE_MIXTURE
+from tests.support.distributions import PLANE_MIXTURE
 
 GAUSSIAN = "--source", "gaussian"
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import vqdesign
-from tests.reading import read, refusal, rows_of
+from tests.support.reading import read, refusal, rows_of
 from vqdesign import load_code
 from vqdesign.formats import table
 from vqdesign.formats.options import ReadOptions

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import vqdesign
-from tests.reading import read, refusal, rows_of
+from tests.support.reading import read, refusal, rows_of
 from vqdesign.errors import InputError
 
 X = np.random.default_rng(0).normal(size=(40, 2))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.reading import read, refusal, rows_of
+from tests.support.reading import read, refusal, rows_of
 
 ROWS = [[1.5, -2.0], [3.0, 4.25], [5.5, 6.0]]
 CLEAN = "x,y\n1.5,-2\n3,4.25\n5.5,6\n"

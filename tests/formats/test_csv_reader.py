@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.reading import refusal, rows_of
+from tests.support.reading import refusal, rows_of
 from vqdesign.errors import InputError
 from vqdesign.formats import stream
 from vqdesign.formats.matrices import csv_bytes

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import vqdesign
-from tests.reading import read, refusal, rows_of
+from tests.support.reading import read, refusal, rows_of
 from vqdesign.errors import InputError
 from vqdesign.formats.indices import read_indices, write_indices
 from vqdesign.formats.matrices import matrix_bytes

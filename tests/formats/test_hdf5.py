@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.reading import read, refusal, rows_of
+from tests.support.reading import read, refusal, rows_of
 from vqdesign.formats import table
 from vqdesign.formats.reading import read_vectors
 

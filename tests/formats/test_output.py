@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.codes import read_codebook
-from tests.reading import read
+from tests.support.codes import read_codebook
+from tests.support.reading import read
 from vqdesign.errors import InputError
 from vqdesign.formats.matrices import matrix_bytes
 from vqdesign.formats.output import SamePlace, check_outputs, write_files, writing

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.reading import read, refusal, rows_of
+from tests.support.reading import read, refusal, rows_of
 from vqdesign.formats import table
 from vqdesign.formats.matrices import matrix_bytes
 from vqdesign.formats.reading import read_blocks, read_vectors

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reading import refusal, rows_of
+from tests.support.reading import refusal, rows_of
 
 ROWS = [[1, 2], [3, 4]]
 CLEAN = "x,y\n1,2\n3,4\n"

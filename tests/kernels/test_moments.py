@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.naive import SHAPES, cell_moments, rows_of
+from tests.support.naive import SHAPES, cell_moments, rows_of
 from vqdesign.kernels.moments import centroids, moments
 
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.naive import SHAPES, rows_of, squared_distances
+from tests.support.naive import SHAPES, rows_of, squared_distances
 from vqdesign.kernels import nearest as module
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import using_threads

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.shapes import SHAPES, squares
+from tests.support.shapes import SHAPES, squares
 from vqdesign.kernels.jit import kernel
 from vqdesign.metric.boxtree import box_tree
 from vqdesign.metric.boxwalk import nearest_between, new_stack

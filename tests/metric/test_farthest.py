@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.shapes import SHAPES, squares
+from tests.support.shapes import SHAPES, squares
 from vqdesign.metric.farthest import _runs_lie_close, farthest_first
 
 

@@ -4,7 +4,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from tests.shapes import SHAPES, distances
+from tests.support.shapes import SHAPES, distances
 from vqdesign.metric import prune
 from vqdesign.metric.kcenter import k_center
 from vqdesign.metric.rnet import Nets

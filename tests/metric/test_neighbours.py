@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.shapes import SHAPES, queries_near, squares
+from tests.support.shapes import SHAPES, queries_near, squares
 from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import box_tree
 from vqdesign.metric.neighbours import Neighbours

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from tests.shapes import SHAPES, distances, queries_near
+from tests.support.shapes import SHAPES, distances, queries_near
+from vqdesign.data.training import training_set
 from vqdesign.metric import netsearch
 from vqdesign.metric.nettree import TAU, net_tree
 from vqdesign.metric.ringtree import ring_tree
-from vqdesign.sources.training import training_set
 
 SETS = SHAPES | {"repeats": training_set(np.tile(SHAPES["spread"].round(6), (3, 1))).rows}
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.shapes import SHAPES, distances
+from tests.support.shapes import SHAPES, distances
 from vqdesign import progress
 from vqdesign.metric import rnet
 from vqdesign.metric.rnet import Nets, closer_than

@@ -5,7 +5,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from tests.networks import SPEC, costs, least_distortion, reach
+from tests.support.networks import SPEC, costs, least_distortion, reach
+from vqdesign.data.training import training_set
 from vqdesign.network import estimator, scenarios
 from vqdesign.network.channels import Channel
 from vqdesign.network.code import NetworkCode
@@ -18,7 +19,6 @@ from vqdesign.network.samples import Samples
 from vqdesign.network.sight import learn, plain_points
 from vqdesign.network.view import estimate
 from vqdesign.progress import Task
-from vqdesign.sources.training import training_set
 
 NETWORKS = [
     scenarios.multiresolution((2, 2), (1, 3), 2),

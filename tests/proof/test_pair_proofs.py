@@ -5,9 +5,10 @@ from operator import itemgetter
 import numpy as np
 import pytest
 
-from tests.awkward import awkward_set
-from tests.exact import optimum
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum
 from vqdesign import InputError, design
+from vqdesign.data.training import training_set
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import using_threads
 from vqdesign.kernels.simd import aligned_zeros
@@ -15,7 +16,6 @@ from vqdesign.proof.pairs import ascent as pairs_ascent
 from vqdesign.proof.pairs.plan import Plan
 from vqdesign.proof.pairs.search import PairSearch
 from vqdesign.proof.pairs.tally import Tally, move_lifts, unlift
-from vqdesign.sources.training import training_set
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(600, 10))

@@ -10,16 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import vqdesign
-from tests.awkward import awkward_set
-from tests.exact import optimum, sse
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum, sse
 from vqdesign import progress
 from vqdesign.check.boxes import Branch
+from vqdesign.data.training import training_set
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof import goal
 from vqdesign.proof.boxes.ground import Ground
 from vqdesign.proof.boxes.pricing import first_pricer
 from vqdesign.proof.prove import prove
-from vqdesign.sources.training import training_set
 
 
 def normal(n, d, seed=0):

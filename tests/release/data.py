@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from tests.streaming import shrink
+from tests.support.streaming import shrink
 
 
 def whole(shape, below, seed):

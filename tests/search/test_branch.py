@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.naive import squared_distances
+from tests.support.naive import squared_distances
 from vqdesign.kernels.running import no_moments
-from vqdesign.search.exhaustive import prices
-from vqdesign.search.exhaustive.branch import Branch, group_boxes, settle, settled_values
+from vqdesign.paper.exhaustive import prices
+from vqdesign.paper.exhaustive.branch import Branch, group_boxes, settle, settled_values
 
 
 def three_groups(seed):

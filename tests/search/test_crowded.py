@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.naive import SHAPES, rows_of
+from tests.support.naive import SHAPES, rows_of
 from vqdesign.kernels.nearest import nearest
 from vqdesign.search import reach
 from vqdesign.search.closest import closest

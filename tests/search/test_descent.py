@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from tests.naive import SHAPES, cell_moments, rows_of, squared_distances
+from tests.support.naive import SHAPES, cell_moments, rows_of, squared_distances
+from vqdesign.data.training import training_set
 from vqdesign.progress import Task
+from vqdesign.search.constraints import FREE
 from vqdesign.search.descent import Descent, unassigned
 from vqdesign.search.jumps import _landings
-from vqdesign.search.rules import FREE
 from vqdesign.search.state import LOSSES, NEAREST
 from vqdesign.search.tiles import lay_out
-from vqdesign.sources.training import training_set
 from vqdesign.stages.adaptive import TreeNet
 from vqdesign.stages.tree import best_cut, grow, plant
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import vqdesign
-from tests.naive import SHAPES, rows_of
+from tests.support.naive import SHAPES, rows_of
+from vqdesign.data.training import training_set
 from vqdesign.search.draft import sampling_pays
-from vqdesign.sources.training import training_set
 from vqdesign.stages.tree import grow, plant, thinned
 
 

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from tests.naive import SHAPES, cell_moments, rows_of, squared_distances
+from tests.support.naive import SHAPES, cell_moments, rows_of, squared_distances
+from vqdesign.data.training import training_set
 from vqdesign.kernels.columns import TILE
 from vqdesign.progress import Task
 from vqdesign.search import reach
+from vqdesign.search.constraints import FREE
 from vqdesign.search.descent import Descent, copy_of, unassigned
 from vqdesign.search.move import move, push
-from vqdesign.search.rules import FREE
 from vqdesign.search.scan import FAR, scan_space, scan_tile
 from vqdesign.search.state import CAREFUL, EAGER, LOSSES, NEAREST, Cells, Scratch
 from vqdesign.search.tiles import lay_out
-from vqdesign.sources.training import training_set
 from vqdesign.stages.tree import grow, plant
 
 N, K = 400, 24

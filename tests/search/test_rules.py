@@ -1,6 +1,6 @@
 import numpy as np
 
-from vqdesign.search.rules import Rules
+from vqdesign.search.constraints import Rules
 
 
 def test_a_decimal_step_gives_short_decimals():

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vqdesign
-from tests.naive import SHAPES, rows_of
+from tests.support.naive import SHAPES, rows_of
+from vqdesign.data.training import training_set
 from vqdesign.search.scalar import optimal_cuts
-from vqdesign.search.streamed.line import _passed
-from vqdesign.sources.training import training_set
+from vqdesign.streaming.scalar import _passed
 
 
 def cell_errors(values, weights):

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vqdesign
-from tests.exact import optimum
-from tests.naive import SHAPES, cell_moments, rows_of
-from vqdesign.sources.training import training_set
+from tests.support.exact import optimum
+from tests.support.naive import SHAPES, cell_moments, rows_of
+from vqdesign.data.training import training_set
 from vqdesign.stages.tree import best_cut, grow, plant
 
 

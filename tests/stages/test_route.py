@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.naive import rows_of, squared_distances
-from vqdesign.sources.training import training_set
+from tests.support.naive import rows_of, squared_distances
+from vqdesign.data.training import training_set
 from vqdesign.stages.tree import grow, plant
 from vqdesign.stages.tree.route import forks_of, route
 

@@ -5,21 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 from vqdesign.api.arguments import as_effort
+from vqdesign.api.datasets import Data, check_size
 from vqdesign.api.facts import describe, figures
 from vqdesign.api.results import UNPROVEN, Design
-from vqdesign.codec.code import TableCode
-from vqdesign.codec.measure import measure_code
-from vqdesign.codec.proofs import prove_code
-from vqdesign.codec.streamed import train_streamed
-from vqdesign.codec.training import Layout, train
+from vqdesign.codes.code import TableCode
+from vqdesign.codes.measure import measure_code
+from vqdesign.codes.proofs import prove_code
+from vqdesign.codes.training.sampled import train_streamed
+from vqdesign.codes.training.tables import Layout, train
+from vqdesign.data.training import TrainingSet
+from vqdesign.distributions import stages as distribution
+from vqdesign.distributions.source import Source
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.limits import check_code_size, check_source_stages
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import Data, check_size
-from vqdesign.sources.streamed.set import StreamedSet
-from vqdesign.sources.training import TrainingSet
-from vqdesign.stages import distribution
 from vqdesign.staging import Settings
+from vqdesign.streaming.dataset import StreamedSet
 
 
 def train_code(

@@ -5,13 +5,13 @@ from os import PathLike
 from typing import Any
 
 from vqdesign.api.columns import names_of, weights_for
-from vqdesign.codec.code import Code, TableCode
-from vqdesign.codec.files import code_bytes, code_of_tables, load
+from vqdesign.codes.code import Code, TableCode
+from vqdesign.codes.files import code_bytes, code_of_tables, load
+from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError
 from vqdesign.formats.names import Names, column_order
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath, matrix_format
-from vqdesign.sources.validation import as_count, as_vectors
 
 # A (K, d) array, several as a list or one array, a code, the path or paths that `load_code` takes,
 # or the result of `design`.

@@ -13,14 +13,14 @@ from vqdesign.api.codes import Codebook, ColumnWeights, as_code
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.results import UNPROVEN, Evaluation
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.codec.code import Code
+from vqdesign.codes.code import Code
+from vqdesign.data.validation import as_doubles, as_matrix, check_range
 from vqdesign.errors import InputError
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.pool import map_blocks, using_threads
-from vqdesign.sources.validation import as_doubles, as_matrix, check_range
 
 if TYPE_CHECKING:
-    from vqdesign.sources.data import Vectors
+    from vqdesign.api.datasets import Vectors
 
 
 def encode(
@@ -177,9 +177,9 @@ def evaluate(
     A network code also takes the `side` and `target` of the rows, if it was designed with them.
     """
     # Imported here, so that decoding loads no compiler.
+    from vqdesign.api.datasets import as_data
     from vqdesign.api.facts import describe, figures
-    from vqdesign.codec.measure import measure_code
-    from vqdesign.sources.data import as_data
+    from vqdesign.codes.measure import measure_code
 
     started = time.perf_counter()
     with using_threads(threads):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.columns import as_column_weights
+from vqdesign.data.validation import as_matrix
 from vqdesign.errors import InputError
 from vqdesign.formats.named import Named, NamedRows
 from vqdesign.formats.names import Heading, Names, as_names, column_order, permutation
-from vqdesign.sources.columns import as_column_weights
-from vqdesign.sources.validation import as_matrix
 from vqdesign.wording import listed, quoted
 
 
@@ -29,8 +29,8 @@ def as_rows(x: Any, what: str = "vectors") -> NamedRows:
 
 def sized(x: Any) -> Any:
     """Return rows, files or a source with its names and its `d`, and with no row sorted yet."""
+    from vqdesign.api.datasets import Data, as_data
     from vqdesign.formats.shards import Shards  # here, so that decoding loads no compiler
-    from vqdesign.sources.data import Data, as_data
 
     if isinstance(x, str):
         return as_data(x)  # which refuses it

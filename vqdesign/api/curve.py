@@ -13,25 +13,25 @@ from numpy.typing import ArrayLike
 from vqdesign.api.arguments import as_effort, as_epsilon
 from vqdesign.api.codes import ColumnWeights
 from vqdesign.api.columns import names_of, weights_for
+from vqdesign.api.datasets import Data, Vectors, as_data, check_size
 from vqdesign.api.facts import describe, snr_db
 from vqdesign.api.layout import as_held_out
 from vqdesign.api.results import Result
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
-from vqdesign.codec.code import TableCode
-from vqdesign.codec.curve import codebooks
-from vqdesign.codec.measure import measure_code
-from vqdesign.codec.proofs import prove_code
-from vqdesign.codec.table import unstretch
+from vqdesign.codes.code import TableCode
+from vqdesign.codes.measure import measure_code
+from vqdesign.codes.proofs import prove_code
+from vqdesign.codes.training.curve import codebooks
+from vqdesign.codes.training.table import unstretch
+from vqdesign.data.parts import part_of
+from vqdesign.data.validation import as_count
+from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
 from vqdesign.routes import prove_given
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import Data, Vectors, as_data, check_size
-from vqdesign.sources.parts import part_of
-from vqdesign.sources.validation import as_count
 from vqdesign.staging import Settings
 
 

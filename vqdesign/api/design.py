@@ -13,21 +13,21 @@ from numpy.typing import ArrayLike
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.coded import coded_design, train_code
 from vqdesign.api.codes import Codebook, ColumnWeights
+from vqdesign.api.datasets import Vectors, as_data, check_size
 from vqdesign.api.facts import describe, figures
 from vqdesign.api.layout import as_held_out, as_layout, as_rules, lined_up
 from vqdesign.api.results import UNPROVEN, Bracket, Design, Points, labelled
-from vqdesign.codec.code import TableCode
-from vqdesign.codec.measure import measure_code
-from vqdesign.codec.table import check_ruled_size
+from vqdesign.codes.code import TableCode
+from vqdesign.codes.measure import measure_code
+from vqdesign.codes.training.table import check_ruled_size
+from vqdesign.data.validation import as_count
+from vqdesign.distributions.solver import OnSource
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
 from vqdesign.routes import Stages, pipeline
-from vqdesign.routes.source import OnSource
-from vqdesign.sources.data import Vectors, as_data, check_size
-from vqdesign.sources.validation import as_count
 from vqdesign.stages.adaptive import TreePartition
 from vqdesign.staging import Settings, run_key
 

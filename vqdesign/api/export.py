@@ -15,16 +15,16 @@ from vqdesign.api.codes import Codebook, as_code, as_tables
 from vqdesign.api.coding import evaluate
 from vqdesign.api.columns import in_order
 from vqdesign.api.results import Result
-from vqdesign.codec import export as formats
-from vqdesign.codec.code import Code, TableCode
-from vqdesign.codec.narrowing import float32_harms
+from vqdesign.codes import export as formats
+from vqdesign.codes.code import Code, TableCode
+from vqdesign.codes.narrowing import float32_harms
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import record_bytes
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath
 
 if TYPE_CHECKING:
-    from vqdesign.sources.training import TrainingSet
+    from vqdesign.data.training import TrainingSet
 
 FORMATS = ("c", "codec2", "sptk", "faiss", "npy", "csv", "h5")
 # The formats that write float32 unless told otherwise, and the way to keep every digit.
@@ -97,7 +97,7 @@ def export(
     if format == "h5":
         contents = [record_bytes(code.record(), {})]
     elif code.kind == "network":
-        from vqdesign.codec import network_export
+        from vqdesign.network import export as network_export
 
         given = name or "codebook", ctype, frac_bits, sptk_version
         contents, rounded = network_export.write(cast(Any, code), format, *given)
@@ -109,7 +109,7 @@ def export(
         rounded, unrounded = formats.as_read(written.code, format), formats.as_read(tables, format)
         facts, warnings = facts | written.facts, formats.losses(tables, written, format)
     if data is not None:
-        from vqdesign.sources.training import training_set
+        from vqdesign.data.training import training_set
 
         data = in_order(data, code.columns, "data")
         if side is None and target is None:  # sorted once, for both measurements

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign.api.datasets import Data
 from vqdesign.arrays import Floats
-from vqdesign.codec.code import Code
+from vqdesign.codes.code import Code
+from vqdesign.data.columns import spans_of, stretch
+from vqdesign.data.measurement import Measurement
+from vqdesign.data.training import TrainingSet
+from vqdesign.distributions.source import Source
 from vqdesign.kernels.elementary import binary_logarithms, logarithm
 from vqdesign.kernels.moments import moments
-from vqdesign.sources.columns import spans_of, stretch
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import Data
-from vqdesign.sources.measure import Measurement
-from vqdesign.sources.streamed.set import StreamedSet
-from vqdesign.sources.training import TrainingSet
+from vqdesign.streaming.dataset import StreamedSet
 
 
 def describe(data: Data) -> dict[str, Any]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
+from vqdesign.data.named import named_set
+from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.reading import Precedent, heading_of
 from vqdesign.formats.shards import Shards, open_shards
 from vqdesign.formats.suffixes import FilePath
-from vqdesign.sources.named import named_set
-from vqdesign.sources.training import TrainingSet
 
 
 def files(

@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.codes import Codebook, ColumnWeights, as_code, as_tables
 from vqdesign.api.columns import in_order, names_of, sized, weights_for
+from vqdesign.api.datasets import Data, Vectors, as_data
 from vqdesign.arrays import LARGEST, SMALLEST
-from vqdesign.codec.code import MOST_SURVIVORS, TableCode
-from vqdesign.codec.table import distinct
-from vqdesign.codec.training import Layout
+from vqdesign.codes.code import MOST_SURVIVORS, TableCode
+from vqdesign.codes.training.table import distinct
+from vqdesign.codes.training.tables import Layout
+from vqdesign.data.columns import as_column_weights
+from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
 from vqdesign.formats.names import Names, column_order
-from vqdesign.search.rules import Rules
-from vqdesign.sources.columns import as_column_weights
-from vqdesign.sources.data import Data, Vectors, as_data
-from vqdesign.sources.validation import as_count
+from vqdesign.search.constraints import Rules
 from vqdesign.staging import Settings
 
 _MOST_STAGES = 256

@@ -16,9 +16,12 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.columns import in_order, names_of
+from vqdesign.api.datasets import check_size
 from vqdesign.api.facts import describe
 from vqdesign.api.results import Points, Result
 from vqdesign.arrays import Floats, Ints
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.data.validation import as_count, as_matrix, as_vectors, as_weights
 from vqdesign.errors import InputError
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.kernels.pool import using_threads
@@ -29,9 +32,6 @@ from vqdesign.metric.neighbours import Neighbours
 from vqdesign.metric.netsearch import NetSearch
 from vqdesign.metric.places import first_places
 from vqdesign.metric.rnet import Nets
-from vqdesign.sources.data import check_size
-from vqdesign.sources.training import TrainingSet, training_set
-from vqdesign.sources.validation import as_count, as_matrix, as_vectors, as_weights
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

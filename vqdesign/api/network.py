@@ -15,7 +15,8 @@ from vqdesign.api.network_measure import NO_COLUMNS, NetworkEvaluation, as_sampl
 from vqdesign.api.network_proofs import certificate_of
 from vqdesign.api.results import UNPROVEN
 from vqdesign.arrays import LARGEST
-from vqdesign.codec.network import Networked
+from vqdesign.data.validation import as_matrix, as_weights
+from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 from vqdesign.kernels.pool import using_threads
 from vqdesign.network import scenarios
@@ -24,12 +25,11 @@ from vqdesign.network.distribution import design_on
 from vqdesign.network.model import Network
 from vqdesign.network.observed import Observed
 from vqdesign.network.proof import prove_network
+from vqdesign.network.record import Networked
 from vqdesign.network.samples import Samples
 from vqdesign.network.side import as_side
 from vqdesign.network.sight import side_of
 from vqdesign.network.training import train
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.validation import as_matrix, as_weights
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.columns import in_order
 from vqdesign.arrays import Floats
-from vqdesign.codec.network import Networked
+from vqdesign.data.validation import as_count, as_matrix
 from vqdesign.errors import InputError
 from vqdesign.formats.table import piece_rows
 from vqdesign.network.decoder import Receiver
-from vqdesign.sources.validation import as_count, as_matrix
+from vqdesign.network.record import Networked
 
 
 def check_needed(given: Any, by: Any, option: str) -> None:

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from vqdesign.api.codes import as_code
+from vqdesign.api.datasets import as_data
 from vqdesign.api.facts import describe, entropy, plain, rate, snr_db
 from vqdesign.api.network_coding import check_needed, in_role
 from vqdesign.api.results import UNPROVEN, Evaluation
-from vqdesign.codec.network import Networked
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.data.validation import as_vectors, as_weights
+from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.moments import moments
 from vqdesign.network.encoder import Measured, NetworkEncoder
 from vqdesign.network.observed import Observed
+from vqdesign.network.record import Networked
 from vqdesign.network.samples import Samples, take
 from vqdesign.network.side import Side, as_side
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import as_data
-from vqdesign.sources.streamed.set import StreamedSet
-from vqdesign.sources.training import TrainingSet, training_set
-from vqdesign.sources.validation import as_vectors, as_weights
+from vqdesign.streaming.dataset import StreamedSet
 
 NO_COLUMNS = "a source has no columns for --side, --target or --weights; give a file"
 

@@ -10,12 +10,12 @@ import numpy as np
 from vqdesign.api.network_measure import as_given, measure_on, network_figures
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import COARSEST, Claim, confirm
-from vqdesign.check.network import NetworkClaim
-from vqdesign.codec.code import Code
-from vqdesign.codec.network import Networked, from_record
+from vqdesign.codes.code import Code
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
 from vqdesign.network.bound import ceiling, lower_bound, terms_of
+from vqdesign.network.claim import NetworkClaim
+from vqdesign.network.record import Networked, from_record
 
 
 def certificate_of(code: Networked, facts: dict[str, Any], proof: Any) -> Certificate:

@@ -13,14 +13,14 @@ from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.facts import describe
 from vqdesign.api.results import UNPROVEN, Result
 from vqdesign.arrays import Ints
-from vqdesign.codec import reorder as reordering
-from vqdesign.codec.code import TableCode
+from vqdesign.codes.code import TableCode
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.distributions.sobol import sobol_points
+from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 from vqdesign.kernels.pool import using_threads
+from vqdesign.network import renumber as reordering
 from vqdesign.network.channels import Channel
-from vqdesign.sources.continuous.sobol import sobol_points
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.training import TrainingSet, training_set
 
 _POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # that stand for a source
 

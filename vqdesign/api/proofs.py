@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike
 from vqdesign.api.arguments import as_effort, as_epsilon
 from vqdesign.api.codes import Codebook, ColumnWeights, as_code, as_tables
 from vqdesign.api.columns import in_order, names_of, sized
+from vqdesign.api.datasets import Vectors, as_data
 from vqdesign.api.facts import describe, figures
 from vqdesign.api.results import Design, Result, labelled
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim, check
-from vqdesign.check.network import NetworkClaim
 from vqdesign.check.parts import PartsClaim
-from vqdesign.codec.code import TableCode
+from vqdesign.codes.code import TableCode
+from vqdesign.data.measurement import measure
+from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
@@ -27,9 +29,7 @@ from vqdesign.formats.names import column_order
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
-from vqdesign.sources.data import Vectors, as_data
-from vqdesign.sources.measure import measure
-from vqdesign.sources.validation import as_count
+from vqdesign.network.claim import NetworkClaim
 from vqdesign.version import VERSION
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.codec.code import TableCode
+from vqdesign.codes.code import TableCode
 from vqdesign.formats.names import Names
 
 UNPROVEN = {"lower_bound": None, "ratio": None, "certified": False}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from vqdesign.data.validation import as_count
+from vqdesign.distributions.shapes import GAUSSIAN, LAPLACIAN, UNIFORM
+from vqdesign.distributions.source import MOST_DIMENSIONS, Source, mixture
 from vqdesign.errors import InputError
 from vqdesign.formats.mixture import mixture_arrays, read_mixture
-from vqdesign.sources.continuous.shapes import GAUSSIAN, LAPLACIAN, UNIFORM
-from vqdesign.sources.continuous.source import MOST_DIMENSIONS, Source, mixture
-from vqdesign.sources.validation import as_count
 
 _INDEPENDENT = {
     "gaussian": (GAUSSIAN, 0.0),

@@ -11,17 +11,17 @@ import numpy as np
 
 from vqdesign.check.boxes import BoxBound, Branch
 from vqdesign.check.claim import Claim, Node
-from vqdesign.check.corners import CornerBound
-from vqdesign.check.network import NetworkClaim
 from vqdesign.check.pairs import PairBound
 from vqdesign.check.parts import PartProofs, PartsClaim
 from vqdesign.check.rounding import is_array, require
 from vqdesign.check.scalar import ScalarBound
 from vqdesign.check.spectral import SpectralBound
 from vqdesign.check.spread import SpreadBound, ZeroBound
-from vqdesign.check.streamed import GridBound, GroupBounds, VarianceBound
+from vqdesign.data.validation import check_range
+from vqdesign.distributions.bounds import CornerBound
 from vqdesign.errors import InputError
-from vqdesign.sources.validation import check_range
+from vqdesign.network.claim import NetworkClaim
+from vqdesign.streaming.bounds import GridBound, GroupBounds, VarianceBound
 
 VERSION = 1
 # These names, and each class's field names, are part of the file format.

@@ -6,19 +6,19 @@ from typing import Protocol
 
 import numpy as np
 
+from vqdesign.api.datasets import Data
 from vqdesign.arrays import Floats
-from vqdesign.check.corners import CornerBound, distortion_ceiling, source_ceiling
 from vqdesign.check.rounding import TINY, above, below, require
 from vqdesign.check.spread import ZeroBound
-from vqdesign.check.streamed import StreamedBound
+from vqdesign.data.measurement import Measurement, measure, tally
+from vqdesign.data.training import TrainingSet
+from vqdesign.distributions.bounds import CornerBound, distortion_ceiling, source_ceiling
+from vqdesign.distributions.measure import integrated
+from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 from vqdesign.kernels.nearest import nearest
-from vqdesign.sources.continuous.measure import integrated
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import Data
-from vqdesign.sources.measure import Measurement, measure, tally
-from vqdesign.sources.streamed.set import StreamedSet
-from vqdesign.sources.training import TrainingSet
+from vqdesign.streaming.bounds import StreamedBound
+from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.wording import percent, proven
 
 # A later release may add in another order, and must still accept this one's figures.

@@ -9,19 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vqdesign.api.datasets import Data
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.check.claim import Claim, Node, least_distortion, per_vector
-from vqdesign.check.corners import distortion_ceiling
 from vqdesign.check.moved import bound_before_moving
 from vqdesign.check.rounding import TINY, above, below, is_array, margin, require
+from vqdesign.data.columns import as_column_weights, spans_of, weights_in
+from vqdesign.data.measurement import Measurement
+from vqdesign.data.parts import measure_parts, part_of, source_parts
+from vqdesign.data.training import TrainingSet
+from vqdesign.distributions.bounds import distortion_ceiling
+from vqdesign.distributions.source import Source
 from vqdesign.kernels.nearest import nearest
-from vqdesign.sources.columns import as_column_weights, spans_of, weights_in
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import Data
-from vqdesign.sources.measure import Measurement
-from vqdesign.sources.parts import measure_parts, part_of, source_parts
-from vqdesign.sources.streamed.set import Assign, StreamedSet
-from vqdesign.sources.training import TrainingSet
+from vqdesign.streaming.dataset import Assign, StreamedSet
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from vqdesign.cli import options
 from vqdesign.cli.job import Inputs, Job
 
 if TYPE_CHECKING:
-    from vqdesign.codec.code import Code
+    from vqdesign.codes.code import Code
+    from vqdesign.data.training import TrainingSet
     from vqdesign.formats.shards import Shards
-    from vqdesign.sources.training import TrainingSet
 
 
 class _Numbers(click.ParamType):

@@ -108,8 +108,8 @@ def design(
     job.check_paths(outputs, [*inputs.paths, *init, fix, validate])
 
     data = job.read_data(inputs)
-    from vqdesign.codec.export import lost_weights
-    from vqdesign.codec.files import code_bytes
+    from vqdesign.codes.export import lost_weights
+    from vqdesign.codes.files import code_bytes
 
     start = CodeFiles(init, codebook_dtype).read(job, data.d) if init else None
     if start is not None and start.kind != "network":  # which `design` refuses

@@ -18,12 +18,12 @@ from vqdesign.wording import percent, proven
 
 if TYPE_CHECKING:
     from vqdesign.arrays import Numbers
+    from vqdesign.data.training import TrainingSet
+    from vqdesign.distributions.source import Source
     from vqdesign.formats.blocks import Block
     from vqdesign.formats.named import NamedRows
     from vqdesign.formats.reading import Precedent
     from vqdesign.formats.shards import Shards
-    from vqdesign.sources.continuous.source import Source
-    from vqdesign.sources.training import TrainingSet
 
 NOT_PROVEN = 3
 
@@ -115,9 +115,9 @@ class Job:
         return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs, in_step)))
 
     def _prepare(self, inputs: Inputs, opened: "Block | Shards") -> "TrainingSet | Shards":
+        from vqdesign.data.named import named_set  # late: bad input is refused sooner
         from vqdesign.formats.reading import heading_of
         from vqdesign.formats.stream import input_name
-        from vqdesign.sources.named import named_set  # late: bad input is refused sooner
 
         try:
             with self._timing("prepare"):

@@ -15,7 +15,7 @@ from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
 
 if TYPE_CHECKING:
-    from vqdesign.codec.network import Networked
+    from vqdesign.network.record import Networked
 
 decoder_options = options.stacked(
     click.option(

@@ -33,7 +33,7 @@ def run(job: Job, inputs: Inputs, output: str | None, arguments: Any, given: dic
     given = arguments(job, **given)
     outputs = {"the code (-o)": output, "the distortion": shown, "--certificate": certificate}
     job.check_paths(outputs, [*inputs.paths, *reads])
-    from vqdesign.codec.files import code_bytes
+    from vqdesign.codes.files import code_bytes
 
     given["matrix"] = read_table(job, given["matrix"])
     given |= _read_training(job, inputs, given)
@@ -60,7 +60,7 @@ def _reorder(job: Job, inputs: Inputs, output: str, given: dict[str, Any]) -> No
     reads = [*inputs.paths, *given["codebook"], given["matrix"]]
     job.check_paths({"the code (-o)": output}, reads)
     matrix_format(output)
-    from vqdesign.codec.files import code_bytes
+    from vqdesign.codes.files import code_bytes
 
     data = read_held(job, inputs) if inputs.paths or inputs.source else None
     d, dtype = data.d if data else inputs.options.dim, given["codebook_dtype"]

@@ -8,11 +8,11 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from vqdesign.api.datasets import Vectors
 from vqdesign.api.results import Points
+from vqdesign.api.view import View, view
 from vqdesign.arrays import Floats
-from vqdesign.codec.code import Code
-from vqdesign.codec.view import View, view
-from vqdesign.sources.data import Vectors
+from vqdesign.codes.code import Code
 
 _INK, _DATA, _BLUE = "#1a1a1a", "#9fb4c7", "#2166ac"
 _PIXELS = 900  # along each side of the grid on which cells are traced

@@ -36,7 +36,7 @@ _OWN_MODULES = (
     "vqdesign.search.",
     "vqdesign.proof.",
     "vqdesign.check.",
-    "vqdesign.sources.measure",
+    "vqdesign.data.measurement",
     "vqdesign.stages.tree",
 )
 _NUMPY_NAMES = {"dtype", "ndarray", "scalar", "_reconstruct", "_frombuffer"}

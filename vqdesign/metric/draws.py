@@ -3,10 +3,10 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.canonical import block_rows
+from vqdesign.data.hashing import hash_rows, mix
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks
-from vqdesign.sources.canonical import block_rows
-from vqdesign.sources.hashing import hash_rows, mix
 
 
 def uniform_draws(rows: Floats, seed: int, count: int) -> Floats:

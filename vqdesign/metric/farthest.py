@@ -13,6 +13,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Flags, Floats, Indices, Ints
+from vqdesign.data.training import find_extent
 from vqdesign.kernels.distance import squared_distance
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.nearest import nearest
@@ -32,7 +33,6 @@ from vqdesign.kernels.simd import (
 from vqdesign.metric.boxdistance import to_boxes, to_rows
 from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import WIDTH, BoxTree, box_tree
-from vqdesign.sources.training import find_extent
 
 _NOTES = 15
 _TAKEN = -1.0

@@ -3,11 +3,11 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
+from vqdesign.data.canonical import block_rows
+from vqdesign.data.validation import as_doubles
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import unsigned
-from vqdesign.sources.canonical import block_rows
-from vqdesign.sources.validation import as_doubles
 
 
 def first_places(wanted: Floats, x: Numbers, weights: Floats | None) -> Ints:

@@ -9,6 +9,8 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
+from vqdesign.data.hashing import mix
+from vqdesign.data.training import find_extent
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.distance import squared_distance
 from vqdesign.kernels.jit import kernel
@@ -17,8 +19,6 @@ from vqdesign.kernels.simd import lanes_at_most, lowest_bit, signed, splat, unsi
 from vqdesign.metric.boxdistance import to_rows
 from vqdesign.metric.boxtree import WIDTH, BoxTree, box_tree
 from vqdesign.metric.boxwalk import new_stack, next_leaf
-from vqdesign.sources.hashing import mix
-from vqdesign.sources.training import find_extent
 
 _GRID_AXES = 4
 _GRID_CELLS = 2.0**36  # along one axis; beyond it, rounding could put a row in the wrong cell

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign.check.claim import least_distortion
-from vqdesign.check.corners import source_ceiling
 from vqdesign.check.moved import ceiling_before_moving
 from vqdesign.check.parts import PartProofs
 from vqdesign.check.rounding import above, below, margin, require
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.distributions.bounds import source_ceiling
+from vqdesign.distributions.source import Source
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import Measured
 from vqdesign.network.groups import LEAST_WEIGHT, Group
 from vqdesign.network.model import MOST_LINKS, Network
 from vqdesign.network.observed import Observed
 from vqdesign.network.samples import Samples, take
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.training import TrainingSet, training_set
 
 
 class Term(NamedTuple):

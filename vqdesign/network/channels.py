@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats
+from vqdesign.data.validation import as_vectors
 from vqdesign.errors import InputError
 from vqdesign.network.model import Network
-from vqdesign.sources.validation import as_vectors
 
 MOST_SYMBOLS = 2048
 _ROUNDING = 1e-4  # lets pass probabilities typed to a few digits

@@ -2,6 +2,11 @@
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
+from vqdesign.data.training import training_set
+from vqdesign.distributions.cells import fine_cells
+from vqdesign.distributions.sobol import sobol_points
+from vqdesign.distributions.solver import OnSource
+from vqdesign.distributions.source import Source
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.descent import descend
 from vqdesign.network.groups import groups_of
@@ -10,11 +15,6 @@ from vqdesign.network.observed import Observed, alone, line_cells
 from vqdesign.network.samples import Samples
 from vqdesign.network.sight import plain_points
 from vqdesign.network.training import Training
-from vqdesign.routes.source import OnSource
-from vqdesign.sources.continuous.cells import fine_cells
-from vqdesign.sources.continuous.sobol import sobol_points
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.training import training_set
 from vqdesign.staging import Settings
 
 _TRAINING_CELLS = {"fast": 1 << 14, "normal": 1 << 16, "best": 1 << 18}

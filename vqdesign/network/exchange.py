@@ -3,6 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
+from vqdesign.data.hashing import mix
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
@@ -17,7 +18,6 @@ from vqdesign.kernels.simd import (
 )
 from vqdesign.network.descent import Points
 from vqdesign.network.links import Links
-from vqdesign.sources.hashing import mix
 
 STAGES = 32  # of cooling; the last ones accept only gains
 

@@ -7,6 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.training import TrainingSet
+from vqdesign.distributions.cells import box_cells
+from vqdesign.distributions.line import intervals
+from vqdesign.distributions.measure import measuring_blocks
+from vqdesign.distributions.shapes import GAUSSIAN
+from vqdesign.distributions.source import Source, mixture
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.products import product
 from vqdesign.network.code import Estimator, NetworkCode
@@ -15,12 +21,6 @@ from vqdesign.network.groups import Group, groups_of
 from vqdesign.network.links import Aims
 from vqdesign.network.model import Network
 from vqdesign.network.samples import Samples
-from vqdesign.sources.continuous.cells import box_cells
-from vqdesign.sources.continuous.line import intervals
-from vqdesign.sources.continuous.measure import measuring_blocks
-from vqdesign.sources.continuous.shapes import GAUSSIAN
-from vqdesign.sources.continuous.source import Source, mixture
-from vqdesign.sources.training import TrainingSet
 
 EXACT_DIMENSIONS = 2  # beyond, boxes are too coarse, and figures are estimates
 _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_INDEX = 1 << 18, 1 << 21, 512

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
+from vqdesign.data.training import TrainingSet
 from vqdesign.routes import pipeline
-from vqdesign.sources.training import TrainingSet
 from vqdesign.stages.tree import grow, plant
 from vqdesign.staging import Settings
 

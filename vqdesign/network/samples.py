@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices
+from vqdesign.data.hashing import hashes_of
+from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.kernels.cached import cached_property
-from vqdesign.sources.hashing import hashes_of
-from vqdesign.sources.training import TrainingSet, training_set
 
 HELD_OUT = 5  # one row in this many
 

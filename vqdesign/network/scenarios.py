@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST
+from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError
 from vqdesign.network.channels import as_chance, as_chances
 from vqdesign.network.model import MOST_PARTS, Decoder, Network
-from vqdesign.sources.validation import as_count, as_vectors
 from vqdesign.wording import listed, quoted
 
 MOST_PACKETS = 8

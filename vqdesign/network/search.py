@@ -9,6 +9,7 @@ from random import Random
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
+from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
@@ -18,7 +19,6 @@ from vqdesign.network.descent import Points, Solution, descend
 from vqdesign.network.exchange import exchange
 from vqdesign.network.links import Aims, Links
 from vqdesign.progress import Task
-from vqdesign.sources.training import TrainingSet, training_set
 
 # For each effort: kicks on a small problem, and the nanoseconds of work after which fewer are made.
 _PLANS = {"fast": (16, 3e8), "normal": (192, 3e9), "best": (2048, 4e10)}

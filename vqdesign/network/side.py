@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.data.validation import as_vectors
 from vqdesign.errors import InputError
-from vqdesign.sources.validation import as_vectors
 from vqdesign.wording import listed, quoted
 
 MOST_LEVELS = 256

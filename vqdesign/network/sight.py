@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
+from vqdesign.data.training import training_set
+from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
@@ -17,8 +19,6 @@ from vqdesign.network.groups import Group
 from vqdesign.network.samples import Samples, take
 from vqdesign.network.side import MOST_LEVELS, USUAL_LEVELS, Side
 from vqdesign.network.view import View, view_of
-from vqdesign.sources.training import training_set
-from vqdesign.sources.validation import as_count
 
 _NEIGHBOURS = 8
 _MOST_ADDED = 1000

@@ -7,6 +7,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
+from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.kernels.cached import cached_property
 from vqdesign.network import estimator, exhaustive, ordinary
 from vqdesign.network.code import NetworkCode
@@ -20,8 +21,7 @@ from vqdesign.network.samples import Samples, take
 from vqdesign.network.search import Search
 from vqdesign.network.side import Side
 from vqdesign.network.sight import Seen, learn, plain_points
-from vqdesign.routes.paper import Paper
-from vqdesign.sources.training import TrainingSet, training_set
+from vqdesign.paper.pipeline import Paper
 from vqdesign.staging import Settings
 
 # For each effort: cells for each entry of a table, and the passes and tolerance of the polish.

@@ -5,10 +5,10 @@ from vqdesign.arrays import Floats
 from vqdesign.check.claim import Node, measure_and_ceiling, ratio
 from vqdesign.check.rounding import above
 from vqdesign.check.spread import ZeroBound
+from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.search import local
-from vqdesign.sources.training import TrainingSet
 from vqdesign.wording import excess
 
 # Work is counted in steps of about a nanosecond: a fixed sum, and more for each value of the data.

@@ -11,11 +11,11 @@ from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim, Node, per_vector, proves, ratio
+from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import with_way_out
 from vqdesign.proof.attempts import BOX_DIMENSIONS, attempts
 from vqdesign.proof.goal import FINEST, Goal
-from vqdesign.sources.training import TrainingSet
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ import numpy as np
 
 from vqdesign.arrays import Ints
 from vqdesign.check.scalar import ScalarBound
+from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.moments import centroids
 from vqdesign.search.scalar import optimal_cuts
-from vqdesign.sources.training import TrainingSet
 
 # The check's margin is a share of K × penalty, so past this many SSEs it starts to show.
 _DEAREST = 64

@@ -6,11 +6,11 @@ import numpy as np
 
 from vqdesign.arrays import Floats
 from vqdesign.check.spectral import SpectralBound, scatter
+from vqdesign.data.training import TrainingSet
+from vqdesign.kernels.eigen import principal_axes
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import moments
 from vqdesign.kernels.products import product
-from vqdesign.sources.continuous.axes import principal_axes
-from vqdesign.sources.training import TrainingSet
 
 _MOST_WORK = {"fast": 1e10, "normal": 1e11, "best": 1e12}
 _MOST_CODEWORDS = 64  # with more, the pair bound does better

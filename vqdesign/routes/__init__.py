@@ -1,20 +1,20 @@
 """The stages for each kind of data and each method, and the choice among them."""
 
+from vqdesign.api.datasets import Data
 from vqdesign.arrays import Floats
+from vqdesign.distributions.prove import prove_source
+from vqdesign.distributions.solver import OnSource
+from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
+from vqdesign.paper import walls
+from vqdesign.paper.pipeline import Paper, PaperOnLine
 from vqdesign.pipeline import Adaptive
-from vqdesign.proof.distribution import prove_source
 from vqdesign.proof.prove import Proof, prove
-from vqdesign.proof.streamed import prove_streamed
-from vqdesign.routes.paper import Paper, PaperOnLine
-from vqdesign.routes.source import OnSource
-from vqdesign.routes.streamed import Streamed
-from vqdesign.sources.continuous.source import Source
-from vqdesign.sources.data import Data
-from vqdesign.sources.streamed.set import StreamedSet
-from vqdesign.stages.paper import walls
 from vqdesign.staging import Settings
+from vqdesign.streaming.dataset import StreamedSet
+from vqdesign.streaming.prove import prove_streamed
+from vqdesign.streaming.solver import Streamed
 
 Stages = Adaptive | Paper | Streamed | OnSource | PaperOnLine
 

@@ -9,10 +9,10 @@ from vqdesign.formats.checkpoints import NOT_KEPT, Checkpoint
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.pool import map_items, shares
 from vqdesign.progress import Task
+from vqdesign.search.constraints import Rules
 from vqdesign.search.look import look
 from vqdesign.search.move import move, push
 from vqdesign.search.reach import NO_INDEX, index_of
-from vqdesign.search.rules import Rules
 from vqdesign.search.scan import scan_space
 from vqdesign.search.state import CAREFUL, EAGER, LOSSES, NEAREST, Cells, Scratch, Shortlists
 from vqdesign.search.tiles import Tiles

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.training import TrainingSet
+from vqdesign.search.constraints import FREE
 from vqdesign.search.finish import Found, finish
 from vqdesign.search.local import Search, no_worse_than_cut
-from vqdesign.search.rules import FREE
-from vqdesign.sources.training import TrainingSet
 from vqdesign.stages.adaptive import TreeEstimate
 from vqdesign.stages.tree import Tree, many_outliers, misleads, outlier_errors, thinned
 

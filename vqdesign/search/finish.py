@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
+from vqdesign.data.measurement import Measurement, measure, tally
+from vqdesign.data.training import TrainingSet
 from vqdesign.errors import TooManyCodewordsError
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.search.closest import closest, crowded
-from vqdesign.search.rules import FREE, Rules
-from vqdesign.sources.measure import Measurement, measure, tally
-from vqdesign.sources.training import TrainingSet
+from vqdesign.search.constraints import FREE, Rules
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats, Ints
+from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
+from vqdesign.search.constraints import FREE, Rules
 from vqdesign.search.descent import Descent, unassigned
 from vqdesign.search.finish import Found, finish
 from vqdesign.search.jumps import explore, shrink
 from vqdesign.search.plans import Plan, jump_sizes, most_jumpers, plan_for
-from vqdesign.search.rules import FREE, Rules
 from vqdesign.search.scalar import cell_means, central_penalty, optimal_cuts
 from vqdesign.search.state import Cells
 from vqdesign.search.tiles import Tiles, lay_out
-from vqdesign.sources.training import TrainingSet
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
 from vqdesign.stages.tree import Tree, best_cut, buries_splits, many_outliers

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
+from vqdesign.data.training import TrainingSet
 from vqdesign.metric.kcenter import k_center
-from vqdesign.sources.training import TrainingSet
 from vqdesign.stages.results import Estimate, Net, Partition, Reduced
 from vqdesign.stages.tree import Tree, grow, plant
 

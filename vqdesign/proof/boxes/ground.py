@@ -11,8 +11,8 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints, Singles
 from vqdesign.check.boxes import bounding_box
+from vqdesign.data.training import TrainingSet
 from vqdesign.proof.boxes.tiles import Tiles, tiled
-from vqdesign.sources.training import TrainingSet
 from vqdesign.stages.tree import grow, plant
 
 _FIRST_CELLS = 24  # for each codeword

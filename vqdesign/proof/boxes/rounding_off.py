@@ -3,10 +3,10 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.hashing import hashes_of
 from vqdesign.proof.boxes.ascent import Market
 from vqdesign.proof.boxes.ground import Ground
 from vqdesign.proof.boxes.netting import grid_cells
-from vqdesign.sources.hashing import hashes_of
 
 
 def opened_cells(ground: Ground, market: Market) -> tuple[Floats, Floats, Floats]:

@@ -10,12 +10,12 @@ from vqdesign import progress
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.check.near_pairs import near_pairs
 from vqdesign.check.pairs import LARGEST_PRICE, PairBound, member_weights
+from vqdesign.data.training import TrainingSet
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
 from vqdesign.proof.pairs.ascent import Ascent
 from vqdesign.proof.pairs.plan import LIFTED_ROUNDS, Cells, Plan
-from vqdesign.sources.training import TrainingSet
 
 _BATCH_ROWS = 2048  # at least; longer batches spend less of their time in the interpreter
 _MOST_BLIND_ROUNDS = 3

@@ -6,7 +6,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.sources.training import TrainingSet
+from vqdesign.data.training import TrainingSet
 from vqdesign.stages.tree.sampled import draw, measure_leaves, refill
 from vqdesign.stages.tree.split import Nodes, split
 

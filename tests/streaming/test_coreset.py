@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from tests.support.streaming import blobs, in_passes
+from vqdesign.data.training import training_set
+from vqdesign.streaming.coreset import draw_for, gathered, sample
+
+pytestmark = pytest.mark.usefixtures("small")
+
+
+@pytest.mark.parametrize("d", [1, 3, 12])
+def test_a_sample_has_the_size_asked_for_and_the_sets_weight_and_spread(d):
+    x = blobs(40_000, d)
+    drawn, whole = sample(in_passes(x), 8, 900), training_set(x)
+    assert len(drawn.rows) == pytest.approx(900, rel=0.25)
+    assert drawn.total_weight == pytest.approx(len(x), rel=0.15)
+    assert drawn.variance == pytest.approx(whole.variance, rel=0.15)
+    assert set(map(tuple, drawn.rows.tolist())) < set(map(tuple, x.tolist()))
+
+
+def test_outliers_and_repeated_rows_are_kept_with_their_own_weights():
+    x = blobs(40_000, 2).astype(float)
+    x[:20] *= 1000
+    drawn = sample(in_passes(np.vstack([x, np.repeat(x[20:25], 4000, axis=0)])), 8, 2500)
+    weights = dict(zip(map(tuple, drawn.rows.tolist()), drawn.weights.tolist(), strict=True))
+    assert [weights.get(tuple(row)) for row in x[:25].tolist()] == [1] * 20 + [4001] * 5
+
+
+def test_a_draw_that_keeps_too_many_rows_is_thinned():
+    x = blobs(40_000, 2)
+    draw = draw_for(in_passes(x), 8, 500)
+    drawn = gathered(in_passes(x + 1e6), draw, None, 2)  # to this draw, every row is an outlier
+    assert 1000 < len(drawn.rows) < 5000
+    assert drawn.total_weight == pytest.approx(len(x), rel=0.1)
+
+
+@pytest.mark.parametrize("k", [2, 9, 12, 16])
+def test_tight_clusters_far_apart_all_get_their_share(k):
+    draws = np.random.default_rng(k)
+    x = draws.normal(size=40_000) + 1e9 * draws.integers(9, size=40_000) ** 2
+    drawn = sample(in_passes(x), k, 2000)
+    _, homes = np.unique(np.rint(drawn.rows[:, 0] / 1e9), return_inverse=True)
+    assert np.bincount(homes, drawn.weights) == pytest.approx([40_000 / 9] * 9, rel=0.45)

@@ -1,0 +1,47 @@
+"""A sample of the data, and a plane to show it on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vqdesign.api.datasets import Vectors, as_data
+from vqdesign.arrays import Floats, Ints
+from vqdesign.distributions.sobol import sobol_points
+from vqdesign.distributions.source import Source
+from vqdesign.streaming.dataset import StreamedSet
+
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class View:
+    """`rows` are drawn by weight; `chosen` are their places in a training set."""
+
+    rows: Floats
+    chosen: Ints
+    axes: Floats  # (d, 1 or 2): the columns themselves, or the two principal directions
+    share: float  # of the variance, along the axes
+
+    def project(self, points: Floats) -> Floats:
+        return points @ self.axes
+
+
+def view(vectors: Vectors) -> View:
+    data = as_data(vectors)
+    if isinstance(data, StreamedSet):
+        data = data.some(4 * _SAMPLE)
+    rows, weights = (
+        sobol_points(data, _SAMPLE) if isinstance(data, Source) else (data.rows, data.weights)
+    )
+    running = np.cumsum(weights)
+    chosen = np.searchsorted(running, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * running[-1])
+    # Shuffled, so that no region is always drawn on top.
+    chosen = np.random.default_rng(0).permutation(chosen)
+    rows = rows[chosen]
+    if data.d <= 2:
+        return View(rows, chosen, np.eye(data.d), 1.0)
+    centred = rows[: max(4_000_000 // data.d, 500)] - rows.mean(axis=0)
+    _, lengths, directions = np.linalg.svd(centred, full_matrices=False)
+    axes = directions[:2].T * np.where(directions[:2].sum(axis=1) < 0, -1, 1)
+    powers = lengths * lengths
+    return View(rows, chosen, axes, float(powers[:2].sum() / powers.sum()) if powers.any() else 1.0)

@@ -1,0 +1,119 @@
+"""Turn a code into the files that other programs read, and tell what each format loses."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.codes.code import TableCode
+from vqdesign.errors import InputError
+from vqdesign.formats import c_header, codec2, faiss_index
+from vqdesign.formats.matrices import csv_bytes
+from vqdesign.formats.npy import npy_bytes
+from vqdesign.formats.singles import as_type
+
+
+@dataclass(frozen=True)
+class Written:
+    """The contents of one file, or of one for each table, and the code after rounding."""
+
+    files: list[bytes]
+    code: TableCode
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def to_c(code: TableCode, name: str, ctype: str | None, frac_bits: int | None) -> Written:
+    number, safe = c_header.number_type(ctype, frac_bits), c_header.identifier(name)
+    _refuse_underflow(code, number.dtype)
+    values = np.concatenate([table.ravel() for table in code.tables])
+    number.store(values)  # a refusal then names the fraction bits that suit every table
+    stored = [number.store(table) for table in code.tables]
+    rounded = replace(code, tables=tuple(map(number.value, stored)))
+    if number.frac_bits == 0 and frac_bits is None and (lost := _merged(code, rounded)):
+        raise InputError(
+            f"as whole numbers, {lost} of the codewords would repeat others; give --frac-bits "
+            f"(up to {number.most_frac_bits(values)} fit), or design with --step 1"
+        )
+    search = code.column_weights, code.beam, code.stages
+    header = c_header.header_bytes(safe, code.record().kind, stored, number, *search)
+    facts = {"name": safe, "ctype": number.c_name, "frac_bits": number.frac_bits}
+    return Written([header], rounded, facts)
+
+
+def to_codec2(code: TableCode) -> Written:
+    # Each value has the shortest digits that name its float32.
+    singles = (table.astype(np.float32) for table in _rounded(code, "float32").tables)
+    short = [table.astype(str).astype(np.float64) for table in singles]
+    return Written([codec2.table_bytes(table) for table in short], replace(code, tables=(*short,)))
+
+
+def to_sptk(code: TableCode, dtype: str) -> Written:
+    """SPTK has only stages, so a part becomes a stage that is zero in the other columns."""
+    rounded, files = _rounded(code, dtype), []
+    for table, span in zip(rounded.tables, code.spans, strict=True):
+        stage = np.zeros((len(table), code.d), dtype)
+        stage[:, span] = table
+        files.append(stage.tobytes())
+    return Written(files, rounded, {"dtype": dtype})
+
+
+def to_faiss(code: TableCode) -> Written:
+    rounded = _rounded(code, "float32")
+    index = faiss_index.index_bytes(code.kind, list(rounded.tables), code.beam, code.parts)
+    return Written([index], rounded)
+
+
+def to_matrices(code: TableCode, format: str) -> Written:
+    return Written([(npy_bytes if format == "npy" else csv_bytes)(t) for t in code.tables], code)
+
+
+def _refuse_underflow(code: TableCode, dtype: str) -> None:
+    largest = max(float(np.abs(table).max()) for table in code.tables)
+    if dtype == "float32" and 0 < largest < float(np.finfo(np.float32).tiny):
+        raise InputError(f"values up to {largest:g} are too small for float32; rescale the data")
+
+
+def _rounded(code: TableCode, dtype: str) -> TableCode:
+    _refuse_underflow(code, dtype)
+    return replace(code, tables=tuple(as_type(t, dtype).astype(np.float64) for t in code.tables))
+
+
+def _merged(code: TableCode, rounded: TableCode) -> int:
+    def different(tables: tuple[Floats, ...]) -> int:
+        return sum(len({word.tobytes() for word in table + 0.0}) for table in tables)
+
+    return different(code.tables) - different(rounded.tables)
+
+
+def as_read(code: TableCode, format: str) -> TableCode:
+    """Return the code without the column weights or the beam, if the format cannot hold them."""
+    weights = code.column_weights if format in ("c", "h5") else None
+    return replace(
+        code, column_weights=weights, beam=code.beam if format in ("c", "faiss", "h5") else 1
+    )
+
+
+def lost_weights(code: TableCode, format: str) -> list[str]:
+    """Return the warning for a format that holds only codewords, if the code needs it."""
+    if code.column_weights is None:
+        return []
+    return [
+        f"the {format} format cannot hold the column weights, so its readers will search by plain "
+        "squared error; keep an .h5 file, or give --column-weights when you encode"
+    ]
+
+
+def losses(code: TableCode, written: Written, format: str) -> list[str]:
+    """Return a warning for each way in which a reader of the files will get another code."""
+    read = as_read(code, format)
+    said = lost_weights(code, format) if read.column_weights is None else []
+    if code.beam > 1 and format == "sptk":
+        said.append(f"SPTK searches the stages greedily, and this code has a beam of {code.beam}")
+    elif code.beam > read.beam:
+        said.append(f"the {format} format cannot hold the beam; tell the encoder {code.beam}")
+    if format == "codec2" and any(size & (size - 1) for size in code.sizes):
+        said.append("Codec2 rounds log2 K to count its bits, and K is not a power of 2")
+    if merged := _merged(code, written.code):
+        said.append(f"after rounding, {merged} of the codewords repeat others")
+    return said

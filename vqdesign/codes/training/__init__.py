@@ -1,0 +1,1 @@
+"""Train each kind of code."""

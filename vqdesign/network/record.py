@@ -1,0 +1,162 @@
+"""A network code as one of the kinds of code, and its file."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vqdesign.arrays import LARGEST, Floats, Indices, Numbers
+from vqdesign.codes.code import Code, Encoder
+from vqdesign.data.validation import as_doubles
+from vqdesign.errors import InputError
+from vqdesign.formats.code_file import Record
+from vqdesign.formats.names import Names, as_names
+from vqdesign.network.code import Estimator, NetworkCode, Odds, Partition
+from vqdesign.network.decoder import Receiver
+from vqdesign.network.model import MOST_PARTS, Decoder, Network
+from vqdesign.network.side import Side
+
+
+@dataclass(frozen=True, eq=False)
+class Networked(NetworkCode, Code):
+    """Its decoders may also take lost parts, side information or a receiver: see `Receiver`."""
+
+    kind = "network"
+    columns: Names = None
+    distortion: float | None = field(default=None, repr=False)
+
+    @property
+    def d(self) -> int:
+        return self.width
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.network.sizes
+
+    def encoder(self, slack: float = 0.0) -> Encoder:
+        """The search is always exact. An encoder cannot know the errors, so they are NaN."""
+        from vqdesign.network.encoder import NetworkEncoder  # decoding needs no compiler
+
+        encode = NetworkEncoder(self).encode
+        return lambda rows: (encode(as_doubles(rows)), np.broadcast_to(np.nan, len(rows)))
+
+    def decode(self, indices: Indices) -> Floats:
+        if self.side is not None:
+            raise InputError("this code needs --side")
+        return Receiver(self, None).decode(indices, None, "indices", 0)
+
+    def role_columns(self, role: str) -> Names:
+        """Return the names that the "target" or the "side" had in its design."""
+        return as_names(self.layout.get(f"{role}_columns"))
+
+    def decoded_columns(self, receiver: str | None = None) -> Names:
+        names = self.role_columns("target") if self.estimator else self.columns
+        decoders = self.network.decoders
+        wanted = next((each for each in decoders if each.name == receiver), decoders[0]).columns
+        return tuple(names[c] for c in wanted) if names and max(wanted) < len(names) else None
+
+    @property
+    def rivals(self) -> dict[str, str]:
+        """The report's field on which codes a proof compares it with."""
+        return {"bound_among": "all codes for this network" + " and side levels" * bool(self.side)}
+
+    def facts(self) -> dict[str, Any]:
+        """`k` counts the values of the whole index."""
+        shape = {"sizes": [*self.sizes], "k": math.prod(self.sizes)}
+        return {"code": self.kind, "scenario": self.network.scenario, **shape}
+
+    def record(self) -> Record:
+        network, side, partition = self.network, self.side, self.partition
+        arrays: dict[str, Any] = {f"table{n + 1}": table for n, table in enumerate(self.tables)}
+        arrays |= {f"channel{n + 1}": matrix for n, matrix in enumerate(network.channels)}
+        if self.estimator:
+            arrays |= {f"estimator_{key}": a for key, a in self.estimator._asdict().items()}
+        if partition and side:
+            arrays |= {"cell_sites": partition.sites, "cell_anchors": partition.anchors}
+            arrays |= {f"cell_{key}": a for key, a in partition.odds._asdict().items()}
+        arrays["side_codebook"] = side.codebook if side else None
+        shape = {
+            "scenario": network.scenario,
+            "sizes": network.sizes,
+            "decoders": list(map(asdict, network.decoders)),
+            "sources": network.sources,
+            "width": self.width,
+            "labels": side.labels.tolist() if side and side.labels is not None else None,
+            "layout": self.layout,
+        }
+        present = {name: array for name, array in arrays.items() if array is not None}
+        return Record(self.kind, present, {"network": json.dumps(shape)}, self.columns)
+
+
+def from_record(record: Record) -> Networked:
+    """Build the code in a file, checking every shape that a kernel relies on."""
+    try:
+        return _built(json.loads(record.attributes["network"]), record)
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise InputError("is damaged: the description of its network is malformed") from error
+
+
+def _built(shape: dict[str, Any], record: Record) -> Networked:
+    def array(name: str, *lengths: int | None, dtype: type = np.float64) -> Numbers:
+        found = np.asarray(record.arrays[name])
+        fits = found.ndim == len(lengths) and found.size and (np.abs(found) <= LARGEST).all()
+        _require(
+            fits and all(n in (None, m) for n, m in zip(lengths, found.shape, strict=True)), name
+        )
+        return np.require(found, dtype, ["C", "W", "A"])
+
+    sizes, width = tuple(map(int, shape["sizes"])), int(shape["width"])
+    decoders = tuple(
+        Decoder(str(d["name"]), float(d["weight"]), tuple(d["parts"]), tuple(d["columns"]))
+        for d in shape["decoders"]
+    )
+    channels = tuple(
+        array(name, size, None) if (name := f"channel{part + 1}") in record.arrays else None
+        for part, size in enumerate(sizes)
+    )
+    for chances in (channel for channel in channels if channel is not None):
+        _require(chances.min() >= 0 and np.abs(chances.sum(axis=1) - 1).max() < 1e-12, "channel")
+    _require(1 <= len(sizes) <= MOST_PARTS, "sizes")
+    sources = tuple(map(tuple, shape["sources"]))
+    network = Network(str(shape["scenario"]), sizes, channels, decoders, sources)
+    estimator, side, partition, d = None, None, None, width
+    if "estimator_sites" in record.arrays:
+        sites = array("estimator_sites", None, width)
+        values = array("estimator_values", len(sites), None)
+        d = values.shape[1]
+        estimator = Estimator(sites, values, array("estimator_slopes", len(sites), width, d))
+    if shape["labels"] is not None:
+        side = Side(labels=np.array(shape["labels"]))
+    elif "side_codebook" in record.arrays:
+        side = Side(codebook=array("side_codebook", None, None))
+    levels = len(side) if side else 1
+    if levels > 1:
+        sites = array("cell_sites", None, width)
+        starts = array("cell_starts", len(sites) + 1, dtype=np.int64)
+        own = array("cell_levels", starts[-1], dtype=np.int32)
+        ordered = starts[0] == 0 and (np.diff(starts) > 0).all()
+        _require(ordered and own.min() >= 0 and own.max() < levels, "cells")
+        odds = Odds(starts, own, array("cell_chances", len(own)), array("cell_means", len(own), d))
+        partition = Partition(sites, array("cell_anchors", len(sites), d), odds)
+    for decoder in decoders:
+        for listed, count in ((decoder.columns, d), (decoder.parts, len(sizes))):
+            known = [number for number in listed if type(number) is int and 0 <= number < count]
+            _require(list(listed) == sorted(set(known)), "decoders")
+        _require(decoder.columns and 0 <= decoder.weight <= 1 and min(sizes) > 0, "decoders")
+    _require(len({part for decoder in decoders for part in decoder.parts}) == len(sizes), "parts")
+    _require(0 <= float(shape["layout"].get("noise", 0)) <= LARGEST, "noise")
+    network.check_size(levels)
+    tables = tuple(
+        array(f"table{n + 1}", network.symbols(decoder), levels, len(decoder.columns))
+        for n, decoder in enumerate(decoders)
+    )
+    return Networked(network, tables, width, estimator, partition, side, dict(shape["layout"]))
+
+
+def _require(condition: Any, what: str) -> None:
+    if not condition:
+        raise InputError(f"is damaged: its {what} does not fit its network")

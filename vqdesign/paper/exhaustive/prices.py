@@ -1,0 +1,154 @@
+"""Prices that raise a branch's lower bound. Any prices are sound, so these may be rough.
+
+Each group opens its codewords in fractions, by a softmax of the values over a sample of its
+points. A row that is then served less than once pays more, and one served more pays less.
+"""
+
+import numpy as np
+
+from vqdesign.arrays import Flags, Floats, Ints, Singles
+from vqdesign.kernels.distance import squared_distance
+from vqdesign.kernels.elementary import rough_exp
+from vqdesign.kernels.jit import inline, kernel
+from vqdesign.paper.exhaustive.branch import Branch, OpenRows, settled_values
+
+STEPS = 50
+_MOMENTUM = 0.6
+_FAR = 1e18  # a clip that keeps float32 sums finite
+
+
+def promising(branch: Branch, excess: Floats, within: float, size: int) -> Flags:
+    """Mark about `size`, well spread, of the members whose `excess` is at most `within`."""
+    near = np.flatnonzero(excess <= within)
+    starts, chosen = near.searchsorted(branch.starts), np.zeros(len(excess), bool)
+    for g, count in enumerate(branch.counts):
+        own = near[starts[g] : starts[g + 1]]
+        run = -(-len(own) * branch.counts.sum() // (size * count))
+        runs = np.append(own, np.full(-len(own) % run, own[-1])).reshape(-1, run)
+        chosen[runs[np.arange(len(runs)), excess[runs].argmin(axis=1)]] = True
+    return chosen
+
+
+def rounded(branch: Branch, places: Floats, opened: Floats) -> Floats:
+    """Return a codebook of places that are well opened and far apart."""
+    words = []
+    for g, count in enumerate(branch.counts):
+        own, shares = places[branch.group(g)], opened[branch.group(g)]
+        apart = np.ones(len(own))
+        for taken in range(count):
+            words.append(own[(shares * apart).argmax()])
+            gaps = np.square(own - words[-1]).sum(axis=1)
+            apart = np.minimum(apart, gaps) if taken else gaps
+    return np.array(words)
+
+
+def ascend(
+    branch: Branch, places: Floats, left: OpenRows, prices: Floats, heat: float
+) -> tuple[Floats, Floats]:
+    """Return better prices for the open rows, and how much of a codeword each place opens.
+
+    `heat` is the difference in value that the softmax just tells apart.
+    """
+    (rows, weights, limits), settled = left, settled_values(branch, places)
+    # In these units a row's price is what it pays above its least error, divided by the heat.
+    costs = np.empty((len(rows), len(places)), np.float32)
+    _costs(rows, weights / heat, limits[0], places, costs)
+    paid, most = np.minimum((np.stack([prices, limits[1]]) - limits[0]) * weights / heat, _FAR)
+    opened, served = np.zeros(len(places)), np.empty(len(rows), np.float32)
+    space = np.zeros(len(rows)), np.zeros(len(places)), np.empty(len(places), np.float32), served
+    shares = weights / weights.sum()
+    by_place = np.ascontiguousarray(costs.T)
+    _ascend(
+        STEPS,
+        costs,
+        by_place,
+        settled / heat,
+        branch.starts,
+        branch.counts,
+        shares,
+        most,
+        paid.copy(),
+        paid,
+        opened,
+        *space,
+    )
+    return limits[0] + paid * heat / weights, opened
+
+
+@kernel
+def _costs(rows: Floats, scales: Floats, least: Floats, places: Floats, costs: Singles) -> None:
+    for i in range(len(rows)):
+        for j in range(len(places)):
+            costs[i, j] = min((squared_distance(rows, i, places, j) - least[i]) * scales[i], _FAR)
+
+
+@inline
+def _open(scores: Floats, memory: Floats, count: int) -> float:
+    """Turn one group's scores into shares of its `count` codewords. Returns the top score."""
+    top, remembered, total = -np.inf, -np.inf, 0.0
+    for score in scores:
+        top = max(top, score)
+    for j in range(len(scores)):
+        # Memory sharpens the softmax without a smaller step.
+        memory[j] = 0.98 * memory[j] + 0.1 * (scores[j] - top)
+        scores[j] += memory[j] - top
+        remembered = max(remembered, scores[j])
+    for j in range(len(scores)):
+        scores[j] = rough_exp(scores[j] - remembered)
+        total += scores[j]
+    for j in range(len(scores)):
+        scores[j] *= count / total
+    return top
+
+
+@kernel
+def _ascend(
+    steps: int,
+    costs: Singles,
+    by_place: Singles,
+    settled: Floats,
+    starts: Ints,
+    counts: Ints,
+    shares: Floats,
+    most: Floats,
+    paid: Floats,
+    best: Floats,
+    opened: Floats,
+    speed: Floats,
+    memory: Floats,
+    gains: Singles,
+    served: Singles,
+) -> None:
+    """Move `paid` uphill, and leave in `best` the prices that gave the highest bound."""
+    zero, k, best_bound = np.float32(0), 0, -np.inf
+    for count in counts:
+        k += count
+    for _ in range(steps):
+        total = 1e-30
+        for j in range(len(gains)):
+            gains[j] = zero
+        for i in range(len(paid)):
+            price, served[i] = np.float32(paid[i]), zero
+            total += paid[i]
+            for j in range(len(gains)):
+                gains[j] += max(price - costs[i, j], zero)
+        for j in range(len(gains)):
+            opened[j] = gains[j] - settled[j]
+        bound = total
+        for g in range(len(counts)):
+            own = slice(starts[g], starts[g + 1])
+            bound -= counts[g] * _open(opened[own], memory[own], counts[g])
+        if bound > best_bound:
+            best_bound = bound
+            for i in range(len(paid)):
+                best[i] = paid[i]
+        for j in range(len(gains)):
+            if opened[j] > 1e-4:
+                share = np.float32(opened[j])
+                for i in range(len(paid)):
+                    served[i] += share if by_place[j, i] < np.float32(paid[i]) else zero
+        for i in range(len(paid)):
+            # A whole step moves a codeword's gain by about the heat.
+            step = k * (paid[i] / total + 0.3 * shares[i])
+            speed[i] = _MOMENTUM * speed[i] + step * max(1 - served[i], -1.0)
+            paid[i] = min(max(paid[i] + speed[i], 0.0), most[i])

@@ -1,0 +1,176 @@
+"""Branch and bound over the choices of K net points, depth first."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vqdesign.arrays import Flags, Floats, Ints
+from vqdesign.formats.checkpoints import Checkpoint
+from vqdesign.kernels.nearest import nearest
+from vqdesign.metric.boxtree import BoxTree
+from vqdesign.paper.exhaustive.branch import (
+    Branch,
+    OpenRows,
+    gains,
+    group_boxes,
+    settle,
+    settled_values,
+    whole_search,
+)
+from vqdesign.paper.exhaustive.cut import choose_cut
+from vqdesign.paper.exhaustive.incumbent import Incumbent
+from vqdesign.paper.exhaustive.prices import STEPS, ascend, promising, rounded
+from vqdesign.paper.sizes import check_steps
+from vqdesign.progress import task
+
+_PROGRESS = 0.8  # a pass that leaves more of the slack than this has stalled
+_STALLS = 3
+_FIRST_STEP = 1e-4  # of the error: a new branch may need a long move, however small its slack
+_WITHIN = 6  # heats: a point whose value is further from the best would hardly be opened
+_SAMPLE = 24  # points a codeword, in the ascent
+_POOL = 400  # points a codeword, in the rounds between passes over all of them
+_ROUNDS = 4
+_HARD = 5e7  # the work after which a better incumbent is worth a local search
+_TINY = 1e-300  # stands for a divisor that underflowed
+_PASS_WORK = 300_000  # what the interpreter's part of a pass costs, in distances
+_POINT_WORK = 30
+_REHEARSED = 600  # points a codeword, in the rehearsal
+_LEAST_STRIDE = 3
+_PASSES = 200  # over the points that its root keeps: about what a search was measured to take
+
+_Visit = tuple[Branch, tuple[int, Flags, int] | None, Floats]  # a branch, its division, and prices
+
+
+def branch_and_bound(
+    rows: Floats, weights: Floats, points: Floats, tree: BoxTree, k: int, effort: str = "normal"
+) -> Ints:
+    """Return the indices, ascending, of the `k` points of least squared error; of ties, the first.
+
+    `tree` indexes the points. Raises InputError if the work, done or predicted, is too much.
+    """
+    shares = np.maximum(weights / weights.sum(), _TINY)
+    walk = _Walk(Incumbent(rows, shares, points, tree, k), effort)
+    root = whole_search(rows, tree.members[tree.members >= 0], k)
+    given = rows, shares, points
+    saved = Checkpoint("choices", given, k, changing=[walk, walk.best], fixed=[*given, tree])
+    # A price may overflow, where weights differ vastly: `within_limits` makes any price sound.
+    with task("search", None, "branches") as progress, np.errstate(over="ignore", invalid="ignore"):
+        pending = saved.resume(list[_Visit]()) or [(root, None, walk.rehearse(root))]
+        while pending:
+            parent, division, prices = pending.pop()
+            if branch := walk.narrow(parent.divided(*division) if division else parent, prices):
+                pending += reversed(list(walk.divide(branch, prices)))
+                progress.advance()
+                saved.offer(pending)
+    return np.array(walk.best.chosen)
+
+
+class _Walk:
+    def __init__(self, best: Incumbent, effort: str) -> None:
+        self.best, self.rows, self.weights, self.k = best, best.rows, best.weights, best.k
+        self.opened = np.zeros(len(best.points))  # by the last ascent that met each point
+        self.effort, self.steps = effort, 0.0
+
+    def rehearse(self, root: Branch) -> Floats:
+        """Return prices set on a sample of the net. What they leave of it predicts the work."""
+        labels, errors = nearest(self.rows, self.best.words)
+        # At these prices, each of the incumbent's codewords gains alike.
+        prices = errors + self.best.error / self.k / np.bincount(labels, self.weights)[labels]
+        stride = len(root.members) // (_REHEARSED * (self.k + 8))
+        if stride < _LEAST_STRIDE:
+            return prices
+        if left := self.narrow(root.keeping(np.arange(len(root.members)) % stride == 0), prices):
+            distances = gains(self._places(left), self.rows, self.weights, prices)[1]
+            ahead = _PASSES * stride * (distances + _POINT_WORK * len(left.members))
+            check_steps(ahead, f"about {ahead:.1e}", self.k, len(root.members), self.effort)
+        return prices
+
+    def narrow(self, branch: Branch, prices: Floats) -> Branch | None:
+        """Drop the points that cannot match the incumbent. Returns None if no choice is left.
+
+        Improves `prices`, one for each row, in place.
+        """
+        least_slack, stalls = np.inf, 0
+        while (spare := np.diff(branch.starts) - branch.counts).min() >= 0:
+            if not spare.any():
+                self.best.offer(branch.members)
+                break
+            if stalls >= _STALLS:
+                return branch
+            places = self._places(branch)
+            branch, left = settle(branch, group_boxes(branch, places), self.rows, self.weights)
+            self._count(20 * len(left.rows) * len(spare))
+            slack, excess = self._bound(branch, places, left, prices)
+            if slack < 0:
+                break
+            kept = excess <= slack
+            branch = branch.keeping(kept)
+            stalls += slack >= _PROGRESS * least_slack
+            first_step = _FIRST_STEP * self.best.error if least_slack == np.inf else 0.0
+            least_slack = min(least_slack, slack)
+            if stalls == _STALLS and kept.mean() < 0.5:
+                stalls -= 1
+            if stalls < _STALLS and len(left.rows):
+                step = max(first_step, least_slack / (1 << stalls))
+                self._reprice(branch, excess[kept], left, prices, step)
+        return None
+
+    def divide(self, branch: Branch, prices: Floats) -> Iterator[_Visit]:
+        """Cut one group in two, and yield each way to share its codewords between the halves."""
+        places, opened = self._places(branch), self.opened[branch.members]
+        g, axis, value = choose_cut(branch, places, group_boxes(branch, places), opened)
+        is_left, count = places[branch.group(g), axis] <= value, int(branch.counts[g])
+        likely = min(round(opened[branch.group(g)][is_left].sum()), count)
+        # The bound is convex in the count, so one count's prices tend to rule out the next.
+        for counts in (range(likely, count + 1), range(likely - 1, -1, -1)):
+            handed = prices.copy()
+            for left in counts:
+                yield branch, (g, is_left, left), handed
+
+    def _places(self, branch: Branch) -> Floats:
+        return self.best.points.take(branch.members, axis=0)
+
+    def _bound(
+        self, branch: Branch, places: Floats, left: OpenRows, prices: Floats
+    ) -> tuple[float, Floats]:
+        """Return how far the bound is below the incumbent, and what each member would add to it."""
+        own = left.within_limits(prices[branch.open])
+        gained, distances = gains(places, left.rows, left.weights, own)
+        self._count(_PASS_WORK + distances + _POINT_WORK * len(places))
+        values, paid = settled_values(branch, places) - gained, float((left.weights * own).sum())
+        least = np.minimum.reduceat(values, branch.starts[:-1])
+        bound = paid + float((branch.counts * least).sum())
+        # Each of k values sums a term for each row, and gains no more than all rows pay.
+        rounding = (len(self.rows) + 1000) * 2.0**-50 * (self.best.error + self.k * paid)
+        return self.best.error + rounding - bound, values - branch.each(least)
+
+    def _reprice(
+        self, branch: Branch, excess: Floats, left: OpenRows, prices: Floats, slack: float
+    ) -> None:
+        """Improve the prices, by steps that suit `slack`, and offer the codebook they suggest."""
+        heat, rounds = max(min(slack, self.best.error) / self.k, _TINY), 1
+        if len(excess) > _ROUNDS * _POOL * self.k:
+            pool = promising(branch, excess, np.inf, _POOL * self.k)
+            pool |= self.opened[branch.members] > 0
+            branch, excess, rounds = branch.keeping(pool), excess[pool], _ROUNDS
+        for done in range(rounds):
+            if done:
+                slack, excess = self._bound(branch, self._places(branch), left, prices)
+                heat = max(min(0.7 * heat, slack / self.k), heat / 4)
+            sample = promising(branch, excess, _WITHIN * heat, 64 + _SAMPLE * self.k)
+            # Rows that no sampled point is near would raise their prices unchecked.
+            sample |= promising(branch, excess, np.inf, _SAMPLE * self.k // 3)
+            few = branch.keeping(sample | (self.opened[branch.members] > 0))
+            places, own = self._places(few), left.within_limits(prices[branch.open])
+            prices[branch.open], opened = ascend(few, places, left, own, heat)
+            self.opened[few.members] = np.where(opened > 1e-3, opened, 0.0)
+            self._count(STEPS * len(places) * (len(own) / 8 + 20))
+        self.best.descend(rounded(few, places, opened))
+
+    def _count(self, steps: float) -> None:
+        steps += 20 * self.best.passes * len(self.rows)
+        self.best.passes = 0
+        if self.steps <= _HARD < self.steps + steps:
+            self.best.search_locally()
+        self.steps += steps
+        check_steps(self.steps, "too many", self.k, len(self.best.points), self.effort)

@@ -1,1 +1,0 @@
-"""The search of a streamed set: on samples, and then on every row."""

@@ -1,1 +1,0 @@
-"""Training sets that are read in passes, on threads or on Dask, and never held whole."""

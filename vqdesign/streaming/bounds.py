@@ -1,0 +1,190 @@
+"""Bounds for a set that is read in passes. Each hands a small weighted set to another bound."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vqdesign.arrays import LARGEST, Floats, Indices, Ints
+from vqdesign.check.moved import bound_before_moving
+from vqdesign.check.rounding import above, below, is_array, require
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.errors import InputError
+from vqdesign.formats.limits import held_rows
+from vqdesign.kernels.jit import inline, kernel
+from vqdesign.kernels.simd import signed
+from vqdesign.streaming.dataset import StreamedSet
+from vqdesign.streaming.gather import HashRange
+from vqdesign.streaming.passes import Chunk
+from vqdesign.streaming.variances import COLUMN_STEPS
+
+MOST_NODES = 1 << 22
+MOST_GRID_DIMENSIONS = 4
+_BITS = 20  # of a row's place between two nodes
+_STEPS = 1 << _BITS
+# In steps of the grid. Rows are clipped to it: that parts no two points, so it adds no error.
+REACH = 2.0**30
+
+
+class StreamedBound:
+    def bound(self, rows: Floats, weights: Floats, k: int) -> float:
+        raise InputError("the proof is malformed: it needs a streamed set for this step")
+
+    def streamed_bound(self, data: StreamedSet, k: int) -> float:
+        """Return a rigorous lower bound on the distortion of any k codewords."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class VarianceBound(StreamedBound):
+    """One codeword leaves at least the variance."""
+
+    def streamed_bound(self, data: StreamedSet, k: int) -> float:
+        require(k == 1, "one codeword, for a bound by the variance")
+        moved = float(np.square(2 * data.spreading.widths / COLUMN_STEPS).sum())
+        variance = float(data.spread.variances.sum())
+        return bound_before_moving(below(variance, data.d + 8), above(moved, data.d + 4))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Shares each row's weight among d + 1 nodes around it, whose mean it is.
+
+    Nodes are whole numbers of `step` from `origin`.
+    """
+
+    origin: Floats
+    step: float
+
+    def __call__(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        rows, weights, (n, d) = chunk.rows, chunk.weights, chunk.rows.shape
+        nodes, shares = np.empty((n * (d + 1), d)), np.empty(n * (d + 1))
+        _share(rows, weights, self.origin, self.step, nodes, shares, np.empty(d, np.int64))
+        return nodes, shares
+
+    def nodes(self, data: StreamedSet) -> tuple[TrainingSet, float]:
+        """Return the weighted nodes, and the variance that sharing adds, in squared steps."""
+        nodes = training_set(*data.gather(self, MOST_NODES))
+        return nodes, data.measure(_Spread(self), (1,))[0]
+
+
+@dataclass(frozen=True)
+class _Spread:
+    grid: Grid
+
+    def __call__(self, rows: Floats) -> tuple[Indices, Floats]:
+        spreads = np.empty(len(rows))
+        _spread(rows, self.grid.origin, self.grid.step, spreads)
+        return np.zeros(len(rows), np.int32), spreads
+
+
+@dataclass(frozen=True)
+class GridBound(StreamedBound):
+    """The error at x less |x|² is concave in x, for any codebook.
+
+    So the rows' error is at least that of the nodes that share them, less the variance that sharing
+    adds. `proof` bounds the nodes' error.
+    """
+
+    origin: Floats
+    step: float
+    proof: Any
+
+    def streamed_bound(self, data: StreamedSet, k: int) -> float:
+        require(data.d <= MOST_GRID_DIMENSIONS, "few dimensions, for a grid")
+        require(is_array(self.origin, np.float64, (data.d,)), "an origin")
+        require((np.abs(self.origin) <= LARGEST).all(), "a finite origin")
+        require(isinstance(self.step, float) and 1e-140 <= self.step <= 1e120, "a step")
+        return self.bound_from(data, *Grid(self.origin, self.step).nodes(data), k)
+
+    def bound_from(self, data: StreamedSet, nodes: TrainingSet, spread: float, k: int) -> float:
+        least = _per_vector(data, _inner_bound(self.proof, nodes, k)) - above(spread, 2)
+        # A row's place was rounded by under one part in _STEPS, on each axis.
+        least = bound_before_moving(below(max(least, 0.0), 1), data.d * 2 / _STEPS**2)
+        return below(least * self.step * self.step, 2)
+
+
+@dataclass(frozen=True)
+class GroupBounds(StreamedBound):
+    """The rows fall into `count` groups by their hash, and the groups' least errors add.
+
+    `proofs` bound the first groups; the others count as 0.
+    """
+
+    count: int
+    proofs: tuple[Any, ...]
+
+    def streamed_bound(self, data: StreamedSet, k: int) -> float:
+        require(isinstance(self.count, int) and 0 < self.count < 2**62, "a number of groups")
+        require(
+            isinstance(self.proofs, tuple) and len(self.proofs) <= self.count, "a proof a group"
+        )
+        groups = (group(data, number, self.count, k) for number in range(len(self.proofs)))
+        return total_bound(data, [*map(_inner_bound, self.proofs, groups, [k] * len(self.proofs))])
+
+
+def group(data: StreamedSet, number: int, count: int, k: int) -> TrainingSet:
+    first, stop = ((edge << 64) // count for edge in (number, number + 1))
+    most = max(2 * held_rows(data.d), 32 * k, 1024)
+    return training_set(*data.gather(HashRange(first, stop - 1), most))
+
+
+def total_bound(data: StreamedSet, bounds: list[float]) -> float:
+    """Return the bound on the distortion, from those on the groups' SSEs."""
+    return _per_vector(data, math.fsum(bounds))
+
+
+def _inner_bound(proof: Any, rows: TrainingSet, k: int) -> float:
+    require(hasattr(proof, "bound"), "a proof for each part")
+    return float(proof.bound(rows.rows, rows.weights, k))
+
+
+def _per_vector(data: StreamedSet, sse: float) -> float:
+    """A gathered weight is at most four roundings above the true one."""
+    return below(sse / data.total_weight, 8)
+
+
+@inline
+def _place(rows: Floats, i: int, axis: int, origin: Floats, step: float) -> int:
+    steps = (rows[i, axis] - origin[axis]) / step
+    return signed(np.rint(max(min(steps, REACH), -REACH) * _STEPS))
+
+
+@kernel
+def _spread(rows: Floats, origin: Floats, step: float, spreads: Floats) -> None:
+    for i in range(len(rows)):
+        total = 0
+        for axis in range(rows.shape[1]):
+            part = _place(rows, i, axis, origin, step) & (_STEPS - 1)
+            total += part * (_STEPS - part)
+        spreads[i] = total / _STEPS**2
+
+
+@kernel
+def _share(
+    rows: Floats,
+    weights: Floats,
+    origin: Floats,
+    step: float,
+    nodes: Floats,
+    shares: Floats,
+    parts: Ints,
+) -> None:
+    """Walk from the box's low corner to its high one, along the axes in order of the row's lead."""
+    d, count = rows.shape[1], 0
+    for i in range(len(rows)):
+        for axis in range(d):
+            place = _place(rows, i, axis, origin, step)
+            nodes[count, axis], parts[axis] = place >> _BITS, place & (_STEPS - 1)
+        weight, level = (weights[i] if len(weights) else 1.0) / _STEPS, _STEPS
+        for _ in range(d):
+            lead = 0
+            for axis in range(d):
+                nodes[count + 1, axis] = nodes[count, axis]
+                lead = axis if parts[axis] > parts[lead] else lead
+            shares[count], level, parts[lead] = weight * (level - parts[lead]), parts[lead], -1
+            nodes[count + 1, lead] += 1
+            count += 1
+        shares[count] = weight * level
+        count += 1

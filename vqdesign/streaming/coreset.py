@@ -1,0 +1,221 @@
+"""The weighted sample that stands for a streamed set.
+
+A small pilot sample shapes a split tree. Each distinct row is then kept with a chance that grows
+with its error in that tree and with its weight, and weighs that many times more as it is less
+likely. So outliers and heavy rows are all kept, and the sample goes where the distortion is.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vqdesign.api.datasets import check_size
+from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
+from vqdesign.data.hashing import hashes_of, mix
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.errors import InputError
+from vqdesign.formats.shards import View
+from vqdesign.formats.spool import narrowed
+from vqdesign.kernels.jit import kernel
+from vqdesign.kernels.simd import prefetch, signed, unsigned
+from vqdesign.stages.tree import Tree, grow, plant
+from vqdesign.streaming.dataset import StreamedSet
+from vqdesign.streaming.gather import Gathering, HashRange, TooManyRows
+from vqdesign.streaming.passes import Both, Chunk, Job, Sums
+from vqdesign.streaming.router import Router
+from vqdesign.streaming.sums import UNEVEN_WEIGHTS, weight_units
+
+SAMPLE_VALUES = 9 << 22  # rows × (d + 4): 3/4 of a set in memory, as it is copied once
+_PER_CODEWORD = {"draft": 512, "fast": 2048, "normal": 4096, "best": 16_384}
+_LEAST_CODEWORDS, _LEAST_PER_CODEWORD, _DRAFT_PER_CODEWORD = 128, 16, 96
+_PILOT_ROWS, _PILOT_ROWS_PER_CELL, _MOST_CELLS = 1 << 15, 16, 4096
+_ROWS_PER_BUCKET, _MOST_BUCKETS = 16, 1 << 17
+_WORST_ODDS = 4  # no row is more than this many times less likely than in a plain sample
+_LONE_ROWS = 2
+# A factor is a whole number of sixteenths, so that a whole weight times it is exact.
+_STEPS, _LARGEST_FACTOR = 16, 2.0**36
+
+
+def most_rows(d: int, k: int) -> int:
+    """Return how many rows of d values a sample for k codewords has room for."""
+    return max(SAMPLE_VALUES // (d + 4), _LEAST_PER_CODEWORD * k, 64)
+
+
+def wanted_rows(data: StreamedSet, k: int, effort: str) -> int:
+    """Return the size past which a sample for k codewords gains too little."""
+    rows = _PER_CODEWORD[effort] * max(k, _LEAST_CODEWORDS)
+    if effort == "draft":
+        return min(rows, max(data.survey.distinct // 4, _DRAFT_PER_CODEWORD * k))
+    return rows
+
+
+def sample(data: StreamedSet, k: int, rows: int) -> TrainingSet:
+    """Return a sample for k codewords, of about so many rows if they fit."""
+    drawn = gathered(data, draw_for(data, k, min(rows, most_rows(data.d, k))), None, data.d)
+    check_size(drawn, k)
+    return drawn
+
+
+@dataclass(frozen=True)
+class Needs:
+    """How much a sample needs each row, in proportion."""
+
+    router: Router
+    floors: Floats  # by cell: what is added to a row's error
+    boosts: Floats  # by bucket of hashes: the factor for its weight
+
+    def __call__(self, rows: Floats, hashes: Bits) -> Floats:
+        cells, errors = self.router(rows)
+        _to_needs(errors, cells, self.floors, hashes, self.boosts)
+        return errors
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Keeps one row in `level` ÷ its need, but from one in `least` to one in `most`."""
+
+    needs: Needs | None  # None keeps every row
+    level: float
+    rows: int  # about how many it keeps
+    least: float = 1.0
+    most: float = 1.0
+    salt: int = 0  # another gives other rows
+    within: Callable[[Floats], Flags] | None = None  # the region that it keeps rows of
+    view: View | None = None  # of the rows that it keeps
+
+    @property
+    def scale(self) -> float | None:
+        """Of a typical row's error."""
+        return None if self.needs is None else float(np.sqrt(self.needs.floors.min()))
+
+    def thinned(self, times: float) -> "Draw":
+        """Return the draw that keeps fewer rows, or more, but for those that both must keep."""
+        return replace(self, level=self.level * times, most=min(self.most * times, _LARGEST_FACTOR))
+
+    def __call__(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        rows, weights = chunk.rows, chunk.weights
+        if self.needs is not None:
+            factors, kept = self.needs(rows, chunk.hashes), np.empty(len(rows), np.int64)
+            count = _keep(chunk.hashes, self.salt, self.level, self.least, self.most, factors, kept)
+            rows, weights = chunk.only(kept[:count])
+            weights = weights * factors[:count] if len(weights) else factors[:count]
+        if self.within and len(rows):
+            inside = self.within(rows)
+            rows, weights = rows[inside], weights[inside]
+        return self.view(rows) if self.view and len(rows) else rows, weights
+
+
+def draw_for(data: StreamedSet, k: int, rows: int) -> Draw:
+    """Return the rule that keeps about so many rows, for k codewords. It takes a pass."""
+    distinct = data.survey.distinct
+    if distinct <= rows:
+        return Draw(None, 0.0, distinct)
+    cells = min(k, _MOST_CELLS)
+    size = min(max(_PILOT_ROWS, _PILOT_ROWS_PER_CELL * cells), most_rows(data.d, k) // 6, rows)
+    buckets = min(1 << (distinct // _ROWS_PER_BUCKET // 2).bit_length(), _MOST_BUCKETS)
+    unit, choice = data.survey.weight_unit, HashRange.share(max(size, 128) / distinct)
+    gathering = Gathering(choice, data.d, unit, 2 * size + 512)
+    table, (loads,) = data.run_first(Both(gathering, _Loading(buckets, unit)))
+    pilot = training_set(table.take()[0]).rows
+    # The tree fits its own rows too well, so the other half tells how many a level keeps.
+    own, other = training_set(pilot[::2]), pilot[1::2].copy()
+    needs = _needs(grow(own, plant(own), min(cells, len(own.rows) // 4)), other, loads)
+    most = _WORST_ODDS * distinct / rows
+    level = _level(needs(other, hashes_of(other)), rows / distinct, 1 / most)
+    return Draw(needs, level, rows, most=most)
+
+
+def _needs(tree: Tree, unseen: Floats, loads: Ints) -> Needs:
+    router = Router.of(tree)
+    errors, leaves = np.sort(router(unseen)[1]), router.leaves
+    typical = max(float(np.minimum(errors, errors[-len(errors) // 50]).mean()), 1e-280)
+    # An outlier in the pilot has a cell to itself. Without it, it would have been this far off.
+    siblings = np.maximum((leaves - 1 ^ 1) + 1, 0)
+    apart = np.square(router.anchors - tree.centroids[siblings]).sum(axis=1)
+    floors = typical / 4 + apart * (tree.masses[leaves] <= _LONE_ROWS)
+    usual = max(int(np.sort(loads)[len(loads) // 2]), 1)
+    return Needs(router, floors, np.maximum(loads / usual - 0.5, 1.0))
+
+
+def _level(needs: Floats, share: float, least: float) -> float:
+    """Return the level at which the chances need ÷ level, from `least` to 1, average `share`."""
+    low, high = float(needs.min()), float(needs.max()) / least
+    while high > 1.001 * low:
+        middle = math.sqrt(low) * math.sqrt(high)
+        many = np.maximum(np.minimum(needs, middle) / middle, least).mean() > share
+        low, high = (middle, high) if many else (low, middle)
+    return high
+
+
+def gathered(data: StreamedSet, draw: Draw, view: View | None, d: int) -> TrainingSet:
+    """Return d values of each row that `draw` keeps, or of fewer if the pilot misjudged them."""
+    draw = replace(draw, view=view)
+    unit = data.survey.weight_unit * (_LARGEST_FACTOR if draw.needs else 1)
+    while True:
+        try:
+            most = draw.rows + draw.rows // 8 + 4096
+            rows, weights = data.run(
+                Gathering(draw, d, unit, most, 8192 if draw.within else 256)
+            ).take()
+            break
+        except TooManyRows:
+            draw = replace(draw.thinned(2), least=_thinner(draw))
+    if np.count_nonzero(weights) < len(weights) // 2:
+        raise InputError(UNEVEN_WEIGHTS)
+    rows = narrowed(rows)  # before it is copied into canonical order
+    return training_set(rows, weights)
+
+
+def _thinner(draw: Draw) -> float:
+    """Outliers are given up only after a first try has shown that they are the excess."""
+    return 4 * draw.least if draw.least > 1 else 1 + 2.0**-20
+
+
+@dataclass(frozen=True)
+class _Loading(Job[Sums]):
+    """The weight in each bucket of hashes. A row's own would miss its repeats."""
+
+    buckets: int
+    unit: float
+
+    def start(self) -> Sums:
+        return [np.zeros(self.buckets, np.int64)]
+
+    def add(self, state: Sums, chunk: Chunk) -> None:
+        _load(chunk.hashes, chunk.weights, 1 / self.unit, state[0])
+
+    def join(self, state: Sums, sums: Sums) -> None:
+        state[0] += sums[0]
+
+
+@kernel
+def _load(hashes: Bits, weights: Floats, per_unit: float, loads: Ints) -> None:
+    mask = unsigned(len(loads) - 1)
+    for i in range(len(hashes)):
+        prefetch(loads, signed(hashes[min(i + 16, len(hashes) - 1)] & mask))
+        loads[hashes[i] & mask] += weight_units(weights, i, per_unit)
+
+
+@kernel
+def _to_needs(errors: Floats, cells: Indices, floors: Floats, hashes: Bits, boosts: Floats) -> None:
+    for i in range(len(errors)):
+        boost = boosts[hashes[i] & unsigned(len(boosts) - 1)]
+        errors[i] = (errors[i] + floors[unsigned(cells[i])]) * boost
+
+
+@kernel
+def _keep(
+    hashes: Bits, salt: int, level: float, least: float, most: float, factors: Floats, kept: Ints
+) -> int:
+    """List the rows to keep, and put their factors first in `factors`, which held the needs."""
+    count = 0
+    for i in range(len(hashes)):
+        luck = signed(mix(hashes[i] + unsigned(salt)) >> unsigned(11)) * 2.0**-53
+        if luck * min(level, factors[i] * most) > 1.1 * factors[i]:  # far from being kept
+            continue
+        factor = np.rint(max(min(level / factors[i], most), least) * _STEPS) / _STEPS
+        kept[count], factors[count] = i, factor
+        count += luck * factor < 1
+    return count

@@ -1,0 +1,81 @@
+"""Polish a codebook on every row of a streamed set, by Lloyd passes with momentum."""
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.data.measurement import Measurement, measure
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.errors import InputError
+from vqdesign.kernels.ordering import lexicographic
+from vqdesign.search.constraints import Rules
+from vqdesign.search.finish import Found, rehouse
+from vqdesign.streaming.dataset import Nearest, StreamedSet
+from vqdesign.streaming.sums import UNEVEN_WEIGHTS
+
+# The most passes, and the share of the distortion that a pass must promise to gain.
+_PLANS = {"draft": (1, 0.0), "fast": (2, 2e-3), "normal": (12, 2e-4), "best": (60, 5e-6)}
+_MOMENTUM = 0.8
+
+
+def check_step(sample: TrainingSet, k: int, rules: Rules) -> None:
+    """Refuse a K that the sample has too few grid points for."""
+    if rules.step is not None:
+        places = len(training_set(rules.join(rules.snap(sample.rows))).rows)
+        if k > places:
+            raise InputError(
+                f"K is {k}, but the sample of this streamed set has only {places} distinct rows "
+                "once rounded to the step; lower K"
+            )
+
+
+def polish_streamed(
+    data: StreamedSet,
+    sample: TrainingSet,
+    rough: Found,
+    given: Floats | None,
+    effort: str,
+    rules: Rules,
+) -> Found:
+    """Return the best codebook that a pass measured. It keeps the contract, as `finish` does.
+
+    `rough` was found on other rows, and `sample` holds some of this set's own. The result is no
+    worse than the free codewords `given`.
+    """
+    scale = float(np.sqrt(rough.measured.distortion))
+    found = _polish(data, sample, rules.others(rough.codebook), scale, effort, rules)
+    if given is not None:
+        given = rules.snap(given) + 0.0
+        if measure(data, rules.join(given)).distortion < found.measured.distortion:
+            return _polish(data, sample, given, scale, effort, rules)
+    return found
+
+
+def _polish(
+    data: StreamedSet, sample: TrainingSet, words: Floats, scale: float, effort: str, rules: Rules
+) -> Found:
+    passes, tolerance = _PLANS[effort]
+    last_means, best = None, None
+    while True:
+        ranking = lexicographic(rules.join(words))
+        codebook, places = rules.join(words)[ranking], np.argsort(ranking)[rules.pinned :]
+        sums = data.sum_cells(Nearest(codebook), codebook, np.full(len(codebook), scale))
+        if (unused := np.flatnonzero(sums.farthest[places] < 0)).size:
+            if passes > 1 and best is None:  # the others need not wait for it
+                words, passes = rules.snap(sums.centroids[places]) + 0.0, passes - 1
+            rehouse(sample, rules.join(words), words, unused, rules)
+            last_means = None
+            continue
+        if sums.unweighed > sums.error / 100:
+            raise InputError(UNEVEN_WEIGHTS)
+        found = Found(codebook, Measurement(data.per_vector(sums.error), sums.masses))
+        gained = best is None or found.measured.distortion < best.measured.distortion
+        best = found if gained or best is None else best
+        means, passes = sums.centroids[places], passes - 1
+        gains = np.square(words - means) - np.square(rules.snap(means) - means)
+        promise = float((sums.masses[places] * gains.sum(axis=1)).sum()) / data.total_weight
+        if not passes or promise <= tolerance * found.measured.distortion:
+            return best
+        words = rules.snap(means) + 0.0
+        if gained and last_means is not None and rules.step is None:
+            words += _MOMENTUM * (means - last_means)
+        last_means, scale = means, float(np.sqrt(found.measured.distortion))

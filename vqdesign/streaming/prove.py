@@ -1,0 +1,115 @@
+"""Prove a bound for a streamed set: on a grid in few dimensions, and otherwise group by group."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from vqdesign import progress
+from vqdesign.arrays import Floats
+from vqdesign.check.claim import Claim, Node, measure_and_ceiling, proves
+from vqdesign.check.spread import ZeroBound
+from vqdesign.data.measurement import measure
+from vqdesign.data.training import training_set
+from vqdesign.formats.checkpoints import Checkpoint
+from vqdesign.proof.advice import with_way_out
+from vqdesign.proof.prove import Proof, conclude, prove
+from vqdesign.streaming.bounds import (
+    MOST_GRID_DIMENSIONS,
+    REACH,
+    Grid,
+    GridBound,
+    GroupBounds,
+    VarianceBound,
+    group,
+    total_bound,
+)
+from vqdesign.streaming.dataset import StreamedSet
+from vqdesign.streaming.gather import TooManyRows
+
+_BOXES = {"fast": 1 << 15, "normal": 1 << 17, "best": 1 << 19}  # that the sample may occupy
+_PROBES = 1 << 20
+GROUP_VALUES = 3 << 22  # rows × (d + 4)
+_CHEAPER = {"best": "normal", "normal": "fast", "fast": "fast"}
+_MOST_CLIPPED = 0.01  # of the rows; a grid loses the error of those beyond its reach
+MOST_BYTES = 1 << 27  # of a certificate
+
+_Outcome = tuple[Node, float, str]  # a proof, its bound, and why it is no higher
+
+
+def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: str) -> Proof:
+    """As `prove`, for a codebook that is left as it is."""
+    measured, ceiling = measure_and_ceiling(data, codebook)
+    if len(codebook) == 1:
+        node: Node = VarianceBound()
+        bound, cause = VarianceBound().streamed_bound(data, 1), "the mean does better"
+    else:
+        find = _on_grid if data.d <= MOST_GRID_DIMENSIONS else _in_groups
+        node, bound, cause = find(data, codebook, ceiling, epsilon, effort)
+    found = Claim(data.fingerprint, codebook, measured.distortion, bound, None)
+    node = node if bound else ZeroBound()
+    return conclude(found, ceiling, epsilon, node, partial(with_way_out, cause))
+
+
+def _on_grid(
+    data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: str
+) -> _Outcome:
+    k, rows = len(codebook), data.some(_PROBES).rows
+    some = rows[:: len(rows) // 1024 + 1]
+    # A row, not the median itself: between far groups, the grid might reach none of them.
+    origin = some[np.abs(some - np.sort(some, axis=0)[len(some) // 2]).max(axis=1).argmin()].copy()
+    # Sharing adds d × step² ÷ 6 to the error, and the bound loses no more than that.
+    step = max(math.sqrt(6 * ceiling * min(epsilon, 1) / (16 * data.d)), 1e-140)
+    while len(training_set(np.floor(_steps(rows, origin, step))).rows) > max(_BOXES[effort], 8 * k):
+        step *= 1.25
+    if (np.abs(_steps(rows, origin, step)) == REACH).any(axis=1).mean() > _MOST_CLIPPED:
+        return _in_groups(data, codebook, ceiling, epsilon, effort)
+    while True:
+        try:
+            nodes, spread = Grid(origin, step).nodes(data)
+            break
+        except TooManyRows:
+            step *= 2
+    words = _steps(codebook, origin, step)
+    wanted = (ceiling / step**2 / (1 + epsilon) * (1 + 2e-6) + spread) * data.total_weight
+    slack = measure(nodes, words).distortion * nodes.total_weight / wanted - 1
+    inner = prove(nodes, words, max(slack, epsilon / 16), effort, improve=False)
+    node = GridBound(origin, step, inner.certificate.proof)
+    # The nodes' own advice says little about the rows.
+    cause = "the grid that stands for a streamed set is too coarse, or the codebook too poor"
+    cause += ": raise --effort" * (effort != "best")
+    return node, node.bound_from(data, nodes, spread, k), cause
+
+
+def _steps(points: Floats, origin: Floats, step: float) -> Floats:
+    return np.clip((points - origin) / step, -REACH, REACH)
+
+
+def _in_groups(
+    data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: str
+) -> _Outcome:
+    """Prove one group after another, with less effort once their proofs would not all fit."""
+    k, saved = len(codebook), Checkpoint("groups", data.fingerprint, codebook)
+    count = -(-data.survey.distinct // max(GROUP_VALUES // (data.d + 4), 16 * k, 64))
+    proofs, bounds, size, own = saved.resume((list[Node](), list[float](), 0, effort))
+    with progress.task("prove", count - len(proofs), "groups") as task:
+        while len(proofs) < count and size < MOST_BYTES:
+            rows = group(data, len(proofs), count, k)
+            inner = prove(rows, codebook, epsilon * 0.999, own, improve=False)
+            proofs.append(inner.certificate.proof)
+            bounds.append(proofs[-1].bound(rows.rows, rows.weights, k))
+            size += (last := len(inner.certificate_bytes) - codebook.nbytes)
+            del rows, inner
+            if size + last * (count - len(proofs)) > MOST_BYTES:
+                own = _CHEAPER[own]
+            saved.offer((proofs, bounds, size, own))
+            task.advance()
+            if proves(ceiling, total_bound(data, bounds), epsilon):
+                break
+    cause = f"bounds are loose in {data.d} dimensions"
+    if data.d <= MOST_GRID_DIMENSIONS:
+        cause = "the rows lie too far apart for one grid, and bounds on groups of them are loose"
+    cause += ": raise --effort" * (own == effort != "best")
+    if len(proofs) < count:
+        cause = f"the certificate had room for only {len(proofs)} of {count} groups of rows"
+    return GroupBounds(count, tuple(proofs)), total_bound(data, bounds), cause

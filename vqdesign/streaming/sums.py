@@ -1,0 +1,206 @@
+"""Integer sums over the rows: of each cell, and of a code's errors.
+
+Each value is rounded to a whole number of some unit, and multiplied exactly by its whole number of
+weight units. So no order of the rows changes a sum, and a whole weight equals that many repeats.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from vqdesign.arrays import Flags, Floats, Indices, Ints
+from vqdesign.kernels.jit import inline, kernel
+from vqdesign.kernels.simd import prefetch, signed, unsigned
+from vqdesign.kernels.wide import (
+    add_multiples,
+    add_product,
+    add_products,
+    add_wide,
+    as_floats,
+    exact_total,
+    no_products,
+    wide_zeros,
+)
+from vqdesign.streaming.passes import Chunk, Job, Sums
+
+_FINE = 2.0**30  # units to a cell's scale, and to its square
+_LARGEST = 2.0**62
+_NEAR = 2.0**10  # squared scales: a chunk of such rows adds up to under 2⁶¹ units
+_ROWS_PER_WORD = 32  # in a chunk: a search has a set-up for each codeword
+UNEVEN_WEIGHTS = (
+    "weights: a streamed set cannot weigh rows below 1e-18 of the total, and here they matter; "
+    "lower the largest weights, and use --fix to pin a codeword"
+)
+
+
+@dataclass(frozen=True)
+class CellSums:
+    """`error` is the exact weighted error about the anchors; `errors`, about the centroids.
+
+    `farthest` is each cell's greatest squared error about its anchor, or −1 if it is empty.
+    Where a row was too far for its cell's scale, the cell is `spilt`: only its mass holds.
+    `unweighed` is the part of `error` from rows too light to count in any other sum.
+    """
+
+    masses: Floats
+    centroids: Floats
+    errors: Floats
+    farthest: Floats
+    spilt: Flags
+    error: Fraction
+    unweighed: Fraction
+
+
+@dataclass(frozen=True)
+class Summing(Job[Sums]):
+    """`assign` gives each row's cell, and its squared distance to that cell's anchor."""
+
+    name = "sum"
+
+    assign: Callable[[Floats], tuple[Indices, Floats]]
+    anchors: Floats
+    scales: Floats  # of a typical distance in each cell
+    unit: float
+
+    @property
+    def least_rows(self) -> int:  # type: ignore[override]
+        return max(_ROWS_PER_WORD * len(self.anchors), 8192)
+
+    def start(self) -> Sums:
+        cells, d = self.anchors.shape
+        return [wide_zeros(cells, d + 2), no_products(), np.full(cells, -1.0), no_products()]
+
+    def add(self, state: Sums, chunk: Chunk) -> None:
+        labels, errors = self.assign(chunk.rows)
+        add_products(state[1], errors, chunk.weights)
+        if (light := chunk.weights < self.unit).any():
+            add_products(state[3], errors[light], chunk.weights[light])
+        self.add_coded(state[0], state[2], chunk.rows, chunk.weights, labels, errors)
+
+    def add_coded(
+        self,
+        table: Ints,
+        farthest: Floats,
+        rows: Floats,
+        weights: Floats,
+        labels: Indices,
+        errors: Floats,
+    ) -> None:
+        """Add to the cells' own sums. `errors` may overstate the rows' squared distances."""
+        # Rows that weigh 1 can first add up in 64 bits, which is several times faster.
+        batched = not len(weights) and len(rows) >= 4 * len(self.anchors)
+        pending = np.zeros(table.shape[:2] if batched else (0, 0), np.int64)
+        cells = self.anchors, 1 / self.scales, table, pending, farthest
+        _add_to_cells(rows, weights, 1 / self.unit, labels, errors, *cells)
+        if batched:
+            add_multiples(table, pending.ravel(), int(1 / self.unit))
+
+    def join(self, state: Sums, sums: Sums) -> None:
+        add_wide(state[0], sums[0])
+        add_wide(state[1], sums[1])
+        np.maximum(state[2], sums[2], out=state[2])
+        add_wide(state[3], sums[3])
+
+    def centroids(self, table: Ints) -> Floats:
+        """An empty cell has its anchor."""
+        sums = as_floats(table)
+        return (
+            self.anchors + sums[:, 2:] / np.maximum(sums[:, :1], 1) / _FINE * self.scales[:, None]
+        )
+
+    def result(self, state: Sums) -> CellSums:
+        table, farthest, scales = as_floats(state[0]), state[2], self.scales
+        means = table[:, 1:] / np.maximum(table[:, :1], 1) / _FINE
+        offsets, masses = means[:, 1:], table[:, 0] * self.unit
+        spread = np.maximum(means[:, 0] - (offsets * offsets).sum(axis=1), 0)
+        centroids, errors = self.centroids(state[0]), masses * (spread * scales**2)
+        spilt = farthest > scales**2 * (_LARGEST / _FINE / 2)
+        totals = exact_total(state[1]), exact_total(state[3])
+        return CellSums(masses, centroids, errors, farthest, spilt, *totals)
+
+
+@dataclass(frozen=True)
+class Counting(Job[Sums]):
+    """`encode` gives each row's index in each of the tables of `sizes`, and its squared error."""
+
+    name = "measure"
+
+    encode: Callable[[Floats], tuple[Indices, Floats]]
+    sizes: tuple[int, ...]
+    unit: float
+
+    @property
+    def least_rows(self) -> int:  # type: ignore[override]
+        return max(_ROWS_PER_WORD * max(self.sizes), 8192)
+
+    def start(self) -> Sums:
+        return [np.zeros(sum(self.sizes), np.int64), no_products()]
+
+    def add(self, state: Sums, chunk: Chunk) -> None:
+        indices, errors = self.encode(chunk.rows)
+        add_products(state[1], errors, chunk.weights)
+        starts = np.cumsum([0, *self.sizes[:-1]])
+        indices = np.ascontiguousarray(indices.reshape(len(errors), -1), np.int32)
+        _count(indices, starts, chunk.weights, 1 / self.unit, state[0])
+
+    def join(self, state: Sums, sums: Sums) -> None:
+        state[0] += sums[0]
+        add_wide(state[1], sums[1])
+
+
+@inline
+def weight_units(weights: Floats, i: int, per_unit: float) -> int:
+    return signed(weights[i] * per_unit if len(weights) else per_unit)
+
+
+@inline
+def _rounded(value: float) -> int:
+    return signed(np.rint(max(min(value * _FINE, _LARGEST), -_LARGEST)))
+
+
+@kernel
+def _add_to_cells(
+    rows: Floats,
+    weights: Floats,
+    per_unit: float,
+    labels: Indices,
+    errors: Floats,
+    anchors: Floats,
+    factors: Floats,
+    table: Ints,
+    pending: Ints,
+    farthest: Floats,
+) -> None:
+    d = rows.shape[1]
+    for i in range(len(rows)):
+        cell = unsigned(labels[i])
+        factor = factors[cell]
+        error, farthest[cell] = errors[i] * factor * factor, max(farthest[cell], errors[i])
+        if len(pending) and error < _NEAR:
+            sums = pending[cell]
+            sums[0] += 1
+            sums[1] += signed(np.rint(error * _FINE))
+            for axis in range(d):
+                offset = (rows[i, axis] - anchors[cell, axis]) * factor
+                sums[unsigned(2 + axis)] += signed(np.rint(offset * _FINE))
+            continue
+        soon = labels[min(i + 8, len(rows) - 1)] * (d + 2) * 2
+        prefetch(table, soon)
+        prefetch(table, soon + 8)
+        at, weight = labels[i] * (d + 2), weight_units(weights, i, per_unit)
+        add_product(table, at, weight, 1)
+        add_product(table, at + 1, weight, _rounded(error))
+        for axis in range(d):
+            offset = (rows[i, axis] - anchors[cell, axis]) * factor
+            add_product(table, at + 2 + axis, weight, _rounded(offset))
+
+
+@kernel
+def _count(indices: Indices, starts: Ints, weights: Floats, per_unit: float, counts: Ints) -> None:
+    for i in range(len(indices)):
+        for table in range(len(starts)):
+            counts[unsigned(starts[table] + indices[i, table])] += weight_units(
+                weights, i, per_unit
+            )
