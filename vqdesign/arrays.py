@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # All but Numbers are C-contiguous.
 Floats = NDArray[np.float64]
@@ -18,3 +18,10 @@ Numbers = NDArray[Any]  # of any type and layout, as a file or a caller gave the
 LARGEST = 1e100
 # Above this, it does not vanish.
 SMALLEST = 1e-100
+
+
+def whole_if_possible(weights: ArrayLike) -> Any:
+    """Return a weight or a list of them for a report, as integers if all are whole."""
+    values = np.asarray(weights, np.float64)
+    whole = ((values == np.floor(values)) & (values < 2**63)).all()
+    return (values.astype(np.int64) if whole else values).tolist()

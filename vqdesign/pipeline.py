@@ -1,55 +1,167 @@
-"""The five stages in order, and the proof. `routes/` has them for other data and methods."""
+"""The design of one codebook: five stages and a proof, the same for every kind of data.
 
+    coreset → estimate → partition → net → reduce → search → prove
+
+The stages work on a coreset: weighted rows in memory that stand for the data. Rows in memory are
+their own coreset. For other data, a `Solver` makes one, and carries the results back to the whole.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.quantizer import Quantizer
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.kernels.cached import cached_property
 from vqdesign.proof.prove import Proof, prove
 from vqdesign.search.draft import draft, sampling_pays
 from vqdesign.search.finish import Found
 from vqdesign.search.local import Search
+from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
-from vqdesign.stages.results import Estimate
-from vqdesign.staging import Pipeline, stage
+from vqdesign.stages.results import Estimate, Net, Partition, Reduced
+from vqdesign.staging import Staged, stage
 
 
-class Adaptive(Pipeline[TrainingSet]):
+class Coreset(NamedTuple):
+    """The rows that the stages work on, how finely to cut them, and how hard to search them."""
+
+    rows: TrainingSet
+    epsilon: float | None
+    effort: Effort
+
+
+class Pipeline(Staged):
+    """Each attribute is computed when first asked for, after those that it builds on."""
+
+    @cached_property
+    def solver(self) -> "Solver":
+        return solver_for(self.data)
+
+    @cached_property
+    def coreset(self) -> Coreset:
+        return self.solver.coreset(self)
+
     @stage("estimate")
-    def estimate(self) -> TreeEstimate:
-        return adaptive.estimate(self.data, self.k)
-
-    @stage("bracket")
-    def bracket(self) -> Estimate:
-        """The estimate with its lower end, which costs more and which no later stage needs."""
-        return adaptive.bracket(self.data, self.estimate, self.k)
+    def tree(self) -> TreeEstimate:
+        """Split the rows into k cells. Their error is a first estimate of the optimum."""
+        return adaptive.estimate(self.coreset.rows, self.spec.k)
 
     @stage("partition")
-    def partition(self) -> TreePartition:
-        epsilon, effort = self.settings.epsilon, self.settings.search_effort
-        cells = adaptive.partition(self.data, self.estimate, self.k, epsilon, effort)
-        self.release("estimate")  # its list of the rows is as long as the partition's
+    def cells(self) -> TreePartition:
+        """Split on, until the cells are much finer than the codewords' will be."""
+        rows, epsilon, effort = self.coreset
+        cells = adaptive.partition(rows, self.tree, self.spec.k, epsilon, effort)
+        self.release("tree")  # its list of the rows is as long as the partition's
         return cells
 
     @stage("net")
-    def net(self) -> TreeNet:
-        return adaptive.net(self.partition)
+    def candidates(self) -> TreeNet:
+        """The data net: the places that a codeword may jump to."""
+        return adaptive.net(self.cells)
 
     @stage("reduce")
-    def reduced(self) -> TreeReduced:
-        return adaptive.reduce(self.partition)
+    def centroids(self) -> TreeReduced:
+        """One weighted row for each cell, on which the search is cheap."""
+        return adaptive.reduce(self.cells)
 
     @cached_property
     def search(self) -> Search:
-        return Search(self.data, self.partition, self.net, self.reduced, self.k)
+        return Search(self.coreset.rows, self.cells, self.candidates, self.centroids, self.spec.k)
+
+    def search_coreset(self) -> Found:
+        """Run the local search on the centroids, and then on the coreset's rows."""
+        (rows, _, effort), spec = self.coreset, self.spec
+        afresh = spec.rules.free and spec.start is None
+        if effort is Effort.DRAFT and afresh and sampling_pays(rows, spec.k):
+            return draft(rows, self.tree, spec.k)
+        return self.search.from_start(spec.start, effort, spec.rules)
 
     @stage("search")
     def found(self) -> Found:
-        effort, rules, start = self.settings.search_effort, self.settings.rules, self.settings.start
-        if effort == "draft" and rules.free and start is None and sampling_pays(self.data, self.k):
-            return draft(self.data, self.estimate, self.k)
-        return self.search.from_start(start, effort, rules)
+        """The codebook, measured on the whole data."""
+        return self.solver.search(self)
 
     @stage("prove")
     def proof(self) -> Proof:
-        codebook, effort, free = self.found.codebook, self.settings.effort, self.settings.rules.free
+        """A lower bound on the optimum, as close to the codebook's distortion as epsilon asks."""
+        codebook, spec = self.found.codebook, self.spec
+        assert spec.epsilon is not None, "no proof was asked for"
         self.release("search")
-        return prove(self.data, codebook, self.epsilon, effort, improve=free)
+        return self.solver.prove(codebook, spec.epsilon, spec.effort, improve=spec.improvable)
+
+    @cached_property
+    def final(self) -> Found:
+        """The codebook, after any better one that the proof came upon."""
+        if self.spec.epsilon is None or np.array_equal(self.proof.codebook, self.found.codebook):
+            return self.found
+        return Found(self.proof.codebook, self.data.measure_codebook(self.proof.codebook))
+
+    # What the commands `estimate`, `partition`, `net` and `reduce` give: figures of the whole data.
+
+    @stage("bracket")
+    def estimate(self) -> Estimate:
+        """Bounds on the optimum. The lower one costs more than the tree, and no stage needs it."""
+        return self.solver.estimate(self)
+
+    @cached_property
+    def partition(self) -> Partition:
+        return self.solver.partition(self)
+
+    @cached_property
+    def net(self) -> Net:
+        return self.candidates
+
+    @cached_property
+    def reduced(self) -> Reduced:
+        return self.solver.reduced(self)
+
+
+class Solver:
+    """What the pipeline does differently for each kind of data. This one is for rows in memory."""
+
+    shares_coreset = True  # whether one coreset serves every smaller k too
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+
+    def coreset(self, run: Pipeline) -> Coreset:
+        spec = run.spec
+        return Coreset(self.data.coreset(spec.k, spec.effort), spec.epsilon, spec.effort)
+
+    def estimate(self, run: Pipeline) -> Estimate:
+        return adaptive.bracket(run.coreset.rows, run.tree, run.spec.k)
+
+    def partition(self, run: Pipeline) -> Partition:
+        return run.cells
+
+    def reduced(self, run: Pipeline) -> Reduced:
+        return run.centroids
+
+    def search(self, run: Pipeline) -> Found:
+        return self.polish(run.coreset.rows, run.search_coreset(), run.spec)
+
+    def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
+        """Improve on the whole data a codebook that was found on its coreset."""
+        return rough
+
+    def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:
+        """Prove any codebook. With `improve`, a better one met on the way may take its place."""
+        assert self.data.in_memory is not None
+        return prove(self.data.in_memory, codebook, epsilon, effort.at_least_fast, improve=improve)
+
+    def why_unprovable(self, quantizer: Quantizer) -> str:
+        """Return advice if a code's distortion on this data is only an estimate."""
+        return ""
+
+    def facts(self, k: int) -> dict[str, Any]:
+        """Return what a stage's report must add about how its figures were found."""
+        return {}
+
+
+def solver_for(data: Dataset) -> Solver:
+    return data.solver() or Solver(data)

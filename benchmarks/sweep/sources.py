@@ -15,7 +15,9 @@ import numpy as np
 import vqdesign
 from benchmarks.peers import PEERS
 from benchmarks.sweep.case import Case, command, script
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import compose
+from vqdesign.spec import Structure
 
 SOURCES = [
     ("laplacian", 1),
@@ -142,12 +144,12 @@ def _proofs(name: str, d: int, k: int) -> Iterator[Case]:
 
 
 def _product(name: str, d: int, k: int, parts: int) -> Case:
-    def theirs() -> TableCode:
+    def theirs() -> Code:
         columns = np.hsplit(_draw(name, d, 256 * k), parts)
         tables = [PEERS["faiss"]()(np.ascontiguousarray(own), k) for own in columns]
         for table in tables:
             _sampled(name, d // parts, table)
-        return TableCode("product", tuple(table.astype(float) for table in tables))
+        return compose([table.astype(float) for table in tables], Structure())
 
     ours, loss = partial(_design, name, d, k, "fast", split=parts), partial(_distortion, name, d)
     return Case("design fast --split", f"{name}, d = {d}, K = {k}", ours, "faiss", theirs, loss)

@@ -7,7 +7,8 @@ import pytest
 import vqdesign
 from tests.support.codes import CODES, X, naive_decode, naive_distortion, naive_encode, random_code
 from vqdesign import InputError
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.tables import compose
+from vqdesign.spec import Structure
 
 
 @pytest.mark.parametrize("name", CODES)
@@ -34,7 +35,7 @@ def test_beam_search_with_and_without_tables_of_products(d, k, tables, beam):
 def test_beam_search_settles_ties_like_its_twin_at_any_offset(d, offset):
     draws = np.random.default_rng(3)
     first, *rest = draws.integers(-2, 3, (3, 6, d)).astype(float)
-    code = TableCode("residual", (first + offset, *rest), beam=3)
+    code = compose((first + offset, *rest), Structure(stages=1 + len(rest), beam=3))
     x = draws.integers(-4, 5, (200, d)) + offset
     assert np.array_equal(vqdesign.encode(x, code), naive_encode(x, code))
 
@@ -65,7 +66,7 @@ def test_slack_bounds_the_distance(weights):
 
 
 def test_the_report_of_several_tables():
-    code = TableCode("product", (np.array([[0.0], [4]]), np.array([[0.0], [1], [9], [9]])))
+    code = compose((np.array([[0.0], [4]]), np.array([[0.0], [1], [9], [9]])), Structure())
     report = vqdesign.evaluate([[0, 0], [4, 2]], code).report()
     assert report["counts"] == [[1, 1], [1, 1, 0, 0]] and report["unused"] == 2
     assert (report["rate"], report["entropy"], report["distortion"]) == (3, 2, 0.5)

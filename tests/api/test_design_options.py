@@ -81,7 +81,7 @@ def test_a_padded_table_is_designed_again_only_if_it_has_too_many_codewords(monk
         tried.append(settings.k)
         raise InputError("the disk is full")
 
-    monkeypatch.setattr("vqdesign.codes.training.table.pipeline", refuse)
+    monkeypatch.setattr("vqdesign.codes.training.codebook.pipeline_for", refuse)
     with pytest.raises(InputError, match="disk"):
         vqdesign.design(X, 8, split=2, step=1, threads=1)
     assert tried == [8]

@@ -10,8 +10,9 @@ import pytest
 import vqdesign
 from tests.support.networks import GAUSSIAN, SPEC, least_distortion, quantiles
 from vqdesign import InputError
-from vqdesign.codes.code import TableCode
 from vqdesign.codes.files import code_bytes
+from vqdesign.codes.tables import compose
+from vqdesign.spec import Structure
 
 UNIT = vqdesign.source("gaussian")
 RNG = np.random.default_rng(0)
@@ -259,7 +260,7 @@ def test_reordering_four_scalars(gray):
 
 
 def test_reordered_stages_decode_alike_and_survive_errors_better():
-    code = TableCode("residual", (RNG.normal(size=(16, 2)), RNG.normal(0, 0.3, (8, 2))))
+    code = compose((RNG.normal(size=(16, 2)), RNG.normal(0, 0.3, (8, 2))), Structure(stages=2))
     result = vqdesign.reorder(code, X, ber=0.05)
     sent = vqdesign.encode(X, result)
     assert (vqdesign.decode(sent, result) == vqdesign.decode(vqdesign.encode(X, code), code)).all()

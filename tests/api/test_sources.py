@@ -13,9 +13,10 @@ from tests.support.distributions import (
     samples,
 )
 from vqdesign import InputError, source
-from vqdesign.codes.code import TableCode
-from vqdesign.distributions.measure import integrated
+from vqdesign.codes.tables import compose
+from vqdesign.distributions.measurement import integrated
 from vqdesign.distributions.voronoi import regions
+from vqdesign.spec import Structure
 
 KNOWN = [
     *(("gaussian", *known) for known in GAUSSIAN_OPTIMA.items()),
@@ -112,7 +113,7 @@ def test_estimates_prove_nothing():
 
 def test_a_weighted_product_is_measured_exactly():
     table = vqdesign.design(source("gaussian"), 4).codebook
-    code = TableCode("product", (table, table), np.array([1.0, 3.0]))
+    code = compose((table, table), Structure(column_weights=np.array([1.0, 3.0])))
     report = vqdesign.evaluate(source("gaussian", 2), code).report()
     assert not report["estimated"]
     assert report["distortion"] == pytest.approx(4 * GAUSSIAN_OPTIMA[4], rel=1e-6)
@@ -190,7 +191,10 @@ def test_the_fingerprint_is_of_the_distribution():
         (lambda: source("uniform", 10**6), "at most 256"),
         (lambda: source(PLANE_MIXTURE, 3), "length 2, not 3"),
         (lambda: vqdesign.design("gaussian", 2), r"vqdesign.source\('gaussian'\)"),
-        (lambda: vqdesign.design(source("uniform"), 2, weights=[1]), "weights are for rows"),
+        (
+            lambda: vqdesign.design(source("uniform"), 2, weights=[1]),
+            "weights are for an array of rows",
+        ),
         (lambda: vqdesign.design(source("uniform"), 10**6), "at most 65536"),
     ],
 )

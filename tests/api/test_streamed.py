@@ -4,8 +4,8 @@ import pytest
 import vqdesign
 from tests.support.streaming import blobs, in_passes
 from vqdesign import InputError
+from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
-from vqdesign.search.constraints import FREE
 from vqdesign.streaming.gather import Distinct
 from vqdesign.streaming.polish import _polish
 

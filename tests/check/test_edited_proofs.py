@@ -8,10 +8,11 @@ import pytest
 import vqdesign
 from tests.check.test_certificate import PENTAGONS
 from tests.proof.test_pair_proofs import pair_leaves
+from tests.support.steps import KINDS
 from tests.support.streaming import in_passes
 from vqdesign import InputError
-from vqdesign.api.datasets import as_data
-from vqdesign.check.certificate import KINDS, Certificate
+from vqdesign.api.datasets import as_dataset
+from vqdesign.check.certificate import Certificate
 from vqdesign.check.spread import ZeroBound
 from vqdesign.proof.spectral import spectral_proof
 from vqdesign.streaming.bounds import GroupBounds, VarianceBound
@@ -23,7 +24,7 @@ FACTORS = -1, 0.5, 0.999, 1.001, 2, 1e30
 
 
 def designed(x, k, epsilon=0.001, **options):
-    data = as_data(x, None)
+    data = as_dataset(x, None)
     return data, vqdesign.design(data, k, epsilon=epsilon, effort="fast", **options).certificate
 
 

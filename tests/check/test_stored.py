@@ -7,8 +7,9 @@ import pytest
 
 import vqdesign
 from tests.check.test_certificate import PENTAGONS
+from tests.support.steps import KINDS
 from tests.support.streaming import in_passes
-from vqdesign.check.certificate import KINDS, Certificate
+from vqdesign.check.certificate import Certificate
 
 STORED = Path(__file__).with_name("stored")
 ROWS = np.loadtxt(STORED / "rows.csv", delimiter=",")

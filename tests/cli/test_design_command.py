@@ -2,7 +2,6 @@ import dataclasses
 import gzip
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -154,20 +153,18 @@ def test_bad_usage(run, save, options, message):
 def test_outputs_are_written_whether_or_not_the_proof_is_reached(
     run, save, monkeypatch, certified, status
 ):
-    plain = vqdesign.design([[0], [1]], 1)
-    result = dataclasses.replace(
-        plain,
-        facts={**plain.facts, "epsilon": 0.1, "ratio": 1.2 - certified / 8, "certified": certified},
-        certified=certified,
-        advice="try harder",
-        certificate=SimpleNamespace(to_bytes=lambda: b"proof"),
+    proven = vqdesign.design([[0], [1]], 1, epsilon=0.1)
+    ratio, proof = 1.2 - certified / 8, proven.certificate.to_bytes()
+    verdict = dataclasses.replace(
+        proven.verdict, lower_bound=0.25 / ratio, certified=certified, advice="try harder"
     )
+    result = dataclasses.replace(proven, facts=proven.facts | verdict.facts(), verdict=verdict)
     monkeypatch.setattr(vqdesign, "design", lambda *_, **__: result)
     arguments = ["design", save("x.csv", "0\n1\n"), "-k", 1, "--epsilon", 0.1, "--certificate", "p"]
     assert ("not proven" in run(*arguments, status=status).stderr) != certified
     quiet = run(*arguments, "-q", status=status)
     assert ("try harder" in quiet.stderr) != certified
-    assert (quiet.stdout, Path("p").read_bytes()) == ("0.5\n", b"proof")
+    assert (quiet.stdout, Path("p").read_bytes()) == ("0.5\n", proof)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import pytest
 import vqdesign
 from vqdesign.codes.training import curve as curves
 from vqdesign.data.training import training_set
-from vqdesign.pipeline import Adaptive
+from vqdesign.pipeline import Pipeline
 from vqdesign.search.finish import finish
-from vqdesign.staging import Settings
+from vqdesign.spec import Spec
 
 X = np.random.default_rng(0).normal(size=(400, 2))
 
@@ -29,7 +29,7 @@ def test_it_never_rises_and_measures_its_own_codebooks(effort, column_weights):
 
 
 def test_a_codebook_worse_than_a_smaller_one_is_replaced():
-    stages = Adaptive(training_set(X), Settings(6), None)
+    stages = Pipeline(training_set(X), Spec(6), None)
     vars(stages)["found"] = poor = finish(stages.data, X[:6] / 100)
     smaller, found = curves._on_rows(stages, [5, 6])
     assert len(found.codebook) == 6

@@ -48,8 +48,8 @@ def test_data_is_measured_without_what_the_format_drops(name, output):
         pytest.importorskip("faiss")
     result = vqdesign.export(CODES[name], format, output, data=X)
     back, report = vqdesign.load_code(sorted(Path().glob("o*")), dim=6), result.report()
-    assert (back.beam, back.column_weights is None) == (
-        result.code.beam,
+    assert (back.structure.beam, back.column_weights is None) == (
+        result.code.structure.beam,
         format != "h5" or name == "beam",
     )
     assert report["distortion"] == vqdesign.evaluate(X, back).distortion

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import vqdesign
 from tests.support.distributions import CASES, samples
 from vqdesign import InputError
-from vqdesign.check.moved import bound_before_moving, ceiling_before_moving
-from vqdesign.distributions.bounds import corners, distortion_ceiling
+from vqdesign.data.rounding import bound_before_moving, ceiling_before_moving
+from vqdesign.distributions.bounds import corners
 from vqdesign.distributions.voronoi import regions_within
 
 
@@ -36,7 +36,7 @@ def test_corners_add_exactly_the_stated_variance(name, d):
 
 
 def test_the_ceiling_is_just_above_the_truth():
-    ceiling = distortion_ceiling(vqdesign.source("uniform", 2), np.array([[0.5, 0.5]]))
+    ceiling = vqdesign.source("uniform", 2).bound_codebook(np.array([[0.5, 0.5]])).ceiling
     assert (1 + 1e-10) / 6 < ceiling < (1 + 1e-8) / 6
 
 
@@ -78,7 +78,11 @@ def test_a_certificate_holds_only_for_its_own_claim_and_source(certificate):
     raised = replace(certificate, claim=replace(claim, lower_bound=claim.lower_bound * 1.001))
     for data, given_certificate, cause in [
         (source, raised, "proves only"),
-        (source, replace(certificate, proof=certificate.proof.inner), "a grid on the source"),
+        (
+            source,
+            replace(certificate, proof=certificate.proof.inner),
+            "a step for a streamed set or a source",
+        ),
         (vqdesign.source("laplacian", 2), certificate, "the same --source"),
         (vqdesign.source("gaussian"), certificate, "--dim 2"),
         (np.eye(2), certificate, "the same --source"),

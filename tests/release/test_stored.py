@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.release.commands import answer, write_inputs
-from vqdesign.check.certificate import KINDS
+from tests.support.steps import KINDS
 
 STORED = Path(__file__).with_name("stored")
 ANSWERS = {

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.support.naive import SHAPES, cell_moments, rows_of, squared_distances
+from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
 from vqdesign.progress import Task
-from vqdesign.search.constraints import FREE
 from vqdesign.search.descent import Descent, unassigned
 from vqdesign.search.jumps import _landings
 from vqdesign.search.state import LOSSES, NEAREST

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support.naive import SHAPES, cell_moments, rows_of, squared_distances
+from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
 from vqdesign.kernels.columns import TILE
 from vqdesign.progress import Task
 from vqdesign.search import reach
-from vqdesign.search.constraints import FREE
 from vqdesign.search.descent import Descent, copy_of, unassigned
 from vqdesign.search.move import move, push
 from vqdesign.search.scan import FAR, scan_space, scan_tile

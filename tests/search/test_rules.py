@@ -1,6 +1,6 @@
 import numpy as np
 
-from vqdesign.search.constraints import Rules
+from vqdesign.constraints import Rules
 
 
 def test_a_decimal_step_gives_short_decimals():

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.streaming import blobs, in_passes
+from vqdesign.data.dataset import Nearest
 from vqdesign.data.training import training_set
 from vqdesign.kernels.wide import add_products, add_wide, as_floats, exact_total, no_products
 from vqdesign.stages.tree import grow, plant
-from vqdesign.streaming.dataset import Nearest
 from vqdesign.streaming.gather import HashRange
 from vqdesign.streaming.router import Router
 

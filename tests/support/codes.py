@@ -3,7 +3,8 @@
 import numpy as np
 
 import vqdesign
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.tables import compose
+from vqdesign.spec import Structure
 
 
 def read_codebook(path):
@@ -15,16 +16,18 @@ def random_code(kind, d=6, k=8, tables=3, weighted=False, beam=1, seed=0):
     if kind == "parts":
         parts = [random_code("residual", d // 2, k, tables, seed=seed + part) for part in (1, 2)]
         weights = draws.uniform(0.1, 9, d) if weighted else None
-        return TableCode("residual", parts[0].tables + parts[1].tables, weights, beam, 2)
+        return compose(parts[0].tables + parts[1].tables, Structure((), tables, beam, weights))
     shape = (k, d // tables if kind == "product" else d)
     shrink = 0.6 if kind == "residual" else 1.0
     words = [draws.normal(size=shape) * shrink**i for i in range(1 if kind == "plain" else tables)]
-    return TableCode(kind, tuple(words), draws.uniform(0.1, 9, d) if weighted else None, beam)
+    weights = draws.uniform(0.1, 9, d) if weighted else None
+    stages = tables if kind == "residual" else 1
+    return compose(words, Structure((), stages, beam if stages > 1 else 1, weights))
 
 
 def full_width(code):
     """Return the tables as stages that add up, whatever the kind."""
-    count = len(code.tables) // code.parts if code.kind == "residual" else 1
+    count = code.structure.stages
     stages, start = [], 0
     for number, table in enumerate(code.tables, 1):
         stages.append(np.pad(table, [(0, 0), (start, code.d - start - table.shape[1])]))
@@ -34,19 +37,21 @@ def full_width(code):
 
 def naive_encode(x, code):
     weights = 1 if code.column_weights is None else code.column_weights
-    if code.parts > 1:
-        found, start, count = [], 0, len(code.tables) // code.parts
+    count, beam = code.structure.stages, code.structure.beam
+    if 1 < count < len(code.tables):
+        found, start = [], 0
         for first in range(0, len(code.tables), count):
             span = slice(start, start := start + code.tables[first].shape[1])
-            own = code.tables[first : first + count], (np.ones(code.d) * weights)[span], code.beam
-            found.append(naive_encode(np.asarray(x)[:, span], TableCode("residual", *own)))
+            own = Structure((), count, beam, (np.ones(code.d) * weights)[span])
+            part = compose(code.tables[first : first + count], own)
+            found.append(naive_encode(np.asarray(x)[:, span], part))
         return np.hstack(found)
     stages, found = full_width(code), []
     for row in np.asarray(x, float):
         paths = [((), row)]
         for stage in stages:
             paths = [((*p, j), rest - word) for p, rest in paths for j, word in enumerate(stage)]
-            paths = sorted(paths, key=lambda path: (path[1] ** 2 * weights).sum())[: code.beam]
+            paths = sorted(paths, key=lambda path: (path[1] ** 2 * weights).sum())[:beam]
         found.append(paths[0][0])
     return np.array(found)[:, 0] if len(stages) == 1 else np.array(found)
 

@@ -3,9 +3,9 @@
 import math
 from numbers import Real
 
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 
-EFFORTS = ("draft", "fast", "normal", "best")
 METHODS = ("adaptive", "paper")
 
 
@@ -15,9 +15,8 @@ def as_choice(value: str, choices: tuple[str, ...], what: str) -> str:
     return value
 
 
-def as_effort(value: str) -> str:
-    """Only the search of rows has a draft; to all else it means "fast"."""
-    return "fast" if as_choice(value, EFFORTS, "effort") == "draft" else value
+def as_effort(value: str) -> Effort:
+    return Effort(as_choice(value, tuple(Effort), "effort"))
 
 
 def as_epsilon(value: float) -> float:

@@ -5,8 +5,10 @@ from os import PathLike
 from typing import Any
 
 from vqdesign.api.columns import names_of, weights_for
-from vqdesign.codes.code import Code, TableCode
-from vqdesign.codes.files import code_bytes, code_of_tables, load
+from vqdesign.codes.code import Code
+from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.files import code_bytes, load
+from vqdesign.codes.tables import code_of_tables, recompose, structure_of
 from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError
 from vqdesign.formats.names import Names, column_order
@@ -15,9 +17,9 @@ from vqdesign.formats.suffixes import FilePath, matrix_format
 
 # A (K, d) array, several as a list or one array, a code, the path or paths that `load_code` takes,
 # or the result of `design`.
-Codebook = Any
+CodeLike = Any
 # A weight for each column: a list in order, or a mapping or pandas Series by name.
-ColumnWeights = Any
+WeightsLike = Any
 
 
 def load_code(
@@ -44,7 +46,7 @@ def load_code(
     return load(paths, d, dtype, [] if notes is None else notes)
 
 
-def save_code(path: FilePath, codebook: Codebook) -> None:
+def save_code(path: FilePath, codebook: CodeLike) -> None:
     """Write a code as HDF5 or, if it is one table without column weights, as CSV or .npy."""
     code = as_code(codebook)
     if code.column_weights is not None and matrix_format(path) != "h5":
@@ -55,9 +57,9 @@ def save_code(path: FilePath, codebook: Codebook) -> None:
 
 
 def as_code(
-    codebook: Codebook,
+    codebook: CodeLike,
     d: int | None = None,
-    column_weights: ColumnWeights | None = None,
+    column_weights: WeightsLike | None = None,
     beam: int | None = None,
     tables_for: str | None = None,
     columns: Names = None,
@@ -74,9 +76,9 @@ def as_code(
     elif _is_several_tables(code):
         code = code_of_tables(code, d)
     if not isinstance(code, Code):
-        code = TableCode("plain", (as_vectors(code, "codebook"),), columns=names_of(code))
+        code = Codebook(as_vectors(code, "codebook"), columns=names_of(code))
     if tables_for:
-        as_tables(code, tables_for)
+        structure_of(code, tables_for)
     order = column_order(columns, code.columns, "vectors", "the code")
     if d not in (None, code.d):
         raise InputError(
@@ -88,7 +90,10 @@ def as_code(
         changes["column_weights"] = weights_for(
             column_weights, code.d, code.columns or columns, bool(order)
         )
-    return replace(as_tables(code, "a beam or column weights"), **changes) if changes else code
+    if not changes:
+        return code
+    structure = structure_of(code, "a beam or column weights")
+    return recompose(code, structure=replace(structure, **changes))
 
 
 def _is_several_tables(code: Any) -> bool:
@@ -97,12 +102,3 @@ def _is_several_tables(code: Any) -> bool:
     while isinstance(code, list | tuple) and code:
         code, depth = code[0], depth + 1
     return depth + getattr(code, "ndim", 0) == 3 and 0 not in getattr(code, "shape", ())
-
-
-def as_tables(code: Code, purpose: str) -> TableCode:
-    if not isinstance(code, TableCode):
-        raise InputError(
-            f"a {code.kind} code cannot be used for {purpose}; give a codebook, such as one of "
-            "its decoders' tables, which `export --format csv` writes"
-        )
-    return code

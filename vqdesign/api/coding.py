@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.codes import Codebook, ColumnWeights, as_code
+from vqdesign.api.codes import CodeLike, WeightsLike, as_code
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
-from vqdesign.api.results import UNPROVEN, Evaluation
+from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import Code
 from vqdesign.data.validation import as_doubles, as_matrix, check_range
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 def encode(
     x: ArrayLike,
-    codebook: Codebook,
+    codebook: CodeLike,
     *,
     slack: float = 0.0,
     beam: int | None = None,
-    column_weights: ColumnWeights | None = None,
+    column_weights: WeightsLike | None = None,
     threads: int | None = None,
 ) -> Indices:
     """Return the index of the nearest codeword to each of the (n, d) rows `x`.
@@ -50,7 +50,7 @@ def encode(
 
 
 def encode_blocks(
-    blocks: Iterable[ArrayLike], codebook: Codebook, *, slack: float = 0.0
+    blocks: Iterable[ArrayLike], codebook: CodeLike, *, slack: float = 0.0
 ) -> Iterator[Indices]:
     """Yield `encode` of each block of rows, preparing the search only once."""
     if not (isinstance(slack, Real) and 0 <= slack < math.inf):
@@ -58,7 +58,7 @@ def encode_blocks(
     code = as_code(codebook)
     encoder, done, columns = code.encoder(float(slack)), 0, code.columns
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
-    quick = code.kind in ("plain", "product") and max(code.sizes) <= 256 and not slack
+    quick = code.parts() is not None and max(code.sizes) <= 256 and not slack
     for block in blocks:
         if _has_no_rows(block):
             yield np.empty((0, len(code.sizes)) if len(code.sizes) > 1 else 0, np.int32)
@@ -95,7 +95,7 @@ def _check_rows(rows: Numbers, before: int) -> None:
             check_range(as_doubles(rows[start : start + step]), before + start)
 
 
-def decode(indices: ArrayLike, codebook: Codebook, **decoder: Any) -> Floats:
+def decode(indices: ArrayLike, codebook: CodeLike, **decoder: Any) -> Floats:
     """Return the (n, d) vectors that the indices from `encode` stand for.
 
     A network code's decoder also takes:
@@ -123,7 +123,7 @@ def _is_network(code: Code, given: dict[str, Any]) -> bool:
 
 
 def decode_blocks(
-    blocks: Iterable[ArrayLike], codebook: Codebook, *, name: str = "indices", **decoder: Any
+    blocks: Iterable[ArrayLike], codebook: CodeLike, *, name: str = "indices", **decoder: Any
 ) -> Iterator[Floats]:
     """Yield the vectors for blocks of indices, a few megabytes at a time."""
     code, done = as_code(codebook), 0
@@ -163,11 +163,11 @@ def _as_indices(values: ArrayLike, code: Code, before: int, name: str) -> Indice
 
 def evaluate(
     x: "Vectors",
-    codebook: Codebook,
+    codebook: CodeLike,
     *,
     weights: ArrayLike | None = None,
     beam: int | None = None,
-    column_weights: ColumnWeights | None = None,
+    column_weights: WeightsLike | None = None,
     side: ArrayLike | None = None,
     target: ArrayLike | None = None,
     threads: int | None = None,
@@ -177,9 +177,8 @@ def evaluate(
     A network code also takes the `side` and `target` of the rows, if it was designed with them.
     """
     # Imported here, so that decoding loads no compiler.
-    from vqdesign.api.datasets import as_data
-    from vqdesign.api.facts import describe, figures
-    from vqdesign.codes.measure import measure_code
+    from vqdesign.api.datasets import as_dataset
+    from vqdesign.api.facts import figures
 
     started = time.perf_counter()
     with using_threads(threads):
@@ -190,8 +189,8 @@ def evaluate(
             from vqdesign.api.network_measure import evaluate_network
 
             return evaluate_network(x, cast(Any, code), weights, side, target)
-        data = as_data(x, weights)
-        measured = measure_code(data, code)
-        facts = {**describe(data), **figures(data, code, measured), **UNPROVEN}
+        data = as_dataset(x, weights)
+        measured = data.measure(code)
+        facts = {**data.facts(), **figures(data, code, measured), **proof_facts(None)}
     seconds = {"evaluate": time.perf_counter() - started}
     return Evaluation(**vars(measured), facts=facts, stage_seconds=seconds)

@@ -29,12 +29,13 @@ def as_rows(x: Any, what: str = "vectors") -> NamedRows:
 
 def sized(x: Any) -> Any:
     """Return rows, files or a source with its names and its `d`, and with no row sorted yet."""
-    from vqdesign.api.datasets import Data, as_data
+    from vqdesign.api.datasets import as_dataset
+    from vqdesign.data.dataset import Dataset
     from vqdesign.formats.shards import Shards  # here, so that decoding loads no compiler
 
     if isinstance(x, str):
-        return as_data(x)  # which refuses it
-    return x if isinstance(x, Data | Shards) else as_rows(x)
+        return as_dataset(x)  # which refuses it
+    return x if isinstance(x, Dataset | Shards) else as_rows(x)
 
 
 def in_order(

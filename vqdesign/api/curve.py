@@ -10,29 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.arguments import as_effort, as_epsilon
-from vqdesign.api.codes import ColumnWeights
+from vqdesign.api.arguments import as_epsilon
+from vqdesign.api.codes import WeightsLike
 from vqdesign.api.columns import names_of, weights_for
-from vqdesign.api.datasets import Data, Vectors, as_data, check_size
-from vqdesign.api.facts import describe, snr_db
-from vqdesign.api.layout import as_held_out
+from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.facts import snr_db
 from vqdesign.api.results import Result
+from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
-from vqdesign.codes.code import TableCode
-from vqdesign.codes.measure import measure_code
-from vqdesign.codes.proofs import prove_code
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import compose
 from vqdesign.codes.training.curve import codebooks
-from vqdesign.codes.training.table import unstretch
-from vqdesign.data.parts import part_of
+from vqdesign.codes.training.weighted import unstretch
+from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
-from vqdesign.distributions.source import Source
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
-from vqdesign.routes import prove_given
-from vqdesign.staging import Settings
+from vqdesign.spec import Structure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,7 +67,7 @@ def curve(
     weights: ArrayLike | None = None,
     epsilon: float | None = None,
     effort: str = "normal",
-    column_weights: ColumnWeights | None = None,
+    column_weights: WeightsLike | None = None,
     validate: Vectors | None = None,
     threads: int | None = None,
 ) -> Curve:
@@ -82,24 +80,24 @@ def curve(
     if not wanted:
         raise InputError("sizes: need at least one")
     epsilon = None if epsilon is None else as_epsilon(epsilon)
-    settings = Settings(wanted[-1], None, as_effort(effort), draft=effort == "draft")
+    spec = as_spec(wanted[-1], None, effort)
     started = time.perf_counter()
     with using_threads(threads):
-        data = as_data(x, weights, settings.k)
+        data = as_dataset(x, weights, spec.k)
         check_curve_size(wanted, data.d)
         held_out = None if validate is None else as_held_out(validate, data.d, names_of(x))
         emphasis = (
             None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
         )
-        stretched = data if emphasis is None else part_of(data, slice(None), emphasis)
-        check_size(stretched, settings.k)
-        found = codebooks(stretched, settings, wanted)
+        stretched = data.project(slice(None), emphasis)
+        stretched.check_size(spec.k)
+        found = codebooks(stretched, spec, wanted)
         tables = [f.codebook for f in found]
         if emphasis is not None:
-            tables = [unstretch(t, data, slice(None), emphasis, settings) for t in tables]
-        codes = [TableCode("plain", (table,), emphasis) for table in tables]
+            tables = [unstretch(t, data, slice(None), emphasis, spec) for t in tables]
+        codes = [compose([table], Structure(column_weights=emphasis)) for table in tables]
         measured = [
-            f.measured if emphasis is None else measure_code(data, code)
+            f.measured if emphasis is None else data.measure(code)
             for f, code in zip(found, codes, strict=True)
         ]
         distortions = [each.distortion for each in measured]
@@ -111,17 +109,17 @@ def curve(
                 point["estimated"] = each.distortion_error is None
         if held_out is not None:
             for point, code in zip(points, codes, strict=True):
-                point["held_out_distortion"] = measure_code(held_out, code).distortion
+                point["held_out_distortion"] = held_out.measure(code).distortion
         seconds = {"search": time.perf_counter() - started}
         verdict: dict[str, Any] = dict.fromkeys(("lower_bounds", "certified", "advice"))
         if epsilon is not None:
-            verdict = _prove(data, codes, points, epsilon, settings.effort)
+            verdict = _prove(data, codes, points, epsilon, spec.effort)
             seconds["prove"] = time.perf_counter() - started - seconds["search"]
-    facts = {**describe(data), **codes[0].facts(), "epsilon": epsilon, "effort": effort}
+    facts = {**data.facts(), **codes[0].facts(), "epsilon": epsilon, "effort": effort}
     facts |= {
         "certified": bool(verdict["certified"]),
         "advice": verdict["advice"],
-        **({"estimated": "estimated" in points[0]} if isinstance(data, Source) else {}),
+        **({"estimated": "estimated" in points[0]} if data.accuracy(measured[0]) else {}),
         "points": points,
     }
     return Curve(
@@ -141,20 +139,15 @@ def _point(k: int, distortion: float, variance: float) -> dict[str, Any]:
 
 
 def _prove(
-    data: Data,
-    codes: list[TableCode],
+    data: Dataset,
+    codes: list[Code],
     points: list[dict[str, Any]],
     epsilon: float,
-    effort: str,
+    effort: Effort,
 ) -> dict[str, Any]:
-    proofs = [
-        prove_given(data, code.tables[0], epsilon, effort)
-        if code.is_bare
-        else prove_code(data, code, epsilon, effort, improve=False)
-        for code in codes
-    ]
+    proofs = [code.prove(data, epsilon, effort)[1] for code in codes]
     # Fewer codewords can do no better, so a bound holds for every smaller size too.
-    bounds = [*accumulate((proof.lower_bound for proof in proofs[::-1]), max)][::-1]
+    bounds = [*accumulate((proof.lower_bound or 0.0 for proof in proofs[::-1]), max)][::-1]
     advice = None
     for point, proof, bound in zip(points, proofs, bounds, strict=True):
         proven = ratio(point["distortion"], bound)
@@ -162,6 +155,6 @@ def _prove(
         if point.get("estimated"):
             point |= {"lower_bound": None, "ratio": None}
         if not proof.certified:
-            advice = f"at K = {point['k']}, {proof.verdict()['advice']}"
+            advice = f"at K = {point['k']}, {proof.advice}"
     listed = [point["lower_bound"] for point in points]
     return {"lower_bounds": listed, "certified": advice is None, "advice": advice}

@@ -10,26 +10,19 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
-from vqdesign.api.coded import coded_design, train_code
-from vqdesign.api.codes import Codebook, ColumnWeights
-from vqdesign.api.datasets import Vectors, as_data, check_size
-from vqdesign.api.facts import describe, figures
-from vqdesign.api.layout import as_held_out, as_layout, as_rules, lined_up
-from vqdesign.api.results import UNPROVEN, Bracket, Design, Points, labelled
-from vqdesign.codes.code import TableCode
-from vqdesign.codes.measure import measure_code
-from vqdesign.codes.training.table import check_ruled_size
-from vqdesign.data.validation import as_count
-from vqdesign.distributions.solver import OnSource
+from vqdesign.api.codes import CodeLike, WeightsLike
+from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.facts import figures
+from vqdesign.api.results import Bracket, Design, Points, proof_facts
+from vqdesign.api.spec import as_held_out, as_rules, as_spec, lined_up, with_structure
+from vqdesign.codes.training.codebook import pipeline_for
+from vqdesign.codes.training.design import design_code
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
-from vqdesign.formats.checkpoints import keeping
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
-from vqdesign.routes import Stages, pipeline
+from vqdesign.pipeline import Pipeline
 from vqdesign.stages.adaptive import TreePartition
-from vqdesign.staging import Settings, run_key
 
 Result = TypeVar("Result", covariant=True)
 
@@ -65,17 +58,7 @@ _ARGUMENTS = """
     """
 
 
-def _settings(k: int, epsilon: float | None, effort: str, method: str) -> Settings:
-    return Settings(
-        as_count(k, "K"),
-        None if epsilon is None else as_epsilon(epsilon),
-        as_effort(effort),
-        as_choice(method, METHODS, "method"),
-        draft=effort == "draft",
-    )
-
-
-def _public(finish: Callable[[Stages], Result]) -> Stage[Result]:
+def _public(finish: Callable[[Pipeline], Result]) -> Stage[Result]:
     """Give a function of the stages the arguments that they all share."""
 
     def stage(
@@ -89,13 +72,13 @@ def _public(finish: Callable[[Stages], Result]) -> Stage[Result]:
         threads: int | None = None,
         artifacts: FilePath | None = None,
     ) -> Result:
-        settings = _settings(k, epsilon, effort, method)
+        spec = as_spec(k, epsilon, effort, method)
         saved = None if artifacts is None else Artifacts(Path(artifacts))
         with using_threads(threads):
             started = time.perf_counter()
-            data = as_data(x, weights, settings.k, saved)
-            check_size(data, settings.k)
-            stages = pipeline(data, settings, saved)
+            data = as_dataset(x, weights, spec.k, saved)
+            data.check_size(spec.k)
+            stages = pipeline_for(data, spec, saved)
             stages.seconds["prepare"] = time.perf_counter() - started
             return finish(stages)
 
@@ -105,13 +88,9 @@ def _public(finish: Callable[[Stages], Result]) -> Stage[Result]:
     return stage
 
 
-def _shared(stages: Stages, **facts: Any) -> dict[str, Any]:
-    facts = {**describe(stages.data), **stages.settings.named(), **facts}
-    return {"facts": facts, "stage_seconds": stages.seconds}
-
-
-def _caveat(stages: Stages) -> dict[str, bool]:
-    return {"estimated": True} if isinstance(stages, OnSource) and stages.estimated else {}
+def _shared(stages: Pipeline, **facts: Any) -> dict[str, Any]:
+    facts = {**stages.data.facts(), **stages.spec.facts(), **facts}
+    return {"facts": facts, "stage_seconds": dict(stages.seconds)}
 
 
 def design(
@@ -128,9 +107,9 @@ def design(
     residual: int | None = None,
     beam: int | None = None,
     step: float | None = None,
-    column_weights: ColumnWeights | None = None,
-    init: Codebook | None = None,
-    fix: Codebook | None = None,
+    column_weights: WeightsLike | None = None,
+    init: CodeLike | None = None,
+    fix: CodeLike | None = None,
     validate: Vectors | None = None,
 ) -> Design:
     """Design k codewords for squared error; with `epsilon`, prove how near the optimum they are.
@@ -143,66 +122,56 @@ def design(
     init: a codebook or code to improve. The result is never worse.
     fix: codewords that the result must hold.
     validate: more rows, not trained on, for `held_out_distortion`."""
-    settings = _settings(k, epsilon, effort, method)
+    spec = as_spec(k, epsilon, effort, method)
     if method == "paper" and any(given is not None for given in (step, init, fix)):
         raise InputError("step, init and fix need the adaptive method")
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         started = time.perf_counter()
-        x, columns, init, fix, column_weights = lined_up(x, init, fix, column_weights)
-        data = as_data(x, weights, settings.k, saved)
-        settings = replace(settings, rules=as_rules(data.d, settings.k, step, fix))
-        layout = as_layout(data.d, settings, split, residual, beam, column_weights, init)
+        x, columns, start, fixed, column_weights = lined_up(x, init, fix, column_weights)
+        data = as_dataset(x, weights, spec.k, saved)
+        spec = replace(spec, rules=as_rules(data.d, spec.k, step, fixed))
+        spec = with_structure(spec, data.d, split, residual, beam, column_weights, start)
         held_out = None if validate is None else as_held_out(validate, data.d, columns)
-        seconds = {"prepare": time.perf_counter() - started}
-        if layout.kind == "plain" and layout.column_weights is None:
-            check_ruled_size(data, settings.k, settings.rules)
-            stages = pipeline(data, layout.table_settings(settings, 0), saved)
-            stages.seconds |= seconds
-            result = _plain_design(stages)
-        else:
-            with keeping(saved, run_key(data, settings, "search")):
-                code = train_code(data, settings, layout, saved)
-                seconds["search"] = time.perf_counter() - started - seconds["prepare"]
-                improve = settings.rules.free and method == "adaptive"
-                result = coded_design(data, code, settings.named(), seconds, improve=improve)
-        facts: dict[str, Any] = result.facts | (
-            {} if step is None else {"step": settings.rules.step}
-        )
+        prepared = time.perf_counter() - started
+        code, measured, verdict, seconds = design_code(data, spec, saved)
+        facts = data.facts() | spec.facts() | figures(data, code, measured) | proof_facts(verdict)
+        if step is not None:
+            facts["step"] = spec.rules.step
         if held_out is not None:
-            facts["held_out_distortion"] = measure_code(held_out, result.code).distortion
-    result = replace(result, facts=facts, held_out_distortion=facts.get("held_out_distortion"))
-    return labelled(result, columns)
+            facts["held_out_distortion"] = held_out.measure(code).distortion
+    return Design(
+        code=replace(code, columns=columns, distortion=measured.distortion),
+        **vars(measured),
+        verdict=verdict,
+        held_out_distortion=facts.get("held_out_distortion"),
+        facts=facts,
+        stage_seconds={"prepare": prepared, **seconds},
+    )
 
 
 design.__doc__ = f"{design.__doc__}{_ARGUMENTS}"
 
 
-def _plain_design(stages: Stages) -> Design:
-    found = stages.final
-    proof = None if stages.settings.epsilon is None else stages.proof
-    verdict = proof.verdict() if proof else UNPROVEN
-    code = TableCode("plain", (found.codebook,))
-    shared = _shared(stages, **figures(stages.data, code, found.measured), **verdict)
-    if proof:
-        shared |= {**verdict, "certificate": proof.certificate}
-    return Design(codebook=found.codebook, code=code, **vars(found.measured), **shared)
-
-
 @_public
-def estimate(stages: Stages) -> Bracket:
+def estimate(stages: Pipeline) -> Bracket:
     """Bracket the least distortion that k codewords can reach."""
-    found = stages.bracket
+    found = stages.estimate
     bounds: dict[str, Any] = {"lower_bound": found.lower_bound, "upper_bound": found.upper_bound}
     return Bracket(**bounds, **_shared(stages, **bounds))
 
 
 @_public
-def partition(stages: Stages) -> Points:
+def partition(stages: Pipeline) -> Points:
     """Cut the rows into cells; with `epsilon`, none holds more than εΔ̂/k of distortion."""
     cells = stages.partition
     distortion = float(cells.distortions.sum())
-    shared = _shared(stages, cells=len(cells.weights), distortion=distortion, **_caveat(stages))
+    shared = _shared(
+        stages,
+        cells=len(cells.weights),
+        distortion=distortion,
+        **stages.solver.facts(stages.spec.k),
+    )
     if isinstance(cells, TreePartition):
         sizes = cells.tree.sizes(cells.leaves)
         shared["row_cells"] = np.empty_like(cells.tree.order)
@@ -213,15 +182,15 @@ def partition(stages: Stages) -> Points:
 
 
 @_public
-def net(stages: Stages) -> Points:
+def net(stages: Pipeline) -> Points:
     """List the data net: the places that the search may put a codeword."""
     points = stages.net.points
     return Points(points=points, **_shared(stages, net_points=len(points)))
 
 
 @_public
-def reduce(stages: Stages) -> Points:
+def reduce(stages: Pipeline) -> Points:
     """Replace the rows by a small weighted set, with weights in the input's own units."""
     reduced = stages.reduced
-    shared = _shared(stages, reduced_rows=len(reduced.rows), **_caveat(stages))
+    shared = _shared(stages, reduced_rows=len(reduced.rows), **stages.solver.facts(stages.spec.k))
     return Points(points=reduced.rows, weights=reduced.weights, **shared)

@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
-from vqdesign.api.codes import Codebook, as_code, as_tables
+from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.coding import evaluate
 from vqdesign.api.columns import in_order
 from vqdesign.api.results import Result
 from vqdesign.codes import export as formats
-from vqdesign.codes.code import Code, TableCode
+from vqdesign.codes.code import Code
+from vqdesign.codes.files import hdf5_file
 from vqdesign.codes.narrowing import float32_harms
+from vqdesign.codes.tables import structure_of
 from vqdesign.errors import InputError
-from vqdesign.formats.code_file import record_bytes
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath
 
@@ -58,7 +59,7 @@ class Export(Result):
 
 
 def export(
-    codebook: Codebook,
+    codebook: CodeLike,
     format: str,
     path: FilePath | None = None,
     *,
@@ -95,7 +96,7 @@ def export(
     facts: dict[str, Any] = {"format": format, "d": code.d, "k": max(code.sizes), **code.facts()}
     rounded, unrounded, warnings = code, code, []
     if format == "h5":
-        contents = [record_bytes(code.record(), {})]
+        contents = [hdf5_file(code, {})]
     elif code.kind == "network":
         from vqdesign.network import export as network_export
 
@@ -103,11 +104,11 @@ def export(
         contents, rounded = network_export.write(cast(Any, code), format, *given)
         warnings = [network_export.LOSS] * (format != "c")
     else:
-        tables = as_tables(code, f"the format {format}")
-        written = _write(tables, format, name or "codebook", ctype, frac_bits, sptk_version)
+        structure_of(code, f"the format {format}")
+        written = _write(code, format, name or "codebook", ctype, frac_bits, sptk_version)
         contents = written.files
-        rounded, unrounded = formats.as_read(written.code, format), formats.as_read(tables, format)
-        facts, warnings = facts | written.facts, formats.losses(tables, written, format)
+        rounded, unrounded = formats.as_read(written.code, format), formats.as_read(code, format)
+        facts, warnings = facts | written.facts, formats.losses(code, written, format)
     if data is not None:
         from vqdesign.data.training import training_set
 
@@ -138,11 +139,11 @@ def export(
 
 
 def _refuse_narrowing(code: Any, distortion: float | None, way_out: str) -> None:
-    if isinstance(code, TableCode):
-        starts = range(0, len(code.tables), code.stages)
-        parts = [code.tables[start : start + code.stages] for start in starts]
+    if shape := code.structure:
+        starts = range(0, len(code.tables), shape.stages)
+        parts = [code.tables[start : start + shape.stages] for start in starts]
         every = np.ones(code.d) if code.column_weights is None else code.column_weights
-        weights = [every[code.spans[start]] for start in starts]
+        weights = [every[shape.spans[start]] for start in starts]
     else:  # a network's distortion is the weighted sum of its decoders'
         parts = [(table.reshape(-1, table.shape[2]),) for table in code.tables]
         weights = [np.full(len(each.columns), each.weight) for each in code.network.decoders]
@@ -153,7 +154,7 @@ def _refuse_narrowing(code: Any, distortion: float | None, way_out: str) -> None
 
 
 def _write(
-    code: TableCode, format: str, name: str, ctype: str | None, bits: int | None, sptk: int | None
+    code: Code, format: str, name: str, ctype: str | None, bits: int | None, sptk: int | None
 ) -> formats.Written:
     if format == "c":
         return formats.to_c(code, name, ctype, bits)

@@ -16,8 +16,6 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.columns import in_order, names_of
-from vqdesign.api.datasets import check_size
-from vqdesign.api.facts import describe
 from vqdesign.api.results import Points, Result
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet, training_set
@@ -113,7 +111,7 @@ def kcenter(
     if algorithm is not None:
         as_choice(algorithm, ("farthest", "prune"), "algorithm")
     with _running(x, weights, threads) as run:
-        check_size(run.data, k)
+        run.data.check_size(k)
         algorithm = algorithm or faster_algorithm(run.data.d, k)
         found = k_center(run.data.rows, k, algorithm, seed)
         codebook, indices = run.chosen(found.indices)
@@ -234,7 +232,7 @@ class _Run:
     def finish(self, stage: str, **facts: Any) -> dict[str, Any]:
         """End the last stage, and return the fields that every result has."""
         self.lap(stage)
-        return {"facts": describe(self.data) | facts, "stage_seconds": self._seconds}
+        return {"facts": self.data.facts() | facts, "stage_seconds": self._seconds}
 
 
 @contextmanager

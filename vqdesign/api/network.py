@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
@@ -13,8 +13,9 @@ from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.columns import names_of
 from vqdesign.api.network_measure import NO_COLUMNS, NetworkEvaluation, as_samples, network_figures
 from vqdesign.api.network_proofs import certificate_of
-from vqdesign.api.results import UNPROVEN
+from vqdesign.api.results import Design, proof_facts
 from vqdesign.arrays import LARGEST
+from vqdesign.check.verdict import Verdict
 from vqdesign.data.validation import as_matrix, as_weights
 from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
@@ -47,16 +48,8 @@ _OPTIONS = """
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NetworkDesign(NetworkEvaluation):
+class NetworkDesign(NetworkEvaluation, Design):
     """A code for `encode`, `decode`, `evaluate` and `save_code`, and its figures."""
-
-    code: Networked = field(repr=False)
-    held_out_distortion: float | None
-    lower_bound: float | None = None
-    ratio: float | None = None
-    certified: bool | None = None
-    advice: str | None = field(default=None, repr=False)
-    certificate: Any = field(default=None, repr=False)
 
 
 def _scenario(function: Function) -> Function:
@@ -137,7 +130,7 @@ def _design(
     layout: Mapping[str, Any] | None = None,
 ) -> NetworkDesign:
     epsilon = None if epsilon is None else as_epsilon(epsilon)
-    asked, effort = effort, as_effort(effort)
+    asked, effort = effort, as_effort(effort).at_least_fast
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
     _check_kinds(x, paper, epsilon, noise, side, side_levels, (weights, side, target))
     started, layout = time.perf_counter(), dict(layout or {})
@@ -168,17 +161,17 @@ def _design(
         fields, facts = network_figures(code, data, measured)
         facts |= {"epsilon": epsilon, "effort": asked, "method": method}
         fields["held_out_distortion"] = facts["held_out_distortion"] = held_out
-        seconds, verdict = {"search": time.perf_counter() - started}, dict[str, Any](UNPROVEN)
+        seconds, verdict = {"search": time.perf_counter() - started}, None
         if epsilon is not None and facts.get("estimated"):
-            verdict["advice"] = "here the distortion is only an estimate: leave out --epsilon"
+            advice = "here the distortion is only an estimate: leave out --epsilon"
+            verdict = Verdict(distortion=measured.distortion, lower_bound=None, advice=advice)
         elif epsilon is not None:
-            verdict = prove_network(code, data, measured, epsilon, effort)._asdict()
-            fields["certificate"] = certificate_of(code, facts | verdict, verdict.pop("node"))
-            facts |= code.rivals
+            verdict, node = prove_network(code, data, measured, epsilon, effort)
+            certificate = certificate_of(code, facts | verdict.facts(), node)
+            verdict = replace(verdict, certificate_bytes=certificate.to_bytes())
             seconds["prove"] = time.perf_counter() - started - seconds["search"]
-    return NetworkDesign(
-        code=code, **fields, **verdict, facts=facts | verdict, stage_seconds=seconds
-    )
+    facts |= proof_facts(verdict)
+    return NetworkDesign(code=code, **fields, verdict=verdict, facts=facts, stage_seconds=seconds)
 
 
 def _check_kinds(

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from vqdesign.api.codes import as_code
-from vqdesign.api.datasets import as_data
-from vqdesign.api.facts import describe, entropy, plain, rate, snr_db
+from vqdesign.api.datasets import as_dataset
+from vqdesign.api.facts import entropy, rate, snr_db
 from vqdesign.api.network_coding import check_needed, in_role
-from vqdesign.api.results import UNPROVEN, Evaluation
+from vqdesign.api.results import Evaluation, proof_facts
+from vqdesign.arrays import whole_if_possible
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_vectors, as_weights
 from vqdesign.distributions.source import Source
@@ -38,7 +39,7 @@ def as_samples(x: Any, weights: Any, levels: Side | None, side: Any, target: Any
     """Join the rows with their targets and side levels, in canonical form."""
     if levels is None and target is None:
         listed = isinstance(x, Shards | StreamedSet | str)
-        data = as_data(x, weights) if listed else training_set(x, weights)
+        data = as_dataset(x, weights) if listed else training_set(x, weights)
         if not isinstance(data, TrainingSet):
             raise InputError("a network needs its rows in memory; give them as an array")
         return Samples(data, data.d)
@@ -63,15 +64,15 @@ def network_figures(
     network, distortion = code.network, measured.distortion
     wanted = {decoder.columns for decoder in network.decoders}
     if isinstance(data, Observed):
-        head = {**describe(data.source), "estimated": not data.integrates(code)}
+        head = {**data.source.facts(), "estimated": not data.integrates(code)}
         head |= {"noise": data.noise} if data.noise else {}
         spreads = {columns: float(data.source.variances[list(columns)].sum()) for columns in wanted}
     else:
-        head, total = {**describe(data.joint), "d": code.width}, data.joint.total_weight
+        head, total = {**data.joint.facts(), "d": code.width}, data.joint.total_weight
         spreads = {c: moments(take(data.wanted, c), data.weights)[1] / total for c in wanted}
     variance = network.objective([spreads[decoder.columns] for decoder in network.decoders])
     width = network.objective([len(decoder.columns) for decoder in network.decoders])
-    counts = [[plain(count) for count in part.tolist()] for part in measured.counts]
+    counts = [[whole_if_possible(count) for count in part.tolist()] for part in measured.counts]
     each = list(zip(network.decoders, measured.distortions, measured.unused, strict=True))
     facts = {
         **head,
@@ -132,4 +133,4 @@ def evaluate_network(
     started, data = time.perf_counter(), as_given(x, code, weights, side, target)
     fields, facts = network_figures(code, data, measure_on(data, code))
     seconds = {"evaluate": time.perf_counter() - started}
-    return NetworkEvaluation(**fields, facts=facts | UNPROVEN, stage_seconds=seconds)
+    return NetworkEvaluation(**fields, facts=facts | proof_facts(None), stage_seconds=seconds)

@@ -2,15 +2,15 @@
 
 import json
 import math
-import time
 from typing import Any
 
 import numpy as np
 
 from vqdesign.api.network_measure import as_given, measure_on, network_figures
 from vqdesign.check.certificate import Certificate
-from vqdesign.check.claim import COARSEST, Claim, confirm
+from vqdesign.check.claim import Claim, confirm
 from vqdesign.codes.code import Code
+from vqdesign.distributions.source import COARSEST
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
 from vqdesign.network.bound import ceiling, lower_bound, terms_of
@@ -41,9 +41,12 @@ def verify_network(
     k: int | None,
     wanted: Code | None,
     epsilon: float | None,
-) -> dict[str, Any]:
-    """Return the fields of a `Verified`. `columns` has the rows' weights, side and target."""
-    started, claim = time.perf_counter(), certificate.claim
+) -> tuple[Code, Claim, dict[str, Any]]:
+    """Return the code, its claim as recomputed, and its figures.
+
+    `columns` has the rows' weights, side and target.
+    """
+    claim = certificate.claim
     code = code_in(claim)
     if k not in (None, own := math.prod(code.sizes)):
         raise InputError(f"it is for K = {own}, not K = {k}")
@@ -63,15 +66,7 @@ def verify_network(
     overstated = "source" in facts and claim.distortion > measured.distortion
     doubt = COARSEST * claim.distortion if overstated else 0.0
     found = confirm(claim, measured.distortion, doubt, most, least, epsilon)
-    verdict = {"lower_bound": found.lower_bound, "ratio": found.ratio, "epsilon": found.epsilon}
-    verdict["certified"] = found.epsilon is not None
-    return {
-        "codebook": code,
-        "distortion": found.distortion,
-        **verdict,
-        "facts": {**facts, **verdict, **code.rivals, "verified": True},
-        "stage_seconds": {"verify": time.perf_counter() - started},
-    }
+    return code, found, facts
 
 
 def _contents(code: Code) -> Any:

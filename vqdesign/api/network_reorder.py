@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_effort
-from vqdesign.api.codes import Codebook, as_code
+from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized
-from vqdesign.api.facts import describe
-from vqdesign.api.results import UNPROVEN, Result
+from vqdesign.api.results import Result, proof_facts
 from vqdesign.arrays import Ints
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.code import Code
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions.sobol import sobol_points
 from vqdesign.distributions.source import Source
@@ -29,14 +28,14 @@ _POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # that stand for a source
 class Reordered(Result):
     """orders[t][i] is the old index of the codeword that now has index i in table t."""
 
-    code: TableCode = field(repr=False)
+    code: Code = field(repr=False)
     orders: list[Ints] = field(repr=False)
     distortion: float
     distortion_before: float
 
 
 def reorder(
-    codebook: Codebook,
+    codebook: CodeLike,
     x: Any = None,
     *,
     ber: float | None = None,
@@ -60,15 +59,22 @@ def reorder(
         code = as_code(codebook, None if x is None else x.d, columns=names_of(x))
         x = in_order(x, code.columns)
         data = None if x is None or isinstance(x, Source) else training_set(x, weights)
-        head = describe(data) if data else {}
+        head = data.facts() if data else {}
         if isinstance(x, Source):
             points = sobol_points(x, min(_POINTS, _MOST_VALUES // x.d), "measure")
-            data, head = TrainingSet(*points, ""), {**describe(x), "estimated": True}
-        if not isinstance(code, TableCode):
+            data, head = TrainingSet(*points, ""), {**x.facts(), "estimated": True}
+        if code.structure is None:
             raise InputError("a network code's indices already suit its network; design it again")
-        found = reordering.reorder(code, data, carrier, as_effort(effort))
+        found = reordering.reorder(code, data, carrier, as_effort(effort).at_least_fast)
     figures: dict[str, Any] = {"distortion": found.after, "distortion_before": found.before}
-    facts = {**head, "d": code.d, "k": max(code.sizes), **code.facts(), **figures, **UNPROVEN}
+    facts = {
+        **head,
+        "d": code.d,
+        "k": max(code.sizes),
+        **code.facts(),
+        **figures,
+        **proof_facts(None),
+    }
     facts["noiseless_distortion"] = found.noiseless if data else None
     facts["orders"] = [np.asarray(order).tolist() for order in found.orders]
     seconds = {"reorder": time.perf_counter() - started}

@@ -11,16 +11,18 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_effort, as_epsilon
-from vqdesign.api.codes import Codebook, ColumnWeights, as_code, as_tables
+from vqdesign.api.codes import CodeLike, WeightsLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized
-from vqdesign.api.datasets import Vectors, as_data
-from vqdesign.api.facts import describe, figures
-from vqdesign.api.results import Design, Result, labelled
+from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.facts import figures
+from vqdesign.api.results import Design, Proven
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim, check
 from vqdesign.check.parts import PartsClaim
-from vqdesign.codes.code import TableCode
-from vqdesign.data.measurement import measure
+from vqdesign.check.verdict import Verdict
+from vqdesign.codes.code import Code
+from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.tables import compose, permuted
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
@@ -30,29 +32,26 @@ from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
 from vqdesign.network.claim import NetworkClaim
+from vqdesign.spec import Structure
 from vqdesign.version import VERSION
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Verified(Result):
+class Verified(Proven):
     """What a certificate proves, recomputed. `epsilon` is None if it claims only its bound."""
 
-    codebook: Any
     distortion: float
-    lower_bound: float
-    ratio: float
-    certified: bool
     epsilon: float | None
 
 
 def certify(
     x: Vectors,
-    codebook: Codebook,
+    codebook: CodeLike,
     epsilon: float,
     *,
     weights: ArrayLike | None = None,
     effort: str = "normal",
-    column_weights: ColumnWeights | None = None,
+    column_weights: WeightsLike | None = None,
     threads: int | None = None,
     artifacts: FilePath | None = None,
 ) -> Design:
@@ -63,34 +62,25 @@ def certify(
     A product code is compared with others of the same parts. A residual code is compared with any
     codebook of its rate, and gets no certificate. With `artifacts`, a folder, it keeps checkpoints.
     """
-    # Imported here, so that `verify` never loads the optimiser.
-    from vqdesign.api.coded import coded_design
-    from vqdesign.routes import prove_given
-
-    epsilon, effort = as_epsilon(epsilon), as_effort(effort)
-    started, settings = time.perf_counter(), {"epsilon": epsilon, "effort": effort}
+    epsilon, level = as_epsilon(epsilon), as_effort(effort).at_least_fast
+    started, settings = time.perf_counter(), {"epsilon": epsilon, "effort": level.value}
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         rows = sized(x)
         code = as_code(codebook, rows.d, column_weights, columns=names_of(rows))
-        code, columns = as_tables(code, "certify"), code.columns or names_of(rows)
-        data = as_data(in_order(rows, columns), weights, artifacts=saved)
+        columns = code.columns or names_of(rows)
+        data = as_dataset(in_order(rows, columns), weights, artifacts=saved)
         with keeping(saved, {"version": VERSION, "fingerprint": data.fingerprint, **settings}):
-            if not code.is_bare:
-                return labelled(coded_design(data, code, settings, {}, improve=False), columns)
-            words = code.tables[0].copy()
-            proof = prove_given(data, words, epsilon, effort)
-        measured = measure(data, words)
-    result = Design(
-        codebook=words,
-        code=TableCode("plain", (words,)),
+            code, verdict = code.prove(data, epsilon, level)
+            measured = data.measure(code)
+        facts = data.facts() | settings | figures(data, code, measured) | verdict.facts()
+    return Design(
+        code=replace(code, columns=columns, distortion=measured.distortion),
         **vars(measured),
-        **proof.verdict(),
-        certificate=proof.certificate,
-        facts={**describe(data), **settings, **figures(data, code, measured), **proof.verdict()},
+        verdict=verdict,
+        facts=facts,
         stage_seconds={"prove": time.perf_counter() - started},
     )
-    return labelled(result, columns)
 
 
 def verify(
@@ -99,7 +89,7 @@ def verify(
     *,
     weights: ArrayLike | None = None,
     k: int | None = None,
-    codebook: Codebook | None = None,
+    codebook: CodeLike | None = None,
     epsilon: float | None = None,
     side: ArrayLike | None = None,
     target: ArrayLike | None = None,
@@ -130,38 +120,38 @@ def verify(
                 network = None if codebook is None else as_code(codebook)
                 names = given.columns or (network.columns if network else None)
                 x = in_order(x, names, other="the certificate")
-                return Verified(**verify_network(x, given, columns, k, network, epsilon))
+                return _verified(*verify_network(x, given, columns, k, network, epsilon), started)
             if side is not None or target is not None:
                 raise InputError("it is not for a network code; leave out --side and --target")
         rows = sized(x)
         wanted = None if codebook is None else as_code(codebook, rows.d, columns=names_of(rows))
         names = given.columns or (wanted.columns if wanted else None)
-        data = as_data(in_order(rows, names, other="the certificate"), weights)
+        data = as_dataset(in_order(rows, names, other="the certificate"), weights)
         with _about(name):
-            if wanted is not None and not isinstance(wanted, TableCode):
+            if wanted is not None and wanted.structure is None:
                 raise InputError("it is not for a network code")
             if wanted and (order := column_order(wanted.columns, names, "codebook", "it")):
-                wanted = wanted.permuted(order) or wanted
+                wanted = permuted(wanted, order) or wanted
             code = replace(_code_of(given.claim), columns=names)
             _match(code, k, wanted)
             claim, measured = check(data, given.claim, given.proof, epsilon)
-    verdict: dict[str, Any] = {
-        "lower_bound": claim.lower_bound,
-        "ratio": claim.ratio,
-        "certified": claim.epsilon is not None,
-        "epsilon": claim.epsilon,
-    }
-    return Verified(
-        codebook=code.codebook,
+        return _verified(code, claim, data.facts() | figures(data, code, measured), started)
+
+
+def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -> Verified:
+    verdict = Verdict(
         distortion=claim.distortion,
-        **verdict,
-        facts={
-            **describe(data),
-            **figures(data, code, measured),
-            **verdict,
-            **code.rivals,
-            "verified": True,
-        },
+        lower_bound=claim.lower_bound,
+        certified=claim.epsilon is not None,
+        among=code.rivals,
+    )
+    proven = {key: value for key, value in verdict.facts().items() if key != "advice"}
+    return Verified(
+        code=code,
+        distortion=claim.distortion,
+        verdict=verdict,
+        epsilon=claim.epsilon,
+        facts={**facts, **proven, "epsilon": claim.epsilon, "verified": True},
         stage_seconds={"verify": time.perf_counter() - started},
     )
 
@@ -180,20 +170,24 @@ def _read(path: FilePath) -> bytes:
 
 
 def _as_certificate(given: Certificate | bytes) -> Certificate:
+    # Importing a kind of step lets certificates hold it.
+    import vqdesign.distributions.bounds
+    import vqdesign.streaming.bounds  # noqa: F401
+
     if not isinstance(given, Certificate | bytes):
         raise InputError(f"need one that design or certify gave with an epsilon, not {given!r:.40}")
     return Certificate.from_bytes(given if isinstance(given, bytes) else given.to_bytes())
 
 
-def _code_of(claim: Claim) -> TableCode:
+def _code_of(claim: Claim) -> Code:
     if not isinstance(claim, PartsClaim):
-        return TableCode("plain", (claim.codebook,))
-    tables = tuple(claim.codebook[:, span].copy() for span, _ in claim.parts())
-    return TableCode("product" if len(tables) > 1 else "plain", tables, claim.column_weights)
+        return Codebook(claim.codebook)
+    tables = [part.codebook for part in claim.parts()]
+    return compose(tables, Structure(column_weights=claim.column_weights))
 
 
-def _match(own: TableCode, k: int | None, wanted: TableCode | None) -> None:
-    def contents(code: TableCode) -> list[Any]:
+def _match(own: Code, k: int | None, wanted: Code | None) -> None:
+    def contents(code: Code) -> list[Any]:
         return [sorted(table.tolist()) for table in code.tables]
 
     for size in (k, None if wanted is None else wanted.sizes[0]):

@@ -1,15 +1,21 @@
 """What the public functions return. Distortions are mean squared errors per vector."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.codes.code import TableCode
-from vqdesign.formats.names import Names
+from vqdesign.codes.code import Code
 
-UNPROVEN = {"lower_bound": None, "ratio": None, "certified": False}
+if TYPE_CHECKING:
+    from vqdesign.check.certificate import Certificate
+    from vqdesign.check.verdict import Verdict
+
+
+def proof_facts(verdict: "Verdict | None") -> dict[str, Any]:
+    """Return the report's fields about a proof, or about the lack of one."""
+    return verdict.facts() if verdict else {"lower_bound": None, "ratio": None, "certified": False}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,29 +42,49 @@ class Evaluation(Result):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Design(Evaluation):
-    """A (K, d) codebook, and the whole `code`, which also has any column weights.
+class Proven(Result):
+    """A `code`, and what is proven about it. Without an epsilon, each of those is None."""
 
-    Where the code has several tables, `codebook` is the code too, and `counts` runs through them
-    in turn. The fields from `lower_bound` on are None unless a proof was asked for.
-    """
+    code: Code = field(repr=False)
+    verdict: "Verdict | None" = None
 
-    codebook: Any
-    code: TableCode = field(repr=False)
+    @property
+    def codebook(self) -> "Floats | Code":
+        """The (K, d) array of codewords. Where the code has several tables, the code itself."""
+        return self.code.codebook
+
+    @property
+    def lower_bound(self) -> float | None:
+        """No code of this size and kind has a lower distortion."""
+        return self.verdict.lower_bound if self.verdict else None
+
+    @property
+    def ratio(self) -> float | None:
+        """The distortion ÷ `lower_bound`."""
+        return self.verdict.ratio if self.verdict else None
+
+    @property
+    def certified(self) -> bool | None:
+        """Whether `ratio` is proven to be at most 1 + epsilon."""
+        return self.verdict.certified if self.verdict else None
+
+    @property
+    def advice(self) -> str | None:
+        """What would help, if it is not certified."""
+        return self.verdict.facts()["advice"] if self.verdict else None
+
+    @property
+    def certificate(self) -> "Certificate | None":
+        """The proof, for `verify`. Its `to_bytes()` is the file."""
+        found = self.verdict.certificate if self.verdict else None
+        return found and replace(found, columns=self.code.columns)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Design(Evaluation, Proven):
+    """A code, how it codes its training set, and any proof."""
+
     held_out_distortion: float | None = field(default=None, repr=False)
-    lower_bound: float | None = None
-    ratio: float | None = None
-    certified: bool | None = None
-    advice: str | None = field(default=None, repr=False)
-    certificate: Any = field(default=None, repr=False)
-
-
-def labelled(design: Design, columns: Names) -> Design:
-    """Return the design with a code and a certificate that know the names of their columns."""
-    code = replace(design.code, columns=columns, distortion=design.distortion)
-    certificate = design.certificate and replace(design.certificate, columns=columns)
-    codebook = design.codebook if code.kind == "plain" else code
-    return replace(design, code=code, codebook=codebook, certificate=certificate)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vqdesign.api.datasets import Vectors, as_data
+from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.arrays import Floats, Ints
-from vqdesign.distributions.sobol import sobol_points
-from vqdesign.distributions.source import Source
-from vqdesign.streaming.dataset import StreamedSet
 
 _SAMPLE = 20_000
 
@@ -27,12 +24,8 @@ class View:
 
 
 def view(vectors: Vectors) -> View:
-    data = as_data(vectors)
-    if isinstance(data, StreamedSet):
-        data = data.some(4 * _SAMPLE)
-    rows, weights = (
-        sobol_points(data, _SAMPLE) if isinstance(data, Source) else (data.rows, data.weights)
-    )
+    data = as_dataset(vectors).sample(4 * _SAMPLE)
+    rows, weights = data.rows, data.weights
     running = np.cumsum(weights)
     chosen = np.searchsorted(running, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * running[-1])
     # Shuffled, so that no region is always drawn on top.

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from vqdesign.arrays import Flags, Floats, Singles
 from vqdesign.check.gain import halves, make_table
-from vqdesign.check.rounding import above, below, is_array, require
+from vqdesign.check.step import Step, is_array, require
 from vqdesign.check.walk import greatest_gain
+from vqdesign.data.rounding import above, below
 from vqdesign.kernels.pool import map_items
 
 LARGEST_PRICE = 1e250
@@ -28,7 +29,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class BoxBound:
+class BoxBound(Step, kind="boxes"):
     """SSE ≥ Σ wλ − K · max U, over boxes that cover the data's bounding box.
 
     The prices λ are `prices` × `unit`. `splits` holds one tree of boxes for each zone, packed in
@@ -76,7 +77,7 @@ class BoxBound:
 
 
 @dataclass(frozen=True)
-class Branch:
+class Branch(Step, kind="branch"):
     """`region` holds either at most `count` codewords, or more: the lesser bound holds."""
 
     region: Floats

@@ -9,38 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from vqdesign.check.boxes import BoxBound, Branch
-from vqdesign.check.claim import Claim, Node
-from vqdesign.check.pairs import PairBound
-from vqdesign.check.parts import PartProofs, PartsClaim
-from vqdesign.check.rounding import is_array, require
-from vqdesign.check.scalar import ScalarBound
-from vqdesign.check.spectral import SpectralBound
-from vqdesign.check.spread import SpreadBound, ZeroBound
+# Importing a kind of step or claim registers it. Those of other packages are registered there.
+from vqdesign.check import boxes, pairs, parts, scalar, spectral, spread  # noqa: F401
+from vqdesign.check.claim import CLAIMS, Claim
+from vqdesign.check.step import STEPS, Step, is_array, require
 from vqdesign.data.validation import check_range
-from vqdesign.distributions.bounds import CornerBound
 from vqdesign.errors import InputError
-from vqdesign.network.claim import NetworkClaim
-from vqdesign.streaming.bounds import GridBound, GroupBounds, VarianceBound
 
 VERSION = 1
-# These names, and each class's field names, are part of the file format.
-KINDS: dict[str, type] = {
-    "boxes": BoxBound,
-    "branch": Branch,
-    "corners": CornerBound,
-    "parts": PartProofs,
-    "pairs": PairBound,
-    "scalar": ScalarBound,
-    "spectral": SpectralBound,
-    "grid": GridBound,
-    "groups": GroupBounds,
-    "spread": SpreadBound,
-    "variance": VarianceBound,
-    "zero": ZeroBound,
-}
-_CLAIMS: dict[str, type] = {"widths": PartsClaim, "network": NetworkClaim}  # by a field of its own
-_NAMES = {kind: name for name, kind in KINDS.items()}
 _TYPES = ("f8", "f4", "i8", "i4", "u4", "u2", "u1", "b1")
 _FIRST_LINE = re.compile(rb"vqdesign certificate (\d{1,9})\s")
 _DIGEST_SIZE = 32
@@ -51,7 +27,7 @@ class Certificate:
     """A claim about a codebook, and its proof."""
 
     claim: Claim
-    proof: Node
+    proof: Step
     # The names of the columns. They prove nothing, and only help to put the data in order.
     columns: tuple[str, ...] | None = None
 
@@ -77,7 +53,7 @@ class Certificate:
             line, arrays = body[first_line.end() :].split(b"\n", 1)
             header = json.loads(line)
             k = header["claim"].pop("k")
-            kind = next((kind for key, kind in _CLAIMS.items() if key in header["claim"]), Claim)
+            kind = next((kind for key, kind in CLAIMS.items() if key in header["claim"]), Claim)
             claim = kind(**_decode_fields(header["claim"], arrays))
             proof = _decode(header["proof"], arrays)
             columns = tuple(map(str, header.get("columns", ()))) or None
@@ -93,13 +69,13 @@ class Certificate:
         ):
             raise InputError("its header is malformed; get a fresh copy") from None
         _check_form(claim, k)
-        require(type(proof) in _NAMES, "a first step")
+        require(isinstance(proof, Step), "a first step")
         return Certificate(claim, proof, columns)
 
 
 def _check_form(claim: Claim, k: Any) -> None:
     require(is_array(claim.codebook, np.float64, (None, None)), "codewords")
-    if not isinstance(claim, NetworkClaim):
+    if claim.holds_codebook:
         require(claim.codebook.size, "codewords")
         check_range(claim.codebook, what="its codebook")
     if k != len(claim.codebook):
@@ -114,8 +90,8 @@ def _encode_fields(record: Any, arrays: bytearray) -> dict[str, Any]:
 
 
 def _encode(value: Any, arrays: bytearray) -> Any:
-    if type(value) in _NAMES:
-        return {"kind": _NAMES[type(value)], **_encode_fields(value, arrays)}
+    if isinstance(value, Step):
+        return {"kind": value.kind, **_encode_fields(value, arrays)}
     if isinstance(value, tuple):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, np.ndarray):
@@ -135,9 +111,9 @@ def _decode(value: Any, arrays: bytes) -> Any:
     if not isinstance(value, dict):
         return value
     if "kind" in value:
-        if value["kind"] not in KINDS:
+        if value["kind"] not in STEPS:
             raise InputError(f"its proof has a step of kind {value['kind']!r}; upgrade vqdesign")
-        return KINDS[value["kind"]](**_decode_fields(value, arrays))
+        return STEPS[value["kind"]](**_decode_fields(value, arrays))
     require(value["type"] in _TYPES, "arrays of numbers")
     flat = np.frombuffer(arrays, "<" + value["type"], math.prod(value["shape"]), value["at"])
     return flat.astype(value["type"]).reshape(value["shape"])

@@ -11,7 +11,7 @@ the row's number. Columns of weight 0 pad it to whole vectors.
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.check.rounding import TINY
+from vqdesign.data.rounding import TINY
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.check.near_pairs import near_pairs
-from vqdesign.check.rounding import above, below, is_array, margin, require
+from vqdesign.check.step import Step, is_array, require
+from vqdesign.data.rounding import above, below, margin
 
 LARGEST_PRICE = 1e300
 _LARGEST_UNIT = 1e110
@@ -31,7 +32,7 @@ def member_weights(weights: Floats, members: Indices) -> Floats:
 
 
 @dataclass(frozen=True)
-class PairBound:
+class PairBound(Step, kind="pairs"):
     """`members` lists rows, in groups of `sizes`. A row may be left out, or shared among groups.
 
     Each member has a price, and extra coordinates (`lifts` − 128) × its unit: perhaps none.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.check.rounding import require
+from vqdesign.check.step import Step, require
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
 
@@ -21,7 +21,7 @@ _LARGEST = 1e306
 
 
 @dataclass(frozen=True)
-class ScalarBound:
+class ScalarBound(Step, kind="scalar"):
     """`penalty` is the price of one codeword, in units of SSE."""
 
     penalty: float

@@ -10,15 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.check.rounding import TINY, above, below, is_array, margin, require
 from vqdesign.check.spread import SpreadBound
+from vqdesign.check.step import Step, is_array, require
+from vqdesign.data.rounding import TINY, above, below, margin
 from vqdesign.kernels.products import product
 
 _BLOCK_VALUES = 1 << 15
 
 
 @dataclass(frozen=True)
-class SpectralBound:
+class SpectralBound(Step, kind="spectral"):
     """The scatter about `centre` is Σ gain × axis × axisᵀ, plus a rest that the check measures."""
 
     centre: Floats

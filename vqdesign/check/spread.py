@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import LARGEST, Floats
-from vqdesign.check.rounding import TINY, above, below, is_array, margin, require
+from vqdesign.check.step import Step, is_array, require
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.rounding import TINY, above, below, margin
 
 
 @dataclass(frozen=True)
-class SpreadBound:
+class SpreadBound(Step, kind="spread"):
     """One codeword has SSE at least Σ w|x − z|² − |Σ w(x − z)|² ÷ Σ w, for any `centre` z."""
 
     centre: Floats
@@ -33,8 +35,11 @@ class SpreadBound:
 
 
 @dataclass(frozen=True)
-class ZeroBound:
+class ZeroBound(Step, kind="zero"):
     """No SSE is below 0."""
 
     def bound(self, rows: Floats, weights: Floats, k: int) -> float:
+        return 0.0
+
+    def distortion_bound(self, data: Dataset, k: int) -> float:
         return 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Ints
 from vqdesign.check.gain import gain, narrow, near_part, split, terms_at
-from vqdesign.check.rounding import TINY
+from vqdesign.data.rounding import TINY
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, aligned_zeros, load, splat, store, total, where_less
 

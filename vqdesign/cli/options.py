@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from vqdesign.api.arguments import EFFORTS, METHODS
+from vqdesign.api.arguments import METHODS
 from vqdesign.cli.job import Inputs, Job
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.suffixes import matrix_format, named_format
@@ -240,7 +241,7 @@ k_option = click.option(
 )
 effort_option = click.option(
     "--effort",
-    type=click.Choice(EFFORTS),
+    type=click.Choice([effort.value for effort in Effort]),
     default="normal",
     show_default=True,
     help="How long to search for a lower distortion.",

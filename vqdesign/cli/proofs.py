@@ -55,8 +55,8 @@ def certify(
     code = codebook.load(job, data.d, data)
     refuse_residual_certificate(certificate, code.kind == "residual")
     result = vqdesign.certify(data, code, epsilon, effort=effort, artifacts=artifacts)
-    wanted = certificate is not None and result.certificate is not None
-    job.finish(result.report(), {str(certificate): result.certificate.to_bytes()} if wanted else {})
+    proof = result.certificate
+    job.finish(result.report(), {certificate: proof.to_bytes()} if certificate and proof else {})
     exit_unless_proven(result, epsilon)
 
 

@@ -1,1 +1,1 @@
-"""Codes of one or more tables: designing, applying, measuring and exporting them."""
+"""Codes: each kind is a module that implements `code.Code`, and is listed in `registry.py`."""

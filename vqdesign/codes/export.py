@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import recompose, structure_of
 from vqdesign.errors import InputError
 from vqdesign.formats import c_header, codec2, faiss_index
 from vqdesign.formats.matrices import csv_bytes
@@ -19,82 +20,85 @@ class Written:
     """The contents of one file, or of one for each table, and the code after rounding."""
 
     files: list[bytes]
-    code: TableCode
+    code: Code
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-def to_c(code: TableCode, name: str, ctype: str | None, frac_bits: int | None) -> Written:
+def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Written:
     number, safe = c_header.number_type(ctype, frac_bits), c_header.identifier(name)
     _refuse_underflow(code, number.dtype)
     values = np.concatenate([table.ravel() for table in code.tables])
     number.store(values)  # a refusal then names the fraction bits that suit every table
     stored = [number.store(table) for table in code.tables]
-    rounded = replace(code, tables=tuple(map(number.value, stored)))
+    rounded = recompose(code, map(number.value, stored))
     if number.frac_bits == 0 and frac_bits is None and (lost := _merged(code, rounded)):
         raise InputError(
             f"as whole numbers, {lost} of the codewords would repeat others; give --frac-bits "
             f"(up to {number.most_frac_bits(values)} fit), or design with --step 1"
         )
-    search = code.column_weights, code.beam, code.stages
+    shape = structure_of(code)
+    search = shape.column_weights, shape.beam, shape.stages
     header = c_header.header_bytes(safe, code.record().kind, stored, number, *search)
     facts = {"name": safe, "ctype": number.c_name, "frac_bits": number.frac_bits}
     return Written([header], rounded, facts)
 
 
-def to_codec2(code: TableCode) -> Written:
+def to_codec2(code: Code) -> Written:
     # Each value has the shortest digits that name its float32.
     singles = (table.astype(np.float32) for table in _rounded(code, "float32").tables)
     short = [table.astype(str).astype(np.float64) for table in singles]
-    return Written([codec2.table_bytes(table) for table in short], replace(code, tables=(*short,)))
+    return Written([codec2.table_bytes(table) for table in short], recompose(code, short))
 
 
-def to_sptk(code: TableCode, dtype: str) -> Written:
+def to_sptk(code: Code, dtype: str) -> Written:
     """SPTK has only stages, so a part becomes a stage that is zero in the other columns."""
     rounded, files = _rounded(code, dtype), []
-    for table, span in zip(rounded.tables, code.spans, strict=True):
+    for table, span in zip(rounded.tables, structure_of(code).spans, strict=True):
         stage = np.zeros((len(table), code.d), dtype)
         stage[:, span] = table
         files.append(stage.tobytes())
     return Written(files, rounded, {"dtype": dtype})
 
 
-def to_faiss(code: TableCode) -> Written:
+def to_faiss(code: Code) -> Written:
     rounded = _rounded(code, "float32")
-    index = faiss_index.index_bytes(code.kind, list(rounded.tables), code.beam, code.parts)
+    shape = structure_of(code)
+    parts = shape.parts if shape.stages > 1 else 1
+    index = faiss_index.index_bytes(shape.kind, list(rounded.tables), shape.beam, parts)
     return Written([index], rounded)
 
 
-def to_matrices(code: TableCode, format: str) -> Written:
+def to_matrices(code: Code, format: str) -> Written:
     return Written([(npy_bytes if format == "npy" else csv_bytes)(t) for t in code.tables], code)
 
 
-def _refuse_underflow(code: TableCode, dtype: str) -> None:
+def _refuse_underflow(code: Code, dtype: str) -> None:
     largest = max(float(np.abs(table).max()) for table in code.tables)
     if dtype == "float32" and 0 < largest < float(np.finfo(np.float32).tiny):
         raise InputError(f"values up to {largest:g} are too small for float32; rescale the data")
 
 
-def _rounded(code: TableCode, dtype: str) -> TableCode:
+def _rounded(code: Code, dtype: str) -> Code:
     _refuse_underflow(code, dtype)
-    return replace(code, tables=tuple(as_type(t, dtype).astype(np.float64) for t in code.tables))
+    return recompose(code, [as_type(table, dtype).astype(np.float64) for table in code.tables])
 
 
-def _merged(code: TableCode, rounded: TableCode) -> int:
+def _merged(code: Code, rounded: Code) -> int:
     def different(tables: tuple[Floats, ...]) -> int:
         return sum(len({word.tobytes() for word in table + 0.0}) for table in tables)
 
     return different(code.tables) - different(rounded.tables)
 
 
-def as_read(code: TableCode, format: str) -> TableCode:
+def as_read(code: Code, format: str) -> Code:
     """Return the code without the column weights or the beam, if the format cannot hold them."""
-    weights = code.column_weights if format in ("c", "h5") else None
-    return replace(
-        code, column_weights=weights, beam=code.beam if format in ("c", "faiss", "h5") else 1
-    )
+    shape = structure_of(code)
+    weights = shape.column_weights if format in ("c", "h5") else None
+    beam = shape.beam if format in ("c", "faiss", "h5") else 1
+    return recompose(code, structure=replace(shape, column_weights=weights, beam=beam))
 
 
-def lost_weights(code: TableCode, format: str) -> list[str]:
+def lost_weights(code: Code, format: str) -> list[str]:
     """Return the warning for a format that holds only codewords, if the code needs it."""
     if code.column_weights is None:
         return []
@@ -104,14 +108,14 @@ def lost_weights(code: TableCode, format: str) -> list[str]:
     ]
 
 
-def losses(code: TableCode, written: Written, format: str) -> list[str]:
+def losses(code: Code, written: Written, format: str) -> list[str]:
     """Return a warning for each way in which a reader of the files will get another code."""
-    read = as_read(code, format)
+    beam, read = structure_of(code).beam, structure_of(as_read(code, format))
     said = lost_weights(code, format) if read.column_weights is None else []
-    if code.beam > 1 and format == "sptk":
-        said.append(f"SPTK searches the stages greedily, and this code has a beam of {code.beam}")
-    elif code.beam > read.beam:
-        said.append(f"the {format} format cannot hold the beam; tell the encoder {code.beam}")
+    if beam > 1 and format == "sptk":
+        said.append(f"SPTK searches the stages greedily, and this code has a beam of {beam}")
+    elif beam > read.beam:
+        said.append(f"the {format} format cannot hold the beam; tell the encoder {beam}")
     if format == "codec2" and any(size & (size - 1) for size in code.sizes):
         said.append("Codec2 rounds log2 K to count its bits, and K is not a power of 2")
     if merged := _merged(code, written.code):

@@ -1,1 +1,1 @@
-"""Training sets."""
+"""The `Dataset` interface, and its simplest kind: rows in memory."""

@@ -1,24 +1,35 @@
 """A training set in memory, in canonical form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.arrays import LARGEST, SMALLEST, Floats
+from vqdesign.arrays import LARGEST, SMALLEST, Floats, whole_if_possible
 from vqdesign.data.canonical import block_rows, merge_rows, merge_scalars, order_rows
+from vqdesign.data.columns import stretch
+from vqdesign.data.dataset import Bounded, Dataset, LowerBound
 from vqdesign.data.hashing import fingerprint, hash_rows, weighted_hash_sum
+from vqdesign.data.quantizer import Measurement, Part, Quantizer
+from vqdesign.data.rounding import TINY, above, below, bound_before_moving, margin, underflow
+from vqdesign.data.tally import BLOCK, Tally
 from vqdesign.data.validation import as_doubles, as_matrix, as_weights, check_range
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.jit import kernel
-from vqdesign.kernels.moments import moments_and_outlier
+from vqdesign.kernels.moments import moments, moments_and_outlier
+from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.zcurve import Curve
 
+_SLAB = 16 * BLOCK  # rows encoded at a time: all their labels could outweigh narrow rows
+
 
 @dataclass(frozen=True)
-class TrainingSet:
+class TrainingSet(Dataset):
     """Distinct rows in canonical order, with positive weights in the input's own units.
 
     Equal data gives equal arrays, whatever its order or type. Never write to them.
@@ -38,23 +49,103 @@ class TrainingSet:
         return float(self.weights.sum())
 
     @cached_property
-    def _survey(self) -> tuple[Floats, float, int]:
+    def _moments(self) -> tuple[Floats, float, int]:
         return moments_and_outlier(self.rows, self.weights)
 
     @property
     def outlier(self) -> int:
         """A row that adds much to the variance."""
-        return self._survey[2]
+        return self._moments[2]
 
     @property
     def moments(self) -> tuple[Floats, float]:
         """The centroid, and the weighted sum of squared distances to it."""
-        return self._survey[:2]
+        return self._moments[:2]
 
     @property
     def variance(self) -> float:
-        """The distortion of one codeword at the centroid."""
         return self.moments[1] / self.total_weight
+
+    def weighted_variance(self, column_weights: Floats) -> float:
+        offsets = stretch(self.rows - self.rows[0], column_weights)
+        return moments(offsets, self.weights)[1] / self.total_weight
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "n": whole_if_possible(self.total_weight),
+            "distinct_rows": len(self.rows),
+            "d": self.d,
+            "fingerprint": self.fingerprint,
+        }
+
+    def check_size(self, k: int, stages: int = 1) -> None:
+        if k > len(self.rows):
+            raise InputError(
+                f"K is {k}, but the data has only {len(self.rows)} distinct rows; lower K"
+            )
+
+    @property
+    def in_memory(self) -> "TrainingSet":
+        return self
+
+    def project(self, span: slice, column_weights: Floats | None = None) -> "TrainingSet":
+        columns = self.rows[:, span]
+        if column_weights is None and columns.shape[1] == self.d:
+            return self
+        return training_set(np.ascontiguousarray(stretch(columns, column_weights)), self.weights)
+
+    def sample(self, count: int) -> "TrainingSet":
+        return self
+
+    def coreset(self, k: int, effort: Effort) -> "TrainingSet":
+        return self
+
+    def measure(self, quantizer: Quantizer) -> Measurement:
+        encode, tally = quantizer.encoder(), Tally(quantizer.sizes)
+        for start in range(0, len(self.rows), _SLAB):
+            slab = slice(start, start + _SLAB)
+            tally.add(self.weights[slab], *encode(self.rows[slab]))
+        return tally.measurement(self.total_weight)
+
+    def bound_codebook(self, codebook: Floats, claimed: float | None = None) -> Bounded:
+        (labels, errors), tally = nearest(self.rows, codebook), Tally((len(codebook),))
+        tally.add(self.weights, labels[:, None], errors)
+        measured = tally.measurement(self.total_weight)
+        if measured.distortion == 0 and np.array_equal(self.rows, codebook[labels]):
+            return Bounded(measured, 0.0)
+        ceiling = measured.distortion + TINY / self.total_weight
+        return Bounded(measured, above(ceiling, 2 * len(labels) + self.d + 4))
+
+    def bound_quantizer(self, quantizer: Quantizer, column_weights: Floats | None) -> Bounded:
+        indices, errors = quantizer.encoder()(self.rows)
+        tables = zip(indices.T, quantizer.sizes, strict=True)
+        counts = np.concatenate(
+            [np.bincount(own, self.weights, k) for own, k in tables], dtype=float
+        )
+        measured = Measurement(float((errors * self.weights).sum()) / self.total_weight, counts)
+        if not errors.any():
+            return Bounded(measured, 0.0)
+        ceiling = measured.distortion + underflow(column_weights, self.total_weight)
+        return Bounded(measured, above(ceiling, 2 * len(errors) + 2 * self.d + 6))
+
+    def bound_product(self, parts: Sequence[Part], proofs: Sequence[LowerBound]) -> float:
+        sse = 0.0
+        for (span, column_weights, codebook), proof in zip(parts, proofs, strict=True):
+            part = self.project(span, column_weights)
+            own = proof.bound(part.rows, part.weights, len(codebook))
+            sse += own if column_weights is None else bound_before_moving(own, part._rounding())
+        # Rows that are equal in a part had their weights added.
+        return self.bound_per_vector(below(sse, len(self.rows) + len(parts)))
+
+    def bound_per_vector(self, sse: float) -> float:
+        """Turn a lower bound on the SSE into one on the distortion."""
+        return below(sse / self.total_weight, len(self.rows))
+
+    def _rounding(self) -> float:
+        """Bound the squared moves from two roundings in each value: a root and a product."""
+        lengths = float(((self.rows * self.rows).sum(axis=1) * self.weights).sum())
+        lengths = above(lengths + TINY * self.total_weight, len(self.rows) + self.d + 2)
+        return above(margin(0) ** 2 * lengths, 2)
 
 
 def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None) -> TrainingSet:
@@ -72,7 +163,7 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
         masses = None
     hashes = np.empty(len(rows) if rows.shape[1] > 1 else 0, np.uint64)  # scalars sort by value
 
-    def survey(start: int, stop: int) -> tuple[Floats, int]:
+    def scan(start: int, stop: int) -> tuple[Floats, int]:
         block, extent = as_doubles(rows[start:stop]), np.empty((2, rows.shape[1]))
         if not find_extent(block, extent):
             check_range(block, start)
@@ -81,7 +172,7 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
         block_weights = np.empty(0) if masses is None else masses[start:stop]
         return extent, int(weighted_hash_sum(own, block_weights))
 
-    extents, sums = zip(*map_blocks(survey, len(rows), block_rows(rows.shape[1])), strict=True)
+    extents, sums = zip(*map_blocks(scan, len(rows), block_rows(rows.shape[1])), strict=True)
     low, high = np.min(extents, axis=(0, 1)), np.max(extents, axis=(0, 1))
     if 0 < (high - low).max() < SMALLEST:
         raise InputError(f"vectors: all lie within {SMALLEST:g} of each other; rescale the data")

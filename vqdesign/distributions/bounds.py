@@ -1,4 +1,4 @@
-"""Bounds on a source's distortion, from above by its regions and from below by a grid.
+"""A lower bound on a source's distortion, from a bound on the corners of a grid.
 
 Share each vector among the corners of its box, so that their mean is the vector. That adds a known
 variance σ to its squared distance from every codeword, and at most σ to the least of them. So the
@@ -7,46 +7,23 @@ source's Δ is at least the corners' Δ less σ. docs/sources.md derives the mar
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.check.moved import bound_before_moving, ceiling_before_moving
-from vqdesign.check.rounding import above, below, is_array, require
+from vqdesign.check.step import Step, is_array, require
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.rounding import above, below, bound_before_moving
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.distributions.measure import integrated
+from vqdesign.distributions.measurement import mean_square
 from vqdesign.distributions.shapes import ERROR, Shape
 from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
 
-if TYPE_CHECKING:
-    from vqdesign.check.claim import Node
-
 MOST_CORNERS = 1 << 23
 _LEAST_GAP = 1e-12
 _LEAST_WEIGHT = 1e-100  # a product of shares above this has not underflowed
-
-
-def distortion_ceiling(source: Source, codebook: Floats) -> float:
-    """Return a rigorous upper bound on the codebook's distortion."""
-    require(source.fits_boxes(len(codebook)), "a size at which boxes can measure the source")
-    found = integrated(source, codebook)
-    return source_ceiling(source, found.distortion, found.boxes)
-
-
-def source_ceiling(source: Source, distortion: float, boxes: int) -> float:
-    """Allow for the errors in a sum of integrals over this many boxes."""
-    parts = source.components
-    moves = [part.misfit + 2 * ERROR * float(part.scales.sum()) for part in parts]
-    total = above(distortion * (1 + (source.d + 2) * ERROR), boxes + 8 * len(parts))
-    return ceiling_before_moving(total, _mean_square(source, moves))
-
-
-def _mean_square(source: Source, moves: list[float]) -> float:
-    pairs = zip(source.components, moves, strict=True)
-    return above(sum(part.weight * move * move for part, move in pairs), len(moves) + 8)
 
 
 @dataclass(frozen=True)
@@ -70,9 +47,9 @@ class Corners:
         sizes = [np.abs(p.mean).sum() + source.shape.reach * d * p.scales.sum() for p in parts]
         roundings = [(d + 2) * 2.0**-52 * float(size) for size in sizes]
         sse = below(sse * (1 - (d + 1) * ERROR), len(self.rows))
-        sse = bound_before_moving(sse, _mean_square(source, roundings))
+        sse = bound_before_moving(sse, mean_square(source, roundings))
         least = below(sse - above(self.added * (1 + 2 * ERROR), len(self.rows)), 1)
-        return bound_before_moving(least, _mean_square(source, [part.misfit for part in parts]))
+        return bound_before_moving(least, mean_square(source, [part.misfit for part in parts]))
 
 
 def corners(source: Source, knots: Floats, sizes: Ints) -> Corners:
@@ -104,20 +81,24 @@ def share_out(shape: Shape, knots: Floats) -> tuple[Floats, float]:
 
 
 @dataclass(frozen=True)
-class CornerBound:
+class CornerBound(Step, kind="corners"):
     """`inner` bounds the `kept` corners of the grid that `knots` and `sizes` describe."""
 
     knots: Floats
     sizes: Ints
     kept: NDArray[np.uint8]
-    inner: "Node"
+    inner: Step
+
+    for_distribution = True
+
+    def distortion_bound(self, data: Dataset, k: int) -> float:
+        if not isinstance(data, Source):
+            raise InputError("its proof is for a distribution, not for vectors; give --source")
+        return self.source_bound(data, k)
 
     def source_bound(self, source: Source, k: int) -> float:
         """Return a lower bound on the distortion of any k codewords."""
-        require(hasattr(self.inner, "bound"), "a bound on the corners")
+        require(isinstance(self.inner, Step), "a bound on the corners")
         grid = corners(source, self.knots, self.sizes)
         data = grid.training_set(self.kept)
         return grid.source_bound(source, self.inner.bound(data.rows, data.weights, k))
-
-    def bound(self, rows: Floats, weights: Floats, k: int) -> float:
-        raise InputError("its proof is for a distribution, not for vectors; give --source")

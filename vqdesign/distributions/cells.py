@@ -7,9 +7,9 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.distributions.line import intervals, support
+from vqdesign.distributions.mixture import BOX_LIMITS, Mixture
 from vqdesign.distributions.shapes import DEPTH, MASS, MEAN, VARIANCE
 from vqdesign.distributions.sobol import sobol_points
-from vqdesign.distributions.source import BOX_LIMITS, Source
 from vqdesign.errors import InputError
 
 MOST_CELLS = 1 << 22
@@ -24,7 +24,7 @@ class Cells:
     distortions: Floats
 
 
-def fine_cells(source: Source, count: int) -> Cells:
+def fine_cells(source: Mixture, count: int) -> Cells:
     """Return about `count` cells; where boxes are too coarse, points with no inner distortion."""
     if source.d in BOX_LIMITS:
         return box_cells(source, count)
@@ -32,7 +32,7 @@ def fine_cells(source: Source, count: int) -> Cells:
     return Cells(points, weights, np.zeros(len(weights)))
 
 
-def box_cells(source: Source, count: int, limit: float = np.inf) -> Cells:
+def box_cells(source: Mixture, count: int, limit: float = np.inf) -> Cells:
     """Halve the worst boxes until there are `count`, and none has a distortion above `limit`.
 
     For d = 1 they are ascending intervals. Otherwise each component has its own, in its own axes.
@@ -70,7 +70,7 @@ def box_cells(source: Source, count: int, limit: float = np.inf) -> Cells:
     return Cells(np.vstack(places), weights, spreads.sum(axis=1))
 
 
-def line_edges(source: Source, count: int, limit: float = np.inf) -> Floats:
+def line_edges(source: Mixture, count: int, limit: float = np.inf) -> Floats:
     """Return the ascending ends of the intervals that `box_cells` gives for d = 1."""
 
     def halve(spans: Floats) -> tuple[Floats, Floats]:

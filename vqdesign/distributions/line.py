@@ -3,14 +3,14 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.distributions.source import Source
+from vqdesign.distributions.mixture import Mixture
 from vqdesign.kernels.pool import map_blocks
 
 _BLOCK = 1 << 15
 
 
 def intervals(
-    source: Source, lows: Floats, highs: Floats, origins: Floats | float = 0.0
+    source: Mixture, lows: Floats, highs: Floats, origins: Floats | float = 0.0
 ) -> tuple[Floats, Floats, Floats]:
     """Return each interval's probability, centroid less its origin, and part of the distortion.
 
@@ -33,7 +33,7 @@ def intervals(
     return found[0], found[1], found[2]
 
 
-def density(source: Source, places: Floats) -> Floats:
+def density(source: Mixture, places: Floats) -> Floats:
     heights = np.zeros(len(places))
     for part in source.components:
         standard = (places - part.mean[0]) / part.scales[0]
@@ -41,7 +41,7 @@ def density(source: Source, places: Floats) -> Floats:
     return heights
 
 
-def support(source: Source) -> tuple[float, float]:
+def support(source: Mixture) -> tuple[float, float]:
     """Return the ends of an interval outside which the probability is negligible."""
     reach = np.array([-1, 1]) * source.shape.reach
     ends = np.array([part.mean[0] + part.scales[0] * reach for part in source.components])

@@ -3,19 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.check.claim import Claim, Node, measure_and_ceiling, proves
+from vqdesign.check.claim import Claim, proves
 from vqdesign.check.spread import ZeroBound
-from vqdesign.data.measurement import measure
+from vqdesign.check.step import Step
 from vqdesign.distributions.bounds import CornerBound, Corners, corners, share_out
+from vqdesign.distributions.mixture import BOX_LIMITS
 from vqdesign.distributions.polish import polish
 from vqdesign.distributions.shapes import Shape
-from vqdesign.distributions.source import BOX_LIMITS, Source
+from vqdesign.distributions.source import Source
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import cause_of, with_way_out
 from vqdesign.proof.prove import Proof, conclude, prove
@@ -23,17 +23,6 @@ from vqdesign.proof.prove import Proof, conclude, prove
 _MOST_CORNERS = {"fast": 1 << 16, "normal": 1 << 19, "best": 1 << 22}
 _LEAST_KNOTS = 6
 _ROUNDS = 3
-
-
-class _NoProof(Proof):
-    """What is left where the distortion itself is only an estimate."""
-
-    @property
-    def certificate(self) -> Any:
-        return None
-
-    def verdict(self) -> dict[str, Any]:
-        return {**super().verdict(), "lower_bound": None, "ratio": None}
 
 
 def beyond_boxes(k: int, d: int) -> str:
@@ -49,19 +38,18 @@ def beyond_boxes(k: int, d: int) -> str:
     return f"at this size the distortion is only an estimate ({loose}): use {way}, or no --epsilon"
 
 
-def no_proof(codebook: Floats, distortion: float) -> Proof:
-    return _NoProof(codebook, distortion, 0.0, False, beyond_boxes(*codebook.shape), codebook, b"")
-
-
 def prove_source(
     source: Source, codebook: Floats, epsilon: float, effort: str, *, improve: bool
 ) -> Proof:
     """Do for a source what `prove` does for a training set."""
     k = len(codebook)
     if not source.fits_boxes(k):
-        return no_proof(codebook, measure(source, codebook).distortion)
-    measured, ceiling = measure_and_ceiling(source, codebook)
-    best: Node = ZeroBound()
+        distortion, advice = source.measure_codebook(codebook).distortion, beyond_boxes(k, source.d)
+        return Proof(
+            distortion=distortion, lower_bound=None, advice=advice, codebook=codebook, net=codebook
+        )
+    measured, ceiling = source.bound_codebook(codebook)
+    best: Step = ZeroBound()
     lower_bound, net, cause = 0.0, codebook, ""
     # The share of the distortion that the grid may cost the bound.
     share = min(max(epsilon / 4, 1e-10), 0.025 if source.d > 1 else 1e-4)
@@ -69,18 +57,18 @@ def prove_source(
         scale = min(ceiling, source.variance)
         grid = _lay(source, codebook, share, scale, _MOST_CORNERS[effort])
         data = grid.corners.training_set(grid.kept)
-        sse = measure(data, codebook).distortion * data.total_weight
+        sse = data.measure_codebook(codebook).distortion * data.total_weight
         loss = ceiling - grid.corners.source_bound(source, sse)
         room = (ceiling - ceiling / (1 + epsilon) - loss) * (1 - 1e-6)
         # With no room, prove as much as this grid is worth.
         wanted = room / (sse - room) if room > 0 else max(loss / ceiling, share)
         inner = prove(data, codebook, wanted, effort, improve=improve)
-        node = CornerBound(grid.knots, grid.sizes, grid.kept, inner.certificate.proof)
+        node = CornerBound(grid.knots, grid.sizes, grid.kept, inner.step)
         if (bound := node.source_bound(source, k)) > lower_bound:
             best, lower_bound, net = node, bound, inner.net
         if improve and not np.array_equal(inner.codebook, codebook):
             rival = polish(source, inner.codebook, effort)
-            if (coded := measure_and_ceiling(source, rival))[1] < ceiling and coded[0].counts.all():
+            if (coded := source.bound_codebook(rival))[1] < ceiling and coded[0].counts.all():
                 codebook, (measured, ceiling) = rival, coded
         shortfall = ceiling / (1 + epsilon) - lower_bound
         cause = cause_of(inner.advice)

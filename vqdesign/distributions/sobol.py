@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
+from vqdesign.distributions.mixture import Component, Mixture
 from vqdesign.distributions.shapes import GAUSSIAN, Shape
-from vqdesign.distributions.source import Component, Source
 from vqdesign.kernels.pool import map_items
 
 _BITS = 24
@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
 
 def sobol_points(
-    source: Source, count: int, purpose: str = "train", noise: float = 0.0
+    source: Mixture, count: int, purpose: str = "train", noise: float = 0.0
 ) -> tuple[Floats, Floats]:
     """Return the points of `sobol_blocks`, and their weights, which sum to 1."""
     blocks = sobol_blocks(source, count, purpose, noise)
@@ -36,7 +36,7 @@ def sobol_points(
     return points, np.repeat([block.weight for block in blocks], sizes)
 
 
-def sobol_blocks(source: Source, count: int, purpose: str, noise: float = 0.0) -> list[Block]:
+def sobol_blocks(source: Mixture, count: int, purpose: str, noise: float = 0.0) -> list[Block]:
     """Return at least about `count` points. Sets for different purposes are unrelated.
 
     With `noise`, each row has the point plus Gaussian noise of that deviation, then the point.

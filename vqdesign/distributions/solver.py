@@ -1,71 +1,70 @@
-"""The stages for a distribution."""
+"""The design for a source: search a coreset, then polish by integrals over the Voronoi cells."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
-from vqdesign.data.measurement import measure
-from vqdesign.data.training import training_set
-from vqdesign.distributions import stages as distribution
+from vqdesign.arrays import Floats
+from vqdesign.data.quantizer import Quantizer
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.distributions import stages
 from vqdesign.distributions.polish import polish
-from vqdesign.distributions.prove import no_proof, prove_source
+from vqdesign.distributions.prove import beyond_boxes, prove_source
 from vqdesign.distributions.source import Source
-from vqdesign.kernels.cached import cached_property
-from vqdesign.pipeline import Adaptive
+from vqdesign.effort import Effort
+from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
-from vqdesign.routes.stand_ins import ByStandIns
 from vqdesign.search.finish import Found, finish
-from vqdesign.stages.results import Estimate, Partition
-from vqdesign.staging import stage
+from vqdesign.spec import Spec
+from vqdesign.stages.results import Estimate, Partition, Reduced
 
 
-class OnSource(ByStandIns[Source]):
-    """Search a weighted set that stands for the source, then polish on the source itself."""
+class SourceSolver(Solver):
+    """The coreset is a partition into boxes or, where boxes are too coarse, Sobol points."""
 
-    @property
-    def estimated(self) -> bool:
-        """Whether boxes are too coarse for this source."""
-        return not self.data.fits_boxes(self.k)
+    data: Source
+    shares_coreset = False  # the boxes are cut for one k
 
-    @stage("estimate")
-    def bracket(self) -> Estimate:
-        return distribution.estimate(self.data, self.k)
+    def facts(self, k: int) -> dict[str, Any]:
+        return {} if self.data.fits_boxes(k) else {"estimated": True}
 
-    @stage("partition")
-    def partition(self) -> Partition:
-        if self.estimated:
-            cells = self.inner.partition
-            return Partition(cells.centroids, cells.weights, cells.distortions)
-        epsilon = self.settings.epsilon
-        limit = math.inf if epsilon is None else epsilon * self.bracket.upper_bound / self.k
-        return distribution.partition(self.data, self.k, limit, self.settings.effort)
+    def why_unprovable(self, quantizer: Quantizer) -> str:
+        if (parts := quantizer.parts()) is None:
+            return "on a source, a residual code's distortion is only an estimate: use no --epsilon"
+        return next(filter(None, (beyond_boxes(*part.codebook.shape) for part in parts)), "")
 
-    @cached_property
-    def inner(self) -> Adaptive:
-        effort = distribution.search_effort(self.data, self.k, self.settings.effort)
-        if self.estimated:
-            points = distribution.stand_ins(self.data, self.k, self.settings.effort)
-            return Adaptive(points, replace(self.settings, effort=effort), None)
-        cells = training_set(self.reduced.rows, self.reduced.weights)
-        return Adaptive(cells, replace(self.settings, epsilon=None, effort=effort), None)
+    def coreset(self, run: Pipeline) -> Coreset:
+        spec = run.spec
+        effort = stages.search_effort(self.data, spec.k, spec.effort)
+        if not self.data.fits_boxes(spec.k):
+            return Coreset(self.data.coreset(spec.k, spec.effort), spec.epsilon, effort)
+        return Coreset(training_set(run.partition.centroids, run.partition.weights), None, effort)
 
-    @stage("search")
-    def found(self) -> Found:
-        codebook, rules, start = self.inner.found.codebook, self.settings.rules, self.settings.start
-        books = [polish(self.data, codebook, self.settings.effort) if rules.free else codebook]
-        if start is not None:  # better on the cells need not be better on the source
-            books.append(finish(self.inner.data, start, rules).codebook)
-        found = [Found(words, measure(self.data, words)) for words in books]
+    def estimate(self, run: Pipeline) -> Estimate:
+        return stages.estimate(self.data, run.spec.k)
+
+    def partition(self, run: Pipeline) -> Partition:
+        k, epsilon = run.spec.k, run.spec.epsilon
+        if not self.data.fits_boxes(k):
+            return Partition(run.cells.centroids, run.cells.weights, run.cells.distortions)
+
+        def cut_boxes() -> Partition:
+            limit = math.inf if epsilon is None else epsilon * run.estimate.upper_bound / k
+            return stages.partition(self.data, k, limit, run.spec.effort)
+
+        return run.run_stage("partition", Partition, cut_boxes, "boxes")
+
+    def reduced(self, run: Pipeline) -> Reduced:
+        return Reduced(run.partition.centroids, run.partition.weights)
+
+    def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
+        codebook = rough.codebook
+        if spec.rules.free:
+            codebook = polish(self.data, codebook, spec.effort.at_least_fast)
+        choices = [codebook]
+        if spec.start is not None:  # better on the coreset need not be better on the source
+            choices.append(finish(coreset, spec.start, spec.rules).codebook)
+        found = [Found(words, self.data.measure_codebook(words)) for words in choices]
         return min(found, key=lambda each: each.measured.distortion)
 
-    @cached_property
-    def proof(self) -> Proof:
-        if self.estimated:  # not a stage: there is nothing to save
-            return no_proof(self.found.codebook, self.found.measured.distortion)
-        return self._proof
-
-    @stage("prove")
-    def _proof(self) -> Proof:
-        codebook, settings = self.found.codebook, self.settings
-        return prove_source(
-            self.data, codebook, self.epsilon, settings.effort, improve=settings.rules.free
-        )
+    def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:
+        return prove_source(self.data, codebook, epsilon, effort.at_least_fast, improve=improve)

@@ -1,94 +1,112 @@
-"""A distribution: a mixture of components, each with independent coordinates in its own axes."""
+"""A distribution as a `Dataset`."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.columns import stretch
+from vqdesign.data.dataset import Bounded, Dataset, LowerBound
+from vqdesign.data.quantizer import Measurement, Part, Quantizer
+from vqdesign.data.rounding import above, below
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.distributions import measurement
+from vqdesign.distributions.mixture import Mixture, component
 from vqdesign.distributions.shapes import Shape
+from vqdesign.distributions.sobol import sobol_points
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
-from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.eigen import principal_axes
-from vqdesign.kernels.products import product
+from vqdesign.formats.limits import check_source_stages
 
 MOST_DIMENSIONS = 256
 MOST_CODEWORDS = 1 << 16
-# For each d, the greatest K at which boxes still measure a codebook closely.
-BOX_LIMITS = {1: math.inf, 2: math.inf, 3: 4096, 4: 256}
-_FLATTEST = 1e-13
+MOST_VALUES = 1 << 24  # in the rows that stand for a source
+COARSEST = 0.01  # the share by which boxes may overstate a distortion
 
 
-@dataclass(frozen=True, eq=False)
-class Component:
-    """The vector `mean` + Σ t_j · `scales`[j] · `axes`[j], for independent standard t_j.
-
-    `axes` is None for the coordinate axes. They and the scales come from `covariance`, and their
-    rounding moves the vector by a root mean square of at most `misfit`.
-    """
-
-    weight: float
-    mean: Floats
-    covariance: Floats
-    scales: Floats
-    axes: Floats | None
-    misfit: float
-
-    @cached_property
-    def steps(self) -> Floats:
-        """Row j is what one unit of t_j adds to the vector."""
-        return np.diag(self.scales) if self.axes is None else self.scales[:, None] * self.axes
-
-    @cached_property
-    def powers(self) -> Floats:
-        """The squared length of each step."""
-        return np.square(self.steps).sum(axis=1)
-
-    def place(self, standard: Floats) -> Floats:
-        """Return the vectors that have these (n, d) standard coordinates."""
-        turned = standard * self.scales if self.axes is None else product(standard, self.steps)
-        return turned + self.mean
+def points_per_codeword(effort: Effort) -> int:
+    """Return how finely rows in memory stand for a source."""
+    return effort.pick(fast=64, normal=256, best=1024)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Source:
+class Source(Mixture, Dataset):
     """A continuous distribution, to give in place of training vectors."""
 
     name: str
-    shape: Shape
-    components: tuple[Component, ...]
     fingerprint: str
 
     def __repr__(self) -> str:
         return f"source({self.name!r}, dim={self.d})"
 
-    @property
-    def d(self) -> int:
-        return len(self.components[0].mean)
+    def weighted_variance(self, column_weights: Floats) -> float:
+        return float((self.variances * column_weights).sum())
 
-    @cached_property
-    def mean(self) -> Floats:
-        return np.sum([part.weight * part.mean for part in self.components], axis=0)
+    def facts(self) -> dict[str, Any]:
+        return {"source": self.name, "n": None, "d": self.d, "fingerprint": self.fingerprint}
 
-    @cached_property
-    def variances(self) -> Floats:
-        """The variance of each coordinate."""
-        total = np.zeros(self.d)
-        for part in self.components:
-            own = self.shape.variance * np.square(part.steps).sum(axis=0)
-            total += part.weight * (own + np.square(part.mean - self.mean))
-        return total
+    def accuracy(self, measured: Measurement) -> dict[str, Any]:
+        error = measured.distortion_error
+        return {"estimated": error is None, "distortion_error": error}
 
-    @property
-    def variance(self) -> float:
-        """The distortion of one codeword at the mean."""
-        return float(self.variances.sum())
+    def check_size(self, k: int, stages: int = 1) -> None:
+        if k > MOST_CODEWORDS:
+            raise InputError(f"K is {k}, but a source takes at most {MOST_CODEWORDS}; lower K")
+        check_source_stages(k, stages)
 
-    def fits_boxes(self, k: int) -> bool:
-        """Whether k codewords are measured by integrals. If not, their figures are estimates."""
-        return k <= BOX_LIMITS.get(self.d, 0)
+    def project(self, span: slice, column_weights: Floats | None = None) -> "Source":
+        return self.marginal(range(self.d)[span], column_weights)
+
+    def sample(self, count: int) -> TrainingSet:
+        return training_set(*sobol_points(self, count))
+
+    def coreset(self, k: int, effort: Effort) -> TrainingSet:
+        """Return a quasi-Monte Carlo sample: Sobol points, mapped to the distribution."""
+        count = points_per_codeword(effort) * max(2 * k, min(8 * k, 2048), 256)
+        return self.sample(max(min(count, MOST_VALUES // self.d), 4 * k))
+
+    def solver(self) -> Any:
+        from vqdesign.distributions.solver import SourceSolver  # here: `verify` loads no search
+
+        return SourceSolver(self)
+
+    def measure(self, quantizer: Quantizer) -> Measurement:
+        if (parts := quantizer.parts()) is None:
+            return measurement.estimated(self, quantizer)
+        return measurement.total(
+            [measurement.of_codebook(*part) for part in self._marginals(parts)]
+        )
+
+    def bound_codebook(self, codebook: Floats, claimed: float | None = None) -> Bounded:
+        found = measurement.bounded(self, codebook)
+        if claimed is None or found.measured.distortion <= claimed:
+            return found
+        return measurement.bounded(self, codebook, finest=True)  # as the claim's release may have
+
+    def bound_quantizer(self, quantizer: Quantizer, column_weights: Floats | None) -> Bounded:
+        parts = quantizer.parts()
+        assert parts is not None, "other cells cannot be integrated"
+        measured, ceilings = zip(*starmap(measurement.bounded, self._marginals(parts)), strict=True)
+        return Bounded(measurement.total(measured), above(math.fsum(ceilings), 8))
+
+    def bound_product(self, parts: Sequence[Part], proofs: Sequence[LowerBound]) -> float:
+        pairs = zip(self._marginals(parts), proofs, strict=True)
+        bounds = (proof.distortion_bound(part, len(table)) for (part, table), proof in pairs)
+        return below(math.fsum(bounds), 1)
+
+    def tolerance(self, measured: Measurement, claimed: float) -> float:
+        """The claim's release may have integrated over coarser boxes, which overstates."""
+        coarser = min(claimed - measured.distortion, COARSEST * claimed)
+        return max(measured.distortion_error or 0.0, coarser)
+
+    def _marginals(self, parts: Sequence[Part]) -> "list[tuple[Source, Floats]]":
+        """Return the source that each part sees, and its codebook, both scaled by the weights."""
+        return [(self.project(span, own), stretch(table, own)) for span, own, table in parts]
 
     def marginal(self, columns: Sequence[int], column_weights: Floats | None = None) -> "Source":
         """Return the distribution of some columns, each times the root of its weight."""
@@ -126,32 +144,10 @@ def mixture(name: str, shape: Shape, weights: Floats, means: Floats, spreads: Fl
     total, parts = math.fsum(weights.tolist()), []
     for i in order:
         try:
-            parts.append(_component(float(weights[i]) / total, means[i] + 0.0, spreads[i]))
+            parts.append(component(float(weights[i]) / total, means[i] + 0.0, spreads[i]))
         except InputError as error:
             raise InputError(f"component {i + 1}: {error}" if len(table) > 1 else error) from None
     digest = sha256(
         f"{shape.name} {means.shape[1]}".encode() + table[order].astype("<f8").tobytes()
     )
-    return Source(name, shape, tuple(parts), digest.hexdigest()[:16])
-
-
-def _component(weight: float, mean: Floats, covariance: Floats) -> Component:
-    d, variances, axes = len(mean), covariance.diagonal(), None
-    if variances.min() <= 0:
-        raise InputError(f"a variance is {variances.min():g}; each must be above 0")
-    if (covariance != np.diag(variances)).any():
-        variances, axes = principal_axes(covariance)
-        if variances[-1] <= _FLATTEST * variances[0]:
-            raise InputError(
-                "the covariance is not positive definite, or only just; weaken the correlation"
-            )
-    scales = np.sqrt(variances)
-    if scales.max() < 1e-9 * np.abs(mean).max():
-        raise InputError("its spread is lost in the rounding of its mean; move it nearer to 0")
-    if axes is None:
-        return Component(weight, mean, covariance, scales, None, 2.0**-52 * float(scales.sum()))
-    # Two Gaussians can be coupled to within the trace norm of their covariances' difference.
-    steps = scales[:, None] * axes
-    residue = np.abs(product(steps.T, steps) - covariance).sum()
-    rounding = (2 * d + 4) * 2.0**-52 * d * variances.sum()
-    return Component(weight, mean, covariance, scales, axes, math.sqrt(2 * (residue + rounding)))
+    return Source(shape, tuple(parts), name, digest.hexdigest()[:16])

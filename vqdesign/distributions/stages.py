@@ -4,24 +4,23 @@ from decimal import Context, Decimal, localcontext
 
 import numpy as np
 
-from vqdesign.check.moved import bound_before_moving
-from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.data.rounding import bound_before_moving
+from vqdesign.data.training import training_set
 from vqdesign.distributions.cells import MOST_CELLS, box_cells
-from vqdesign.distributions.sobol import sobol_points
-from vqdesign.distributions.source import Component, Source
+from vqdesign.distributions.mixture import Component
+from vqdesign.distributions.source import MOST_VALUES, Source, points_per_codeword
+from vqdesign.effort import Effort
 from vqdesign.stages import adaptive
 from vqdesign.stages.results import Estimate, Partition
 
-_CELLS_PER_CODEWORD = {"fast": 64, "normal": 256, "best": 1024}
 _LEAST_CELLS = {1: 4096, 2: 4096, 3: 4096, 4: 8192}
-_MOST_VALUES = 1 << 24
 
 
 def estimate(source: Source, k: int) -> Estimate:
     """Bracket Δ between Shannon's lower bound and the distortion of k groups of boxes."""
     if k == 1:
         return Estimate(source.variance * (1 - 1e-9), source.variance * (1 + 1e-9))
-    count = max(min(16 * k, _MOST_VALUES // (8 * source.d)), 2 * k, 8 * len(source.components))
+    count = max(min(16 * k, MOST_VALUES // (8 * source.d)), 2 * k, 8 * len(source.components))
     cells = box_cells(source, count)
     grouped = adaptive.estimate(training_set(cells.centroids, cells.weights), k).upper_bound
     misfit = max(part.misfit for part in source.components)
@@ -43,22 +42,16 @@ def _shannon_bound(source: Source, part: Component, k: int) -> float:
     return bound_before_moving(sum(min(level, p) for p in powers), part.misfit * part.misfit)
 
 
-def partition(source: Source, k: int, limit: float, effort: str) -> Partition:
+def partition(source: Source, k: int, limit: float, effort: Effort) -> Partition:
     """Cut as finely as `effort` asks, and until no cell's distortion is above `limit`."""
-    count = _CELLS_PER_CODEWORD[effort] * k * max(source.d - 1, 1)
+    count = points_per_codeword(effort) * k * max(source.d - 1, 1)
     count = max(count, _LEAST_CELLS[source.d], 64 * len(source.components))
     most = MOST_CELLS // 2 if source.d > 1 else max(1 << 17, 8 * k)
     return Partition(**vars(box_cells(source, min(count, most), limit)))
 
 
-def search_effort(source: Source, k: int, effort: str) -> str:
-    """Return how hard to search the stand-ins. For a few codewords, more jumps cost little."""
-    if effort == "fast" and k <= 16:  # without jumps, a symmetric source holds them at a saddle
-        return "normal"
-    return "best" if effort == "normal" and k <= 128 and source.fits_boxes(k) else effort
-
-
-def stand_ins(source: Source, k: int, effort: str) -> TrainingSet:
-    """Return evenly spread points to design on, where boxes are too coarse."""
-    count = _CELLS_PER_CODEWORD[effort] * max(2 * k, min(8 * k, 2048), 256)
-    return training_set(*sobol_points(source, max(min(count, _MOST_VALUES // source.d), 4 * k)))
+def search_effort(source: Source, k: int, effort: Effort) -> Effort:
+    """Return how hard to search the coreset. For a few codewords, more jumps cost little."""
+    if effort is Effort.FAST and k <= 16:  # without jumps, symmetry holds them at a saddle
+        return Effort.NORMAL
+    return Effort.BEST if effort is Effort.NORMAL and k <= 128 and source.fits_boxes(k) else effort

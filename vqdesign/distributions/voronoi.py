@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.distributions.line import intervals, voronoi_walls
-from vqdesign.distributions.source import Component, Source
+from vqdesign.distributions.mixture import Component, Mixture
 from vqdesign.distributions.walk import walk, walk_space
 from vqdesign.kernels.pool import map_items
 from vqdesign.kernels.products import product
@@ -36,7 +36,7 @@ class Regions:
 
 
 def regions_within(
-    source: Source, codebook: Floats, boxes: float, closeness: float = 1e-9, spare: float = 0
+    source: Mixture, codebook: Floats, boxes: float, closeness: float = 1e-9, spare: float = 0
 ) -> Regions:
     """Integrate ever more finely, until the doubt is `closeness` of the distortion.
 
@@ -58,7 +58,7 @@ def regions_within(
             return found  # the boxes in doubt are as small as they get
 
 
-def line_regions(source: Source, codebook: Floats) -> Regions:
+def line_regions(source: Mixture, codebook: Floats) -> Regions:
     """Integrate exactly, for d = 1. Of equal codewords, the first takes the region."""
     words, firsts = np.unique(codebook[:, 0], return_index=True)
     walls = voronoi_walls(words)
@@ -68,7 +68,7 @@ def line_regions(source: Source, codebook: Floats) -> Regions:
     return Regions(masses, pulls, float((inner + own * gaps * gaps).sum()), 0.0, len(words), 0.0)
 
 
-def regions(source: Source, codebook: Floats, tolerance: float) -> Regions:
+def regions(source: Mixture, codebook: Floats, tolerance: float) -> Regions:
     """Integrate, for d > 1, until no box leaves more than `tolerance` in doubt."""
     (k, d), tree = codebook.shape, source.shape.tree
     # Threads share out the components, or the orthants of a few.

@@ -36,7 +36,10 @@ _OWN_MODULES = (
     "vqdesign.search.",
     "vqdesign.proof.",
     "vqdesign.check.",
-    "vqdesign.data.measurement",
+    "vqdesign.paper.",
+    "vqdesign.constraints",
+    "vqdesign.effort",
+    "vqdesign.data.quantizer",
     "vqdesign.stages.tree",
 )
 _NUMPY_NAMES = {"dtype", "ndarray", "scalar", "_reconstruct", "_frombuffer"}

@@ -48,7 +48,7 @@ class Store(Protocol):
 
 def compiled(function: Callable[..., Any], store: Store, **options: Any) -> Any:
     """Return `numba.njit(function)`, with no reference counts, and cached in `store`."""
-    dispatcher: Any = numba.njit(function, _nrt=False, **options)
+    dispatcher: Any = numba.njit(function, **{**options, "_nrt": False})
     dispatcher._cache = _Cache(store)
     # numba would first search every installed package for extensions, which no kernel uses.
     dispatcher._compilation_chain_init_hook = lambda: None

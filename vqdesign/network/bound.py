@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vqdesign.check.claim import least_distortion
-from vqdesign.check.moved import ceiling_before_moving
-from vqdesign.check.parts import PartProofs
-from vqdesign.check.rounding import above, below, margin, require
+from vqdesign.check.parts import proofs_in
+from vqdesign.check.step import require
+from vqdesign.data.rounding import above, below, ceiling_before_moving, margin
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.distributions.bounds import source_ceiling
+from vqdesign.distributions.measurement import source_ceiling
 from vqdesign.distributions.source import Source
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import Measured
@@ -67,11 +66,8 @@ def floor_of(network: Network, data: Samples | Observed) -> float:
 
 def lower_bound(network: Network, data: Samples | Observed, terms: list[Term], proof: Any) -> float:
     """Return the bound that a proof for each term gives on every code for the network."""
-    nodes = proof.proofs if isinstance(proof, PartProofs) else None
-    require(isinstance(nodes, tuple) and len(nodes) == len(terms), "a proof for each decoder")
-    require(all(hasattr(node, "bound") for node in nodes or ()), "a proof for each decoder")
-    pairs = zip(terms, nodes or (), strict=True)
-    total = math.fsum(t.weight * least_distortion(t.data, t.k, node) for t, node in pairs)
+    pairs = zip(terms, proofs_in(proof, len(terms), "decoder"), strict=True)
+    total = math.fsum(t.weight * node.distortion_bound(t.data, t.k) for t, node in pairs)
     return below(total + floor_of(network, data), _steps(data))
 
 

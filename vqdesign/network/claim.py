@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from vqdesign.check.claim import Claim
-from vqdesign.check.rounding import require
+from vqdesign.check.step import require
 
 
 @dataclass(frozen=True)
-class NetworkClaim(Claim):
+class NetworkClaim(Claim, own_field="network"):
     """As `Claim`, but among all codes for one network, with the same levels of side information.
 
     `codebook` is empty. The code is held as in its own file: a description and named arrays.
@@ -19,6 +19,8 @@ class NetworkClaim(Claim):
     network: str
     names: tuple[str, ...]
     arrays: tuple[np.ndarray, ...]
+
+    holds_codebook = False
 
     def named_arrays(self) -> dict[str, Any]:
         for items, kind in ((self.names, str), (self.arrays, np.ndarray)):

@@ -5,8 +5,8 @@ from vqdesign.arrays import Floats
 from vqdesign.data.training import training_set
 from vqdesign.distributions.cells import fine_cells
 from vqdesign.distributions.sobol import sobol_points
-from vqdesign.distributions.solver import OnSource
 from vqdesign.distributions.source import Source
+from vqdesign.effort import Effort
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.descent import descend
 from vqdesign.network.groups import groups_of
@@ -15,7 +15,8 @@ from vqdesign.network.observed import Observed, alone, line_cells
 from vqdesign.network.samples import Samples
 from vqdesign.network.sight import plain_points
 from vqdesign.network.training import Training
-from vqdesign.staging import Settings
+from vqdesign.pipeline import Pipeline
+from vqdesign.spec import Spec
 
 _TRAINING_CELLS = {"fast": 1 << 14, "normal": 1 << 16, "best": 1 << 18}
 _MOST_VALUES = 1 << 22  # in what the encoder sees of the training points
@@ -49,7 +50,7 @@ def _design_group(
     if not group.parts:
         return [source.mean[None, None]]
     if group.is_plain:
-        return [OnSource(source, Settings(links.k, None, effort), None).found.codebook[:, None]]
+        return [Pipeline(source, Spec(links.k, None, Effort(effort))).found.codebook[:, None]]
     count = _count(source, links.k, effort)
     cells = fine_cells(source, max(count // 4, 16 * links.k) if source.d == 1 else count)
     samples = Samples(training_set(cells.centroids, cells.weights), source.d)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.codes import export
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.tables import compose
 from vqdesign.errors import InputError
 from vqdesign.formats import c_header
 from vqdesign.formats.singles import as_type
 from vqdesign.network.record import Networked
+from vqdesign.spec import Structure
 
 _DECODERS = (
     "A network quantizer, written by vqdesign. Decoder n numbers the parts that it receives as one "
@@ -41,7 +42,7 @@ def write(
     code: Networked, format: str, name: str, ctype: str | None, bits: int | None, sptk: int | None
 ) -> tuple[list[bytes], Networked]:
     """Return the files, and the code with its tables as rounded there."""
-    flat = TableCode("product", tuple(table.reshape(-1, table.shape[2]) for table in code.tables))
+    flat = compose([table.reshape(-1, table.shape[2]) for table in code.tables], Structure())
     if format == "faiss":
         raise InputError("faiss cannot hold a network code; use --format c, npy, csv or h5")
     if format == "c":

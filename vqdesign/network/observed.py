@@ -10,7 +10,7 @@ from vqdesign.arrays import Floats
 from vqdesign.data.training import TrainingSet
 from vqdesign.distributions.cells import box_cells
 from vqdesign.distributions.line import intervals
-from vqdesign.distributions.measure import measuring_blocks
+from vqdesign.distributions.measurement import measuring_blocks
 from vqdesign.distributions.shapes import GAUSSIAN
 from vqdesign.distributions.source import Source, mixture
 from vqdesign.kernels.cached import cached_property

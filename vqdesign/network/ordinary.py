@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.data.training import TrainingSet
-from vqdesign.routes import pipeline
+from vqdesign.effort import Effort
+from vqdesign.pipeline import Pipeline
+from vqdesign.spec import Spec
 from vqdesign.stages.tree import grow, plant
-from vqdesign.staging import Settings
 
 
 def codebook(data: TrainingSet, k: int, effort: str) -> Floats:
     """Return what `design` gives for k codewords, or for as many as there are rows."""
     with progress.listening(progress.Listener()):
-        return pipeline(data, Settings(min(k, len(data.rows)), None, effort)).found.codebook
+        return Pipeline(data, Spec(min(k, len(data.rows)), None, Effort(effort))).found.codebook
 
 
 def cells(data: TrainingSet, count: int) -> tuple[Floats, Floats]:

@@ -1,45 +1,46 @@
 """Find a proof for each term of a network's bound, as tight as the sum needs."""
 
 import math
-from typing import NamedTuple
 
 from vqdesign.check.claim import proves, ratio
 from vqdesign.check.parts import PartProofs
+from vqdesign.check.verdict import Verdict
+from vqdesign.effort import Effort
 from vqdesign.network.bound import ceiling, floor_of, lower_bound, terms_of
-from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import Measured
 from vqdesign.network.observed import Observed
+from vqdesign.network.record import Networked
 from vqdesign.network.samples import Samples
+from vqdesign.pipeline import Pipeline, solver_for
 from vqdesign.proof.advice import with_way_out
-from vqdesign.routes import pipeline, prove_given
-from vqdesign.staging import Settings
+from vqdesign.spec import Spec
 
 _HOPELESS = 0.05  # how tightly to bound each decoder when their sum cannot be enough
 
 
-class NetworkProof(NamedTuple):
-    lower_bound: float
-    ratio: float
-    certified: bool
-    advice: str | None
-    node: PartProofs
-
-
 def prove_network(
-    code: NetworkCode, data: Samples | Observed, measured: Measured, epsilon: float, effort: str
-) -> NetworkProof:
+    code: Networked, data: Samples | Observed, measured: Measured, epsilon: float, effort: Effort
+) -> tuple[Verdict, PartProofs]:
     terms, most = terms_of(code.network, data), ceiling(code, data, measured)
-    found = [pipeline(term.data, Settings(term.k, None, effort)).found for term in terms]
+    found = [Pipeline(term.data, Spec(term.k, None, effort)).found for term in terms]
     pairs = list(zip(terms, found, strict=True))
     apart = math.fsum(term.weight * own.measured.distortion for term, own in pairs)
     needed = most / (1 + epsilon) - floor_of(code.network, data)
     each = 0.9 * (apart / needed - 1) if 0 < needed < apart else max(epsilon, _HOPELESS)
-    proofs = [prove_given(t.data, own.codebook, each, effort, improve=True) for t, own in pairs]
-    node = PartProofs(tuple(proof.certificate.proof for proof in proofs))
+    proofs = [
+        solver_for(t.data).prove(own.codebook, each, effort, improve=True) for t, own in pairs
+    ]
+    node = PartProofs(tuple(proof.step for proof in proofs))
     least = lower_bound(code.network, data, terms, node)
     certified, proven = proves(most, least, epsilon), ratio(measured.distortion, least)
     cause = "the bound takes each decoder alone, with no noise and no hidden columns: accept it"
     if needed < apart:
         cause = "the bounds on the decoders are loose" + ": raise --effort" * (effort != "best")
-    advice = None if certified else with_way_out(cause, proven)
-    return NetworkProof(least, proven, certified, advice, node)
+    verdict = Verdict(
+        distortion=measured.distortion,
+        lower_bound=least,
+        certified=certified,
+        advice="" if certified else with_way_out(cause, proven),
+        among=code.rivals,
+    )
+    return verdict, node

@@ -2,13 +2,14 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
 from vqdesign.arrays import LARGEST, Floats, Indices, Numbers
-from vqdesign.codes.code import Code, Encoder
+from vqdesign.codes.code import Code
+from vqdesign.data.quantizer import Encoder
 from vqdesign.data.validation import as_doubles
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
@@ -23,9 +24,9 @@ from vqdesign.network.side import Side
 class Networked(NetworkCode, Code):
     """Its decoders may also take lost parts, side information or a receiver: see `Receiver`."""
 
-    kind = "network"
-    columns: Names = None
-    distortion: float | None = field(default=None, repr=False)
+    @property
+    def kind(self) -> str:
+        return "network"
 
     @property
     def d(self) -> int:
@@ -58,9 +59,14 @@ class Networked(NetworkCode, Code):
         return tuple(names[c] for c in wanted) if names and max(wanted) < len(names) else None
 
     @property
-    def rivals(self) -> dict[str, str]:
-        """The report's field on which codes a proof compares it with."""
-        return {"bound_among": "all codes for this network" + " and side levels" * bool(self.side)}
+    def rivals(self) -> str:
+        return "all codes for this network" + " and side levels" * bool(self.side)
+
+    def prove(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "a network code cannot be used for certify; give a codebook, such as one of its "
+            "decoders' tables, which `export --format csv` writes"
+        )
 
     def facts(self) -> dict[str, Any]:
         """`k` counts the values of the whole index."""
@@ -90,7 +96,7 @@ class Networked(NetworkCode, Code):
         return Record(self.kind, present, {"network": json.dumps(shape)}, self.columns)
 
 
-def from_record(record: Record) -> Networked:
+def from_record(record: Record, _build: object = None) -> Networked:
     """Build the code in a file, checking every shape that a kernel relies on."""
     try:
         return _built(json.loads(record.attributes["network"]), record)

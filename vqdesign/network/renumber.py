@@ -1,12 +1,13 @@
 """Reorder the indices of a code's tables for a noisy channel, and measure it over that channel."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.codes.code import TableCode
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import recompose, structure_of
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.table import piece_rows
@@ -23,14 +24,14 @@ from vqdesign.network.reorder import best_order
 class Reordering:
     """orders[t][i] is the old index of the new index i in table t."""
 
-    code: TableCode
+    code: Code
     orders: list[Ints]
     before: float
     after: float
     noiseless: float
 
 
-def reorder(code: TableCode, data: TrainingSet | None, channel: Channel, effort: str) -> Reordering:
+def reorder(code: Code, data: TrainingSet | None, channel: Channel, effort: str) -> Reordering:
     """Without `data`, all codewords count alike, and the error is that of the channel alone."""
     matrices = [_square(channel, k) for k in code.sizes]
     scale = np.sqrt(np.ones(code.d) if code.column_weights is None else code.column_weights)
@@ -40,7 +41,7 @@ def reorder(code: TableCode, data: TrainingSet | None, channel: Channel, effort:
         misses = code.decode(indices)
         np.subtract(data.rows, misses, out=misses)
     orders, befores, afters = [], [], []
-    for number, (span, matrix) in enumerate(zip(code.spans, matrices, strict=True)):
+    for number, (span, matrix) in enumerate(zip(structure_of(code).spans, matrices, strict=True)):
         table, k = code.tables[number], len(matrix)
         places = words = (table - table[0]) * scale[span]
         shares = np.full(k, 1 / k)
@@ -53,7 +54,7 @@ def reorder(code: TableCode, data: TrainingSet | None, channel: Channel, effort:
         orders.append(best_order(costs, matrix, words, effort))
         befores.append(float((costs * matrix).sum()))
         afters.append(float((costs[np.ix_(orders[-1], orders[-1])] * matrix).sum()))
-    new = replace(code, tables=tuple(t[o] for t, o in zip(code.tables, orders, strict=True)))
+    new = recompose(code, [t[o] for t, o in zip(code.tables, orders, strict=True)])
     if data is None:
         return Reordering(new, orders, sum(befores), sum(afters), 0.0)
     before = _expected(code, data, indices, channel, scale)
@@ -76,16 +77,16 @@ def _square(channel: Channel, k: int) -> Floats:
 
 
 def _expected(
-    code: TableCode, data: TrainingSet, indices: Indices, channel: Channel, scale: Floats
+    code: Code, data: TrainingSet, indices: Indices, channel: Channel, scale: Floats
 ) -> float:
     """The tables' errors are independent: take the error of the mean output, plus each variance."""
     means, spreads = [], []
-    for table, span, sent in zip(code.tables, code.spans, indices.T, strict=True):
+    for table, span, sent in zip(code.tables, structure_of(code).spans, indices.T, strict=True):
         (group,) = groups_of(channel.carrying(scenarios.single("channel", *table.shape)))
         means.append(group.links.aim(table[:, None]).centres[:, 0])
         offsets = group.links.aim(((table - table[0]) * scale[span])[:, None]).offsets
         spreads.append((offsets[:, 0] * np.bincount(sent, data.weights, len(table))).sum())
-    outputs = replace(code, tables=tuple(means))
+    outputs = recompose(code, means)
 
     def add_up(low: int, high: int) -> float:
         misses = (data.rows[low:high] - outputs.decode(indices[low:high])) * scale

@@ -21,8 +21,8 @@ from vqdesign.network.samples import Samples, take
 from vqdesign.network.search import Search
 from vqdesign.network.side import Side
 from vqdesign.network.sight import Seen, learn, plain_points
-from vqdesign.paper.pipeline import Paper
-from vqdesign.staging import Settings
+from vqdesign.paper.pipeline import PaperPipeline
+from vqdesign.spec import Spec
 
 # For each effort: cells for each entry of a table, and the passes and tolerance of the polish.
 _PLANS = {"fast": (24, 8, 1e-3), "normal": (48, 24, 5e-5), "best": (128, 200, 1e-6)}
@@ -208,8 +208,8 @@ class Training:
             if source[0] in group.columns:
                 data = training_set(take(self.samples.wanted, source), self.samples.weights)
                 # With a codeword for each row the net would be the rows, and miss their means.
-                settings = Settings(max(min(k, len(data.rows) - 1), 2), self.epsilon)
-                net = Paper(data, settings, None).net.points
+                settings = Spec(max(min(k, len(data.rows) - 1), 2), self.epsilon)
+                net = PaperPipeline(data, settings, None).net.points
                 nets.append(([group.columns.index(column) for column in source], net))
         cells = self._cells(group, len(self.samples.weights))
         start = settle(cells, links, np.zeros(len(cells.merged[1]), np.int32))

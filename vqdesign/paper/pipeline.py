@@ -1,29 +1,58 @@
-"""The stages as the paper builds them, for rows or for a distribution on a line."""
+"""The stages as the paper builds them, for rows in memory or for a distribution on a line."""
 
-from vqdesign.data.measurement import measure
+from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet
-from vqdesign.distributions import stages as distribution
-from vqdesign.distributions.prove import prove_source
 from vqdesign.distributions.source import Source
+from vqdesign.errors import InputError
+from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.cached import cached_property
 from vqdesign.paper import estimate, net, partition, reduce, sizes, walls
 from vqdesign.paper.exhaustive.codebook import exhaustive
 from vqdesign.paper.net import PaperNet
 from vqdesign.paper.partition import PaperPartition
-from vqdesign.proof.prove import Proof, prove
+from vqdesign.pipeline import Pipeline
 from vqdesign.search.finish import Found
+from vqdesign.spec import Spec
 from vqdesign.stages.results import Estimate, Reduced
-from vqdesign.staging import Given, Pipeline, stage
+from vqdesign.staging import stage
 
 
-class Construction(Pipeline[Given]):
-    """The paper's stages after its partition, on `rows`.
+class PaperPipeline(Pipeline):
+    """Each stage checks its predicted size before it asks for the stages that it builds on.
 
-    Each checks its predicted size before it asks for the stages that it builds on.
+    On a `line`, Section VII-A applies: η moves fine intervals, where it would move rows.
     """
 
-    rows: "cached_property[TrainingSet]"
-    partition: "cached_property[PaperPartition]"
+    def __init__(self, data: Dataset, spec: Spec, artifacts: Artifacts | None = None) -> None:
+        super().__init__(data, spec, artifacts)
+        self.k, self.line = spec.k, data if isinstance(data, Source) else None
+        if self.line is not None:
+            walls.check_source(self.line)
+        elif data.in_memory is None:
+            raise InputError("the paper method cannot stream a set this large; use adaptive")
+
+    @property
+    def epsilon(self) -> float:
+        if self.spec.epsilon is None:
+            raise InputError("the paper method needs an epsilon, such as 0.5")
+        return self.spec.epsilon
+
+    @cached_property
+    def rows(self) -> TrainingSet:
+        if self.line is not None:
+            return walls.fine_intervals(self.line, self.k, self.epsilon)
+        return self.data.coreset(self.k, self.spec.effort)
+
+    @stage("estimate")
+    def estimate(self) -> Estimate:
+        return self.solver.estimate(self) if self.line else estimate.estimate(self.rows, self.k)
+
+    @stage("partition")
+    def partition(self) -> PaperPartition:
+        sizes.check_partition(self.rows, self.k, self.epsilon)
+        if self.line is not None:
+            return walls.partition(self.line, self.estimate, self.k, self.epsilon)
+        return partition.partition(self.rows, self.estimate, self.k, self.epsilon)
 
     @stage("net")
     def net(self) -> PaperNet:
@@ -37,48 +66,6 @@ class Construction(Pipeline[Given]):
     @stage("search")
     def found(self) -> Found:
         sizes.check_design(self.rows, self.k, self.epsilon)
-        effort = self.settings.effort
+        effort = self.spec.effort.at_least_fast
         codebook = exhaustive(self.rows, self.net, self.reduced, self.k, effort) + 0.0
-        return Found(codebook, measure(self.data, codebook))
-
-
-class Paper(Construction[TrainingSet]):
-    @cached_property
-    def rows(self) -> TrainingSet:
-        return self.data
-
-    @stage("estimate")
-    def bracket(self) -> Estimate:
-        return estimate.estimate(self.data, self.k)
-
-    @stage("partition")
-    def partition(self) -> PaperPartition:
-        sizes.check_partition(self.data, self.k, self.epsilon)
-        return partition.partition(self.data, self.bracket, self.k, self.epsilon)
-
-    @stage("prove")
-    def proof(self) -> Proof:
-        effort = self.settings.effort
-        return prove(self.data, self.found.codebook, self.epsilon, effort, improve=False)
-
-
-class PaperOnLine(Construction[Source]):
-    """Section VII-A, for d = 1. η moves fine intervals, where it would move rows."""
-
-    @cached_property
-    def rows(self) -> TrainingSet:
-        return walls.fine_intervals(self.data, self.k, self.epsilon)
-
-    @stage("estimate")
-    def bracket(self) -> Estimate:
-        return distribution.estimate(self.data, self.k)
-
-    @stage("partition")
-    def partition(self) -> PaperPartition:
-        sizes.check_partition(self.rows, self.k, self.epsilon)
-        return walls.partition(self.data, self.bracket, self.k, self.epsilon)
-
-    @stage("prove")
-    def proof(self) -> Proof:
-        effort = self.settings.effort
-        return prove_source(self.data, self.found.codebook, self.epsilon, effort, improve=False)
+        return Found(codebook, self.data.measure_codebook(codebook))

@@ -2,9 +2,10 @@
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
-from vqdesign.check.claim import Node, measure_and_ceiling, ratio
-from vqdesign.check.rounding import above
+from vqdesign.check.claim import ratio
 from vqdesign.check.spread import ZeroBound
+from vqdesign.check.step import Step
+from vqdesign.data.rounding import above
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.checkpoints import Checkpoint
@@ -31,9 +32,9 @@ class Goal:
     ) -> None:
         self.data, self.epsilon, self.effort, self.improve = data, epsilon, effort, improve
         self.codebook = self.rival = codebook
-        self.measured, self.ceiling = measure_and_ceiling(data, codebook)
+        self.measured, self.ceiling = data.bound_codebook(codebook)
         self.rival_sse, self.proven = self.sse, 0.0  # the optimum lies between these
-        self.proof: Node = ZeroBound()
+        self.proof: Step = ZeroBound()
         self.net: Floats | None = None  # the points that the proof's prices were set on
         fixed, each = BUDGETS[effort]
         self.budget, self.spent, self.spent_searching = fixed + each * data.rows.size, 0.0, 0.0
@@ -65,7 +66,7 @@ class Goal:
         """
         return min(self.target, hope + (self.sse - hope) / 10)
 
-    def offer(self, node: Node, net: Floats | None = None) -> float:
+    def offer(self, node: Step, net: Floats | None = None) -> float:
         """Check a proof, and keep it if it is the best so far. Returns its bound on the SSE."""
         try:
             bound = node.bound(self.data.rows, self.data.weights, len(self.codebook))
@@ -96,7 +97,7 @@ class Goal:
     def search(self, start: Floats, effort: str, candidates: Floats | None = None) -> None:
         """Search on from `start`, and keep the result if it is the best so far."""
         found = local.improve(self.data, start, effort, candidates)
-        measured, ceiling = measure_and_ceiling(self.data, found)
+        measured, ceiling = self.data.bound_codebook(found)
         work = (1000 if effort == "best" else 200) * (
             self.data.rows.size + 20_000 + 250 * found.size
         )

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
-from vqdesign.check.certificate import Certificate
-from vqdesign.check.claim import Claim, Node, per_vector, proves, ratio
+from vqdesign.check.claim import Claim, proves
+from vqdesign.check.step import Step
+from vqdesign.check.verdict import Verdict, judge
 from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import with_way_out
@@ -18,33 +18,15 @@ from vqdesign.proof.attempts import BOX_DIMENSIONS, attempts
 from vqdesign.proof.goal import FINEST, Goal
 
 
-@dataclass(frozen=True, eq=False)
-class Proof:
-    """`distortion` and `lower_bound` are per vector. `advice` is empty when `certified`.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Proof(Verdict):
+    """The verdict on a `codebook`, which is the one given or a better one that the search met.
 
     `net` holds the net points of the box bound; for the other bounds, the codewords.
     """
 
     codebook: Floats
-    distortion: float
-    lower_bound: float
-    certified: bool
-    advice: str
     net: Floats
-    certificate_bytes: bytes
-
-    @property
-    def ratio(self) -> float:
-        return ratio(self.distortion, self.lower_bound)
-
-    @property
-    def certificate(self) -> Certificate:
-        return Certificate.from_bytes(self.certificate_bytes)
-
-    def verdict(self) -> dict[str, Any]:
-        """Return the fields that a result and its report take from a proof."""
-        outcome = {"certified": self.certified, "advice": self.advice or None}
-        return {"lower_bound": self.lower_bound, "ratio": self.ratio, **outcome}
 
 
 def prove(
@@ -59,9 +41,9 @@ def prove(
         # Extreme weights can overflow a search. The check then finds its bound to be poor.
         with np.errstate(all="ignore"):
             for _ in attempts(goal):
-                if proves(goal.ceiling, per_vector(data, goal.proven), epsilon):
+                if proves(goal.ceiling, data.bound_per_vector(goal.proven), epsilon):
                     break
-    lower_bound = per_vector(data, goal.proven)
+    lower_bound = data.bound_per_vector(goal.proven)
     found = Claim(data.fingerprint, goal.codebook, goal.measured.distortion, lower_bound, None)
     return conclude(found, goal.ceiling, epsilon, goal.proof, partial(_advice, goal), goal.net)
 
@@ -70,7 +52,7 @@ def conclude(
     found: Claim,
     ceiling: float,
     epsilon: float,
-    node: Node,
+    node: Step,
     advise: Callable[[float], str],
     net: Floats | None = None,
 ) -> Proof:
@@ -78,17 +60,11 @@ def conclude(
 
     If it is not, `advise` turns the proven ratio into a line on what would help.
     """
-    certified = proves(ceiling, found.lower_bound, epsilon)
-    claim = replace(found, epsilon=epsilon if certified else None)
-    return Proof(
-        claim.codebook,
-        claim.distortion,
-        claim.lower_bound,
-        certified,
-        "" if certified else advise(claim.ratio),
-        claim.codebook if net is None else net,
-        Certificate(claim, node).to_bytes(),
-    )
+    verdict = judge(found, node, ceiling, epsilon)
+    if not verdict.certified:
+        verdict = replace(verdict, advice=advise(found.ratio))
+    codebook = found.codebook
+    return Proof(**vars(verdict), codebook=codebook, net=codebook if net is None else net)
 
 
 def _advice(goal: Goal, proven: float) -> str:

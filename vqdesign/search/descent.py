@@ -5,11 +5,11 @@ import threading
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
+from vqdesign.constraints import Rules
 from vqdesign.formats.checkpoints import NOT_KEPT, Checkpoint
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.pool import map_items, shares
 from vqdesign.progress import Task
-from vqdesign.search.constraints import Rules
 from vqdesign.search.look import look
 from vqdesign.search.move import move, push
 from vqdesign.search.reach import NO_INDEX, index_of

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.constraints import FREE
 from vqdesign.data.training import TrainingSet
-from vqdesign.search.constraints import FREE
 from vqdesign.search.finish import Found, finish
 from vqdesign.search.local import Search, no_worse_than_cut
 from vqdesign.stages.adaptive import TreeEstimate

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.data.measurement import Measurement, measure, tally
+from vqdesign.constraints import FREE, Rules
+from vqdesign.data.quantizer import Measurement
+from vqdesign.data.tally import Tally
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import TooManyCodewordsError
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.search.closest import closest, crowded
-from vqdesign.search.constraints import FREE, Rules
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,19 @@ def finish(data: TrainingSet, words: Floats, rules: Rules = FREE) -> Found:
         codebook = rules.join(words)
         ranking = lexicographic(codebook)
         codebook = codebook[ranking]
-        if crowded(data.rows, codebook):
-            measured = tally(data, len(codebook), *closest(data.rows, codebook))
-        else:
-            measured = measure(data, codebook)
+        measured = _measure(data, codebook)
         unused = ranking[measured.counts == 0] - rules.pinned
         if not (unused := unused[unused >= 0]).size:
             return Found(codebook, measured)
         rehouse(data, rules.join(words), words, unused, rules)
+
+
+def _measure(data: TrainingSet, codebook: Floats) -> Measurement:
+    if not crowded(data.rows, codebook):
+        return data.measure_codebook(codebook)
+    (labels, errors), tally = closest(data.rows, codebook), Tally((len(codebook),))
+    tally.add(data.weights, labels[:, None], errors)
+    return tally.measurement(data.total_weight)
 
 
 def rehouse(data: TrainingSet, codebook: Floats, words: Floats, unused: Ints, rules: Rules) -> None:

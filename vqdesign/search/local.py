@@ -8,10 +8,10 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats, Ints
+from vqdesign.constraints import FREE, Rules
 from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
-from vqdesign.search.constraints import FREE, Rules
 from vqdesign.search.descent import Descent, unassigned
 from vqdesign.search.finish import Found, finish
 from vqdesign.search.jumps import explore, shrink

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+from vqdesign.constraints import Rules
 from vqdesign.data.training import TrainingSet
-from vqdesign.search.constraints import Rules
 
 
 @dataclass(frozen=True)

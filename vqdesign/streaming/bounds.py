@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import LARGEST, Floats, Indices, Ints
-from vqdesign.check.moved import bound_before_moving
-from vqdesign.check.rounding import above, below, is_array, require
+from vqdesign.check.step import Step, is_array, malformed, require
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.rounding import above, below, bound_before_moving
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.errors import InputError
 from vqdesign.formats.limits import held_rows
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
@@ -27,9 +27,13 @@ _STEPS = 1 << _BITS
 REACH = 2.0**30
 
 
-class StreamedBound:
-    def bound(self, rows: Floats, weights: Floats, k: int) -> float:
-        raise InputError("the proof is malformed: it needs a streamed set for this step")
+class StreamedBound(Step):
+    """A step that needs a streamed set."""
+
+    def distortion_bound(self, data: Dataset, k: int) -> float:
+        if not isinstance(data, StreamedSet):
+            raise malformed("a streamed set for this step")
+        return self.streamed_bound(data, k)
 
     def streamed_bound(self, data: StreamedSet, k: int) -> float:
         """Return a rigorous lower bound on the distortion of any k codewords."""
@@ -37,7 +41,7 @@ class StreamedBound:
 
 
 @dataclass(frozen=True)
-class VarianceBound(StreamedBound):
+class VarianceBound(StreamedBound, kind="variance"):
     """One codeword leaves at least the variance."""
 
     def streamed_bound(self, data: StreamedSet, k: int) -> float:
@@ -66,7 +70,7 @@ class Grid:
     def nodes(self, data: StreamedSet) -> tuple[TrainingSet, float]:
         """Return the weighted nodes, and the variance that sharing adds, in squared steps."""
         nodes = training_set(*data.gather(self, MOST_NODES))
-        return nodes, data.measure(_Spread(self), (1,))[0]
+        return nodes, data.mean_error(_Spread(self), 1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class _Spread:
 
 
 @dataclass(frozen=True)
-class GridBound(StreamedBound):
+class GridBound(StreamedBound, kind="grid"):
     """The error at x less |x|² is concave in x, for any codebook.
 
     So the rows' error is at least that of the nodes that share them, less the variance that sharing
@@ -106,7 +110,7 @@ class GridBound(StreamedBound):
 
 
 @dataclass(frozen=True)
-class GroupBounds(StreamedBound):
+class GroupBounds(StreamedBound, kind="groups"):
     """The rows fall into `count` groups by their hash, and the groups' least errors add.
 
     `proofs` bound the first groups; the others count as 0.
@@ -136,7 +140,7 @@ def total_bound(data: StreamedSet, bounds: list[float]) -> float:
 
 
 def _inner_bound(proof: Any, rows: TrainingSet, k: int) -> float:
-    require(hasattr(proof, "bound"), "a proof for each part")
+    require(isinstance(proof, Step), "a proof for each part")
     return float(proof.bound(rows.rows, rows.weights, k))
 
 

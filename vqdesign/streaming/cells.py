@@ -24,12 +24,12 @@ _MOST_ROUNDS = 64
 
 def estimate(data: StreamedSet, start: TreeEstimate, k: int) -> Estimate:
     """The sample's k cells code every row, so their distortion is ≥ Δ."""
-    return Estimate(0.0, data.measure(Router.of(start.tree), (k,))[0] * (1 + 1e-9))
+    return Estimate(0.0, data.mean_error(Router.of(start.tree), k) * (1 + 1e-9))
 
 
 def bracket(data: StreamedSet, start: Estimate, k: int) -> Estimate:
     """Add a lower end."""
-    some = data.some(max(_LEAST_PER_CODEWORD * k, CELL_VALUES // 8 // (data.d + 4), 64))
+    some = data.sample(max(_LEAST_PER_CODEWORD * k, CELL_VALUES // 8 // (data.d + 4), 64))
     return Estimate(lower_end(some, k, data.total_weight), start.upper_bound)
 
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vqdesign.api.datasets import check_size
 from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
 from vqdesign.data.hashing import hashes_of, mix
 from vqdesign.data.training import TrainingSet, training_set
@@ -54,7 +53,7 @@ def wanted_rows(data: StreamedSet, k: int, effort: str) -> int:
 def sample(data: StreamedSet, k: int, rows: int) -> TrainingSet:
     """Return a sample for k codewords, of about so many rows if they fit."""
     drawn = gathered(data, draw_for(data, k, min(rows, most_rows(data.d, k))), None, data.d)
-    check_size(drawn, k)
+    drawn.check_size(k)
     return drawn
 
 

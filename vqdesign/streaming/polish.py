@@ -3,13 +3,14 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.data.measurement import Measurement, measure
+from vqdesign.constraints import Rules
+from vqdesign.data.dataset import Nearest
+from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.errors import InputError
 from vqdesign.kernels.ordering import lexicographic
-from vqdesign.search.constraints import Rules
 from vqdesign.search.finish import Found, rehouse
-from vqdesign.streaming.dataset import Nearest, StreamedSet
+from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS
 
 # The most passes, and the share of the distortion that a pass must promise to gain.
@@ -45,7 +46,7 @@ def polish_streamed(
     found = _polish(data, sample, rules.others(rough.codebook), scale, effort, rules)
     if given is not None:
         given = rules.snap(given) + 0.0
-        if measure(data, rules.join(given)).distortion < found.measured.distortion:
+        if data.measure_codebook(rules.join(given)).distortion < found.measured.distortion:
             return _polish(data, sample, given, scale, effort, rules)
     return found
 

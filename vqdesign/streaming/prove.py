@@ -7,9 +7,9 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
-from vqdesign.check.claim import Claim, Node, measure_and_ceiling, proves
+from vqdesign.check.claim import Claim, proves
 from vqdesign.check.spread import ZeroBound
-from vqdesign.data.measurement import measure
+from vqdesign.check.step import Step
 from vqdesign.data.training import training_set
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.proof.advice import with_way_out
@@ -34,14 +34,14 @@ _CHEAPER = {"best": "normal", "normal": "fast", "fast": "fast"}
 _MOST_CLIPPED = 0.01  # of the rows; a grid loses the error of those beyond its reach
 MOST_BYTES = 1 << 27  # of a certificate
 
-_Outcome = tuple[Node, float, str]  # a proof, its bound, and why it is no higher
+_Outcome = tuple[Step, float, str]  # a proof, its bound, and why it is no higher
 
 
 def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: str) -> Proof:
     """As `prove`, for a codebook that is left as it is."""
-    measured, ceiling = measure_and_ceiling(data, codebook)
+    measured, ceiling = data.bound_codebook(codebook)
     if len(codebook) == 1:
-        node: Node = VarianceBound()
+        node: Step = VarianceBound()
         bound, cause = VarianceBound().streamed_bound(data, 1), "the mean does better"
     else:
         find = _on_grid if data.d <= MOST_GRID_DIMENSIONS else _in_groups
@@ -54,7 +54,7 @@ def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: 
 def _on_grid(
     data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: str
 ) -> _Outcome:
-    k, rows = len(codebook), data.some(_PROBES).rows
+    k, rows = len(codebook), data.sample(_PROBES).rows
     some = rows[:: len(rows) // 1024 + 1]
     # A row, not the median itself: between far groups, the grid might reach none of them.
     origin = some[np.abs(some - np.sort(some, axis=0)[len(some) // 2]).max(axis=1).argmin()].copy()
@@ -72,9 +72,9 @@ def _on_grid(
             step *= 2
     words = _steps(codebook, origin, step)
     wanted = (ceiling / step**2 / (1 + epsilon) * (1 + 2e-6) + spread) * data.total_weight
-    slack = measure(nodes, words).distortion * nodes.total_weight / wanted - 1
+    slack = nodes.measure_codebook(words).distortion * nodes.total_weight / wanted - 1
     inner = prove(nodes, words, max(slack, epsilon / 16), effort, improve=False)
-    node = GridBound(origin, step, inner.certificate.proof)
+    node = GridBound(origin, step, inner.step)
     # The nodes' own advice says little about the rows.
     cause = "the grid that stands for a streamed set is too coarse, or the codebook too poor"
     cause += ": raise --effort" * (effort != "best")
@@ -91,14 +91,14 @@ def _in_groups(
     """Prove one group after another, with less effort once their proofs would not all fit."""
     k, saved = len(codebook), Checkpoint("groups", data.fingerprint, codebook)
     count = -(-data.survey.distinct // max(GROUP_VALUES // (data.d + 4), 16 * k, 64))
-    proofs, bounds, size, own = saved.resume((list[Node](), list[float](), 0, effort))
+    proofs, bounds, size, own = saved.resume((list[Step](), list[float](), 0, effort))
     with progress.task("prove", count - len(proofs), "groups") as task:
         while len(proofs) < count and size < MOST_BYTES:
             rows = group(data, len(proofs), count, k)
             inner = prove(rows, codebook, epsilon * 0.999, own, improve=False)
-            proofs.append(inner.certificate.proof)
+            proofs.append(inner.step)
             bounds.append(proofs[-1].bound(rows.rows, rows.weights, k))
-            size += (last := len(inner.certificate_bytes) - codebook.nbytes)
+            size += (last := len(inner.certificate_bytes or b"") - codebook.nbytes)
             del rows, inner
             if size + last * (count - len(proofs)) > MOST_BYTES:
                 own = _CHEAPER[own]

@@ -1,86 +1,82 @@
-"""The stages for a set that is read in passes."""
+"""The design for a streamed set: search a coreset, then run Lloyd's algorithm on every row."""
 
 import math
-from dataclasses import replace
-from typing import Any
 
-from vqdesign.data.measurement import measure
+from vqdesign.arrays import Floats
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.pipeline import Adaptive
+from vqdesign.effort import Effort
+from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
-from vqdesign.routes.stand_ins import ByStandIns
 from vqdesign.search.finish import Found
-from vqdesign.stages.results import Estimate, Partition
-from vqdesign.staging import stage
+from vqdesign.spec import Spec
+from vqdesign.stages.results import Estimate, Partition, Reduced
 from vqdesign.streaming import cells
-from vqdesign.streaming.coreset import sample, wanted_rows
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.polish import check_step, polish_streamed
 from vqdesign.streaming.prove import prove_streamed
 from vqdesign.streaming.regions import divide, region_count, search_regions
 from vqdesign.streaming.scalar import best_scalars
 
+_ON_THE_CORESET = "coreset", "tree", "cells", "candidates", "centroids", "search"
 
-class Streamed(ByStandIns[StreamedSet]):
-    """Search a weighted sample, then polish on every row."""
 
-    def key(self, stage: str) -> dict[str, Any]:
-        """The effort sets the sample's size, and so bears on every stage."""
-        return {**super().key(stage), "effort": self.settings.search_effort}
+class StreamedSolver(Solver):
+    data: StreamedSet
 
-    @stage("sample")
-    def sample(self) -> TrainingSet:
-        return sample(
-            self.data, self.k, wanted_rows(self.data, self.k, self.settings.search_effort)
-        )
-
-    @property
-    def inner(self) -> Adaptive:
+    def coreset(self, run: Pipeline) -> Coreset:
         """The proof uses no cells, so the search needs none as fine as epsilon asks."""
-        return Adaptive(self.sample, replace(self.settings, epsilon=None), self.artifacts)
+        k, effort = run.spec.k, run.spec.effort
+        rows = run.run_stage("sample", TrainingSet, lambda: self.data.coreset(k, effort))
+        return Coreset(rows, None, effort)
 
-    @stage("estimate")
-    def estimate(self) -> Estimate:
-        return cells.estimate(self.data, self.inner.estimate, self.k)
+    def estimate(self, run: Pipeline) -> Estimate:
+        return cells.bracket(self.data, self._upper_end(run), run.spec.k)
 
-    @stage("bracket")
-    def bracket(self) -> Estimate:
-        return cells.bracket(self.data, self.estimate, self.k)
+    def _upper_end(self, run: Pipeline) -> Estimate:
+        def measure_tree() -> Estimate:
+            return cells.estimate(self.data, run.tree, run.spec.k)
 
-    @stage("partition")
-    def partition(self) -> Partition:
-        epsilon = self.settings.epsilon
-        limit = math.inf if epsilon is None else epsilon * self.estimate.upper_bound / self.k
-        tree = self.inner.partition.tree
-        return cells.partition(self.data, self.sample, tree, self.k, limit * (1 - 1e-6))
+        return run.run_stage("estimate", Estimate, measure_tree, "every row")
 
-    @stage("search")
-    def found(self) -> Found:
-        settings, effort, rules = self.settings, self.settings.search_effort, self.settings.rules
-        check_step(self.sample, self.k, rules)
-        sample, rough = self._rough()
-        return polish_streamed(self.data, sample, rough, settings.start, effort, rules)
+    def partition(self, run: Pipeline) -> Partition:
+        def sum_cells() -> Partition:
+            k, epsilon = run.spec.k, run.spec.epsilon
+            limit = math.inf if epsilon is None else epsilon * self._upper_end(run).upper_bound / k
+            tree = run.cells.tree
+            return cells.partition(self.data, run.coreset.rows, tree, k, limit * (1 - 1e-6))
 
-    def _rough(self) -> tuple[TrainingSet, Found]:
+        return run.run_stage("partition", Partition, sum_cells, "every row")
+
+    def reduced(self, run: Pipeline) -> Reduced:
+        return Reduced(run.partition.centroids, run.partition.weights)
+
+    def search(self, run: Pipeline) -> Found:
+        spec = run.spec
+        check_step(run.coreset.rows, spec.k, spec.rules)
+        sample, rough = self._rough(run)
+        run.release(*_ON_THE_CORESET)
+        return self.polish(sample, rough, spec)
+
+    def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
+        return polish_streamed(self.data, coreset, rough, spec.start, spec.effort, spec.rules)
+
+    def _rough(self, run: Pipeline) -> tuple[TrainingSet, Found]:
         """Return some of the rows, and the codebook to polish as it codes them."""
-        data, k, effort = self.data, self.k, self.settings.search_effort
-        free = self.settings.rules.free and k > 1 and effort != "draft"
+        data, spec = self.data, run.spec
+        k, effort, sample = spec.k, spec.effort, run.coreset.rows
+        if effort is Effort.DRAFT:  # the coreset is thin enough already
+            return sample, run.search.from_start(spec.start, effort, spec.rules)
+        free = spec.rules.free and k > 1
         if free and data.d == 1:
-            if (words := best_scalars(data, self.sample, k, effort != "fast")) is not None:
-                return self.sample, Found(words, measure(self.sample, words))
-        elif free and self.settings.start is None and (count := region_count(data, k)) > 1:
-            regions = divide(self.sample, k, count, effort)
-            few = training_set(self.sample.rows[::8], self.sample.weights[::8])
-            self.release("sample")
+            if (words := best_scalars(data, sample, k, effort is not Effort.FAST)) is not None:
+                return sample, Found(words, sample.measure_codebook(words))
+        elif free and spec.start is None and (count := region_count(data, k)) > 1:
+            regions = divide(sample, k, count, effort)
+            sample = training_set(sample.rows[::8], sample.weights[::8])
+            run.release("coreset")
             words = search_regions(data, regions, effort)
-            return few, Found(words, measure(few, words))
-        elif effort == "draft":  # the sample is thin enough already
-            search, settings = self.inner.search, self.settings
-            return self.sample, search.from_start(settings.start, effort, settings.rules)
-        return self.sample, self.inner.found
+            return sample, Found(words, sample.measure_codebook(words))
+        return sample, run.run_stage("search", Found, run.search_coreset, "coreset")
 
-    @stage("prove")
-    def proof(self) -> Proof:
-        codebook = self.found.codebook
-        self.release("sample")
-        return prove_streamed(self.data, codebook, self.epsilon, self.settings.effort)
+    def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:
+        return prove_streamed(self.data, codebook, epsilon, effort.at_least_fast)

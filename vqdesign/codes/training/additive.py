@@ -1,65 +1,116 @@
-"""Refine a residual code's stages together: encode, then fit each to what the others leave."""
-
-from dataclasses import replace
+"""Train a residual code: each stage on what those before it leave, and then all jointly."""
 
 import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats, Indices
-from vqdesign.codes.code import TableCode
-from vqdesign.codes.encoders import subtract
-from vqdesign.data.training import TrainingSet
+from vqdesign.codes.code import Code
+from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.tables import compose
+from vqdesign.codes.training.codebook import train_table
+from vqdesign.constraints import Rules
+from vqdesign.data.columns import stretch
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
-from vqdesign.search.constraints import Rules
+from vqdesign.spec import Spec
 
-# The most rounds, and the share of the distortion that one must gain.
-_ROUNDS = {"fast": (3, 3e-3), "normal": (12, 5e-4), "best": (80, 2e-5)}
 _SWEEPS = 2
 _PATIENCE = 2
+_MEDIAN_ROWS = 256
+_FAR = 2.0**26  # times the usual squared distance, which costs half the digits
 
 
-def refine(data: TrainingSet, code: TableCode, rules: list[Rules], effort: str) -> TableCode:
-    """Return a code that is no worse under its own search."""
-    rounds, tolerance = _ROUNDS[effort]
-    saved = Checkpoint("refine", data.fingerprint, code, rules, effort)
-    first, tables, kept, least, failures = saved.resume((0, code.tables, code.tables, np.inf, 0))
-    code, best = replace(code, tables=tables), replace(code, tables=kept)
+def train_stages(data: TrainingSet, spec: Spec, artifacts: Artifacts | None) -> Code:
+    """Return the residual code of one part."""
+    stages = [spec.stage(number) for number in range(spec.structure.stages)]
+    tables = [*map(initial_table, stages)] if spec.init else _greedy(data, stages, artifacts)
+    return refine(data, tuple(tables), spec) if spec.joint else compose(tables, spec.structure)
+
+
+def _greedy(data: TrainingSet, stages: list[Spec], artifacts: Artifacts | None) -> list[Floats]:
+    weights, tables = stages[0].structure.column_weights, list[Floats]()
+    residuals = data.rows.copy()
+    with progress.task("design", len(stages), "stages") as task:
+        for spec in stages:
+            if tables:
+                labels = nearest(residuals, tables[-1], column_weights=weights)[0]
+                _subtract(residuals, tables[-1], labels)
+            left = training_set(residuals, data.weights) if tables else data
+            table = train_table(left, slice(None), spec, artifacts, pad=True)
+            tables.append(table if tables else inlier_first(table, data.rows, weights))
+            task.advance()
+    return tables
+
+
+def initial_table(spec: Spec) -> Floats:
+    """Return the given table of one stage, made to obey the constraints."""
+    assert spec.init and spec.start is not None
+    return spec.init[0] if spec.rules.free else spec.rules.join(spec.rules.snap(spec.start))
+
+
+def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
+    """Return a first stage that does not start with a far outlier, such as a fill value.
+
+    A beam search measures every row from that codeword, and would lose all their digits.
+    """
+    some = rows[:: len(rows) // _MEDIAN_ROWS + 1]
+    middle = np.median(some, axis=0)
+    spreads, gaps = (np.square(stretch(p - middle, weights)).sum(axis=1) for p in (some, table))
+    if not spreads.any() or gaps[0] <= _FAR * np.median(spreads[spreads > 0]):
+        return table
+    central = int(gaps.argmin())
+    return np.vstack([table[central], np.delete(table, central, axis=0)])
+
+
+def refine(data: TrainingSet, tables: tuple[Floats, ...], spec: Spec) -> Code:
+    """Alternate encoding with refitting the stages. The code gets no worse under its own search."""
+    # The most rounds, and the share of the distortion that one must gain.
+    rounds, tolerance = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
+    rules = [spec.stage(number).rules for number in range(len(tables))]
+    saved = Checkpoint("refine", data.fingerprint, tables, spec)
+    first, tables, best, least, failures = saved.resume((0, tables, tables, np.inf, 0))
     with progress.task("refine", None, "rounds") as task:
         for turn in range(first, rounds + 1):
-            indices, errors = code.encoder()(data.rows)
+            indices, errors = compose(tables, spec.structure).encoder()(data.rows)
             error = float((errors * data.weights).sum())
             # The search is not exhaustive, so a round can lose what the next wins back.
             failures = 0 if error < least * (1 - tolerance) else failures + 1
             if error < least:
-                best, least = code, error
+                best, least = tables, error
             if turn == rounds or failures == _PATIENCE or not error:
                 break
-            code = replace(code, tables=_fit(data, code.tables, indices, rules))
+            tables = _backfit(data, tables, indices, rules)
             task.advance()
-            saved.offer((turn + 1, code.tables, best.tables, least, failures))
-    return best
+            saved.offer((turn + 1, tables, best, least, failures))
+    return compose(best, spec.structure)
 
 
-def _fit(
+def _backfit(
     data: TrainingSet, start: tuple[Floats, ...], indices: Indices, rules: list[Rules]
 ) -> tuple[Floats, ...]:
-    tables, labels, rest = list(start), np.ascontiguousarray(indices.T), data.rows.copy()
+    """Block coordinate descent: move each stage in turn to the mean of what the others leave."""
+    tables, labels, residuals = list(start), np.ascontiguousarray(indices.T), data.rows.copy()
     for table, chosen in zip(tables, labels, strict=True):
-        subtract(rest, table, chosen)
+        _subtract(residuals, table, chosen)
     for stage in [*range(len(tables))] * _SWEEPS:
-        table, own = tables[stage], rules[stage]
-        moved = moved_table(table, centroids(rest, data.weights, labels[stage], len(table))[0], own)
-        subtract(rest, moved - table, labels[stage])
-        tables[stage] = moved
+        table = tables[stage]
+        moves = centroids(residuals, data.weights, labels[stage], len(table))[0]
+        tables[stage] = moved_table(table, moves, rules[stage])
+        _subtract(residuals, tables[stage] - table, labels[stage])
     return tuple(tables)
 
 
 def moved_table(table: Floats, moves: Floats, rules: Rules) -> Floats:
-    """Return the codewords after these moves, as far as the rules allow them."""
+    """Return the codewords after these moves, as far as the constraints allow them."""
     moved = rules.snap(table + moves)
     if rules.fixed is not None:
         pinned = nearest(rules.fixed, table)[0]
         moved[pinned] = table[pinned]
     return moved
+
+
+def _subtract(rows: Floats, table: Floats, labels: Indices) -> None:
+    Codebook(table).subtract(rows, labels[:, None])

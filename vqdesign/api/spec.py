@@ -1,27 +1,40 @@
-"""Check the arguments that shape a code: its parts, stages, grid, and given codewords."""
+"""Build the specification of a design from a caller's arguments, and check it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.codes import Codebook, ColumnWeights, as_code, as_tables
+from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
+from vqdesign.api.codes import CodeLike, WeightsLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized, weights_for
-from vqdesign.api.datasets import Data, Vectors, as_data
-from vqdesign.arrays import LARGEST, SMALLEST
-from vqdesign.codes.code import MOST_SURVIVORS, TableCode
-from vqdesign.codes.training.table import distinct
-from vqdesign.codes.training.tables import Layout
+from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.arrays import LARGEST, SMALLEST, Floats
+from vqdesign.codes.additive import WIDEST_BEAM
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import permuted, structure_of
+from vqdesign.constraints import Rules
 from vqdesign.data.columns import as_column_weights
+from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
 from vqdesign.formats.names import Names, column_order
-from vqdesign.search.constraints import Rules
-from vqdesign.staging import Settings
+from vqdesign.spec import Spec, Structure
 
 _MOST_STAGES = 256
+
+
+def as_spec(k: int, epsilon: float | None, effort: str, method: str = "adaptive") -> Spec:
+    """Return the specification of a plain codebook. No row need be read to check it."""
+    return Spec(
+        as_count(k, "K"),
+        None if epsilon is None else as_epsilon(epsilon),
+        as_effort(effort),
+        as_choice(method, METHODS, "method"),
+    )
 
 
 class LinedUp(NamedTuple):
@@ -29,23 +42,23 @@ class LinedUp(NamedTuple):
 
     x: Any
     columns: Names
-    init: TableCode | None
-    fix: TableCode | None
+    init: Code | None
+    fix: Code | None
     column_weights: ArrayLike | None
 
 
 def lined_up(
-    x: Vectors, init: Codebook | None, fix: Codebook | None, column_weights: ColumnWeights | None
+    x: Vectors, init: CodeLike | None, fix: CodeLike | None, column_weights: WeightsLike | None
 ) -> LinedUp:
     """The order is that of `x`, unless `init` has parts: those cannot be rearranged."""
     rows = sized(x)
     own = columns = names_of(rows)
-    codes: list[TableCode | None] = []
+    codes: list[Code | None] = []
     for what, codebook in (("init", init), ("fix", fix)):
         code = None if codebook is None else _given(codebook, rows.d, what, columns)
         if code is not None:
             if order := column_order(code.columns, columns, what, "the vectors"):
-                code = code.permuted(order) or code
+                code = permuted(code, order) or code
             columns = code.columns if order or not columns else columns
         codes.append(code)
     if column_weights is not None:
@@ -54,7 +67,7 @@ def lined_up(
     return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights)
 
 
-def as_rules(d: int, k: int, step: float | None, fix: Codebook | None) -> Rules:
+def as_rules(d: int, k: int, step: float | None, fix: CodeLike | None) -> Rules:
     if step is not None and not (isinstance(step, Real) and SMALLEST <= step <= LARGEST):
         raise InputError(f"step must be a number from {SMALLEST:g} to {LARGEST:g}, not {step!r}")
     grid = Rules(None, None if step is None else float(step))
@@ -69,40 +82,39 @@ def as_rules(d: int, k: int, step: float | None, fix: Codebook | None) -> Rules:
             f"fix, row {row + 1}, column {column + 1}: {words[row, column]} is not a multiple of "
             f"the step, {step:g}; move it onto the grid"
         )
-    if len(fixed := distinct(words)) > k:
+    if len(fixed := np.unique(words + 0.0, axis=0)) > k:
         raise InputError(f"K is {k}, but there are {len(fixed)} fixed codewords; raise K")
     return Rules(fixed, grid.step)
 
 
-def as_layout(
+def with_structure(
+    spec: Spec,
     d: int,
-    settings: Settings,
     split: int | Sequence[int] | None,
     residual: int | None,
     beam: int | None,
     column_weights: ArrayLike | None,
-    init: Codebook | None,
-) -> Layout:
-    """Whatever is not given follows `init`."""
-    start = None if init is None else _given(init, d, "init")
-    if start is not None:
-        split = start.widths[:: start.stages] if split is None else split
-        if start.kind == "residual":
-            residual, beam = residual or start.stages, beam or start.beam
-        column_weights = start.column_weights if column_weights is None else column_weights
+    init: Code | None,
+) -> Spec:
+    """Add the shape of the code. Whatever is not given follows `init`."""
+    if init is not None:
+        given = structure_of(init)
+        split = given.widths if split is None else split
+        if given.stages > 1:
+            residual, beam = residual or given.stages, beam or given.beam
+        column_weights = given.column_weights if column_weights is None else column_weights
     widths = (d,) if split is None else _as_widths(split, d)
     stages = 1 if residual is None else as_count(residual, "residual")
     if stages > _MOST_STAGES:
         raise InputError(f"a residual code may have up to {_MOST_STAGES} stages, not {stages}")
     if beam is not None and residual is None:
         raise InputError("a beam is for residual codes; give the number of stages too")
-    if beam is not None and as_count(beam, "the beam") > MOST_SURVIVORS:
-        raise InputError(f"the beam must be from 1 to {MOST_SURVIVORS}, not {beam}")
+    if beam is not None and as_count(beam, "the beam") > WIDEST_BEAM:
+        raise InputError(f"the beam must be from 1 to {WIDEST_BEAM}, not {beam}")
     weights = None if column_weights is None else as_column_weights(column_weights, d)
-    layout = Layout(widths, stages, beam and int(beam), weights, start.tables if start else None)
-    if start is not None:
-        _check_start(start, layout, settings.k, settings.rules)
-    return layout
+    structure = Structure(widths, stages, int(beam or 1) if stages > 1 else 1, weights)
+    spec = replace(spec, structure=structure, joint=beam is not None or init is not None)
+    return spec if init is None else replace(spec, init=_checked_tables(init, spec))
 
 
 def _as_widths(split: int | Sequence[int], d: int) -> tuple[int, ...]:
@@ -121,30 +133,35 @@ def _as_widths(split: int | Sequence[int], d: int) -> tuple[int, ...]:
     return (d // parts,) * parts
 
 
-def _given(codebook: Codebook, d: int, what: str, columns: Names = None) -> TableCode:
+def _given(codebook: CodeLike, d: int, what: str, columns: Names = None) -> Code:
     try:
-        return as_tables(as_code(codebook, d, tables_for="design", columns=columns), "design")
+        return as_code(codebook, d, tables_for="design", columns=columns)
     except InputError as error:
         raise InputError(f"{what}: {error}") from error
 
 
-def _check_start(start: TableCode, layout: Layout, k: int, rules: Rules) -> None:
-    widths = np.repeat(layout.widths, layout.stages).tolist()
-    if list(start.widths) != widths:
+def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
+    k, shape = spec.k, spec.structure
+    given, widths = (
+        [t.shape[1] for t in init.tables],
+        np.repeat(shape.widths, shape.stages).tolist(),
+    )
+    if given != widths:
         raise InputError(
-            f"init: its tables have the widths {list(start.widths)}, but this {layout.kind} code's "
+            f"init: its tables have the widths {given}, but this {shape.kind} code's "
             f"have {widths}; give a code of the same shape"
         )
-    allowed = {k, k - rules.pinned} if layout.kind == "plain" else {k}
-    if wrong := set(start.sizes) - allowed:
+    allowed = {k, k - spec.rules.pinned} if shape.kind == "plain" else {k}
+    if wrong := set(init.sizes) - allowed:
         size = max(wrong)
         raise InputError(f"init: has {size} codewords, but K is {k}; set K to {size}")
+    return init.tables
 
 
-def as_held_out(rows: Vectors, d: int, columns: Names) -> Data:
+def as_held_out(rows: Vectors, d: int, columns: Names) -> Dataset:
     rows = in_order(rows, columns, "validate", "the training set")
     try:
-        held_out = as_data(rows)
+        held_out = as_dataset(rows)
     except InputError as error:
         raise InputError(f"validate: {error}") from error
     if held_out.d != d:

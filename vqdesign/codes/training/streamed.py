@@ -12,51 +12,48 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
-from vqdesign.codes.code import TableCode
-from vqdesign.codes.training.additive import moved_table
-from vqdesign.codes.training.table import design_table, each_part
-from vqdesign.codes.training.tables import Layout, inlier_first, obeying
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import compose, recompose, structure_of
+from vqdesign.codes.training.additive import initial_table, inlier_first, moved_table
+from vqdesign.codes.training.codebook import train_table
+from vqdesign.codes.training.parallel import each_part
+from vqdesign.constraints import Rules
 from vqdesign.data.columns import spans_of, weights_in
+from vqdesign.data.dataset import Nearest
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.wide import add_products, add_wide, exact_total, no_products
-from vqdesign.search.constraints import Rules
-from vqdesign.staging import Settings
+from vqdesign.spec import Spec, Structure
 from vqdesign.streaming.coreset import Draw, draw_for, gathered, most_rows, wanted_rows
-from vqdesign.streaming.dataset import Nearest, StreamedSet
+from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.passes import Chunk, Job, Sums
 from vqdesign.streaming.sums import Summing
 
 _MOST_BANDS = 8  # each costs a pass for each stage
-# The most passes, and the share of the distortion that one must promise to gain.
-_PLANS = {"fast": (2, 2e-3), "normal": (12, 3e-4), "best": (60, 1e-5)}
 
 
-def train_streamed(
-    data: StreamedSet, settings: Settings, layout: Layout, artifacts: Artifacts | None
-) -> TableCode:
-    """As `train`, for a code of several tables."""
-    count, stages = len(layout.widths), layout.stages
-    each = [layout.table_settings(settings, number) for number in range(count * stages)]
-    room = partial(_room, settings.k, layout)
-    wide = max(*layout.widths, -(-data.d // _MOST_BANDS)) if stages == 1 else max(layout.widths)
-    draw = draw_for(
-        data, settings.k, min(wanted_rows(data, settings.k, settings.search_effort), room(wide))
-    )
-    if layout.init and stages > 1:
-        code = _code(layout, [*map(obeying, layout.init, each)])
+def train_streamed(data: StreamedSet, spec: Spec, artifacts: Artifacts | None) -> Code:
+    """Return a code of several tables."""
+    shape, k = spec.structure, spec.k
+    each = [spec.part(p).stage(s) for p in range(shape.parts) for s in range(shape.stages)]
+    widest = max(*shape.widths, -(-data.d // _MOST_BANDS) if shape.stages == 1 else 0)
+    draw = draw_for(data, k, min(wanted_rows(data, k, spec.effort), _room(spec, widest)))
+    if spec.init and shape.stages > 1:
+        tables = [initial_table(own) for own in each]
     else:
-        bands = list(_bands(layout.widths, lambda width: room(width) >= draw.rows))
-        code = _by_stages(data, draw, bands, layout, each, artifacts)
-    if draw.needs is None and layout.beam is None and not layout.init:
+        bands = list(_bands(shape.widths, lambda width: _room(spec, width) >= draw.rows))
+        tables = _by_stages(data, draw, bands, shape, each, artifacts)
+    code = compose(tables, shape)
+    if draw.needs is None and not spec.joint:
         return code
-    return _polished(data, code, draw, [own.rules for own in each], settings.effort)
+    return _polished(data, code, draw, [own.rules for own in each], spec.effort)
 
 
-def _room(k: int, layout: Layout, width: int) -> int:
+def _room(spec: Spec, width: int) -> int:
     """Return how many rows of a band fit. Weighing its columns takes another copy."""
-    return most_rows(width, k) * (3 if layout.column_weights is None else 2) // 3
+    return most_rows(width, spec.k) * (3 if spec.structure.column_weights is None else 2) // 3
 
 
 def _bands(widths: tuple[int, ...], fits: Callable[[int], bool]) -> Iterator[range]:
@@ -68,68 +65,59 @@ def _bands(widths: tuple[int, ...], fits: Callable[[int], bool]) -> Iterator[ran
             first = stop
 
 
-def _code(layout: Layout, tables: list[Floats]) -> TableCode:
-    parts = len(layout.widths) if layout.stages > 1 else 1
-    return TableCode(layout.kind, tuple(tables), layout.column_weights, layout.beam or 1, parts)
-
-
 def _by_stages(
     data: StreamedSet,
     draw: Draw,
     bands: list[range],
-    layout: Layout,
-    each: list[Settings],
+    shape: Structure,
+    each: list[Spec],
     artifacts: Artifacts | None,
-) -> TableCode:
-    spans, tables = spans_of(layout.widths), [list[Floats]() for _ in layout.widths]
+) -> list[Floats]:
+    spans, tables = spans_of(shape.widths), [list[Floats]() for _ in shape.widths]
 
     def design(rest: TrainingSet, first: int, stage: int, part: int) -> None:
-        span, own = spans[part], each[part * layout.stages + stage]
-        weights, inside = (
-            weights_in(layout.column_weights, span),
-            slice(span.start - first, span.stop - first),
-        )
-        table = design_table(rest, inside, weights, own, artifacts, pad=True)
-        if stage == 0 and layout.stages > 1:
-            table = inlier_first(table, rest.rows[:, inside], weights)
+        spec = each[part * shape.stages + stage]
+        inside = slice(spans[part].start - first, spans[part].stop - first)
+        table = train_table(rest, inside, spec, artifacts, pad=True)
+        if stage == 0 and shape.stages > 1:
+            table = inlier_first(table, rest.rows[:, inside], spec.structure.column_weights)
         tables[part].append(table)
 
-    with progress.task("design", layout.stages * len(bands), "bands") as task:
-        for stage in range(layout.stages):
+    with progress.task("design", shape.stages * len(bands), "bands") as task:
+        for stage in range(shape.stages):
             for band in bands:
                 start, stop = spans[band[0]].start, spans[band[-1]].stop
-                weights = weights_in(layout.column_weights, slice(start, stop))
-                view = _Rest(start, stop, tuple(tuple(tables[part]) for part in band), weights)
+                weights = weights_in(shape.column_weights, slice(start, stop))
+                so_far = [table for part in band for table in tables[part]]
+                code = compose(so_far, Structure((), stage, 1, weights)) if stage else None
                 # Each stage draws other rows: those before it fit their own too well.
+                view = _Residuals(start, stop, code)
                 rest = gathered(data, replace(draw, salt=stage), view, stop - start)
                 each_part("design", partial(design, rest, start, stage), band)
                 del rest
                 task.advance()
-    return _code(layout, [table for own in tables for table in own])
+    return [table for own in tables for table in own]
 
 
 @dataclass(frozen=True)
-class _Rest:
-    """What each part's `tables` leave of a band of the columns."""
+class _Residuals:
+    """What the `code` of the stages so far leaves of a band of the columns."""
 
     start: int
     stop: int
-    tables: tuple[tuple[Floats, ...], ...]
-    column_weights: Floats | None
+    code: Code | None
 
     def __call__(self, rows: Floats) -> Floats:
-        rows = rows[:, self.start : self.stop]
-        if not self.tables[0]:
-            return rows
-        code = TableCode("residual", sum(self.tables, ()), self.column_weights, 1, len(self.tables))
-        return rows - code.decode(code.encoder()(rows)[0])
+        rows, code = rows[:, self.start : self.stop], self.code
+        return rows if code is None else rows - code.decode(code.encoder()(rows)[0])
 
 
 def _polished(
-    data: StreamedSet, code: TableCode, draw: Draw, rules: list[Rules], effort: str
-) -> TableCode:
+    data: StreamedSet, code: Code, draw: Draw, rules: list[Rules], effort: Effort
+) -> Code:
     """Move each codeword by the mean of what the code leaves of its rows, while that gains."""
-    passes, tolerance = _PLANS[effort]
+    # The most passes, and the share of the distortion that one must promise to gain.
+    passes, tolerance = effort.pick(fast=(2, 2e-3), normal=(12, 3e-4), best=(60, 1e-5))
     scale, stride = draw.scale or float(np.sqrt(data.variance)) * 2.0**-10, 1.0
     best, least, pulls = code, np.inf, []
     for _ in range(passes):
@@ -140,7 +128,7 @@ def _polished(
         else:  # stages that move together can overshoot
             gain, stride = np.inf, stride / 2
         moves = [stride * pull for pull in pulls]
-        code = replace(best, tables=tuple(map(moved_table, best.tables, moves, rules)))
+        code = recompose(best, map(moved_table, best.tables, moves, rules))
         if gain <= tolerance * least or not least:
             break
     return best if code.kind == "residual" else code  # a product's step cannot lose
@@ -153,7 +141,7 @@ class _Pulling(Job[Sums]):
     name = "sum"
     least_rows = 8192
 
-    code: TableCode
+    code: Code
     scale: float
     unit: float
 
@@ -172,7 +160,7 @@ class _Pulling(Job[Sums]):
         gaps = chunk.rows - code.decode(indices)
         errors = errors if weights is None else errors / weights.min()
         for job, table, span, own in zip(
-            self._tables, state[1:], code.spans, indices.T, strict=True
+            self._tables, state[1:], structure_of(code).spans, indices.T, strict=True
         ):
             rows, farthest = np.ascontiguousarray(gaps[:, span]), np.zeros(len(table))
             job.add_coded(table, farthest, rows, chunk.weights, own.copy(), errors)

@@ -1,0 +1,86 @@
+"""Residual (multi-stage) quantization: a vector is the sum of one output from each stage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.code import BLOCK_VALUES
+from vqdesign.codes.composite import Composite
+from vqdesign.data.quantizer import Encoder
+from vqdesign.errors import InputError
+from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.pool import map_blocks
+from vqdesign.spec import Structure
+
+WIDEST_BEAM = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Additive(Composite):
+    """Each of the `codes` encodes what those before it leave.
+
+    The search is greedy or, if the stages are codebooks, keeps the `beam` best partial sums.
+    """
+
+    beam: int = 1
+
+    def __post_init__(self) -> None:
+        if len(widths := {code.d for code in self.codes}) > 1:
+            raise InputError(f"the stages have different widths, {tuple(sorted(widths))}")
+        if not 1 <= self.beam <= WIDEST_BEAM:
+            raise InputError(f"the beam must be from 1 to {WIDEST_BEAM}, not {self.beam}")
+        if self.beam > 1 and self.structure is None:
+            raise InputError("a beam is for stages that are codebooks")
+
+    @property
+    def kind(self) -> str:
+        return "residual"
+
+    @property
+    def d(self) -> int:
+        return self.codes[0].d
+
+    @cached_property
+    def structure(self) -> Structure | None:
+        are_codebooks = all(code.is_bare for code in self.codes)
+        return Structure((self.d,), len(self.codes), self.beam) if are_codebooks else None
+
+    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
+        from vqdesign.codes.beam import Beam
+        from vqdesign.codes.sums import SumErrors
+
+        if slack:
+            raise InputError("slack bounds nothing in a residual code; lower the beam for speed")
+        if self.beam > 1:
+            return Beam(self.tables, column_weights, self.beam).search
+        encoders = [code.weighted_encoder(column_weights) for code in self.codes]
+        errors_of = SumErrors(self.tables, column_weights) if self.structure else None
+
+        def encode(rows: Numbers) -> tuple[Indices, Floats]:
+            residuals, chosen = np.array(rows, np.float64, order="C"), list[Indices]()
+            for stage, encode_stage in enumerate(encoders):
+                if stage:
+                    self.codes[stage - 1].subtract(residuals, chosen[-1])
+                chosen.append(encode_stage(residuals)[0])
+            indices = np.hstack(chosen)
+            if errors_of is not None:
+                residuals[:] = rows  # spares another float64 copy
+                return indices, errors_of(residuals, indices)
+            squares = np.square(rows - self.decode(indices))
+            return indices, (squares if column_weights is None else squares * column_weights).sum(1)
+
+        return encode
+
+    def decode(self, indices: Indices) -> Floats:
+        vectors = np.empty((len(indices), self.d))
+        (first, own), *later = zip(self.codes, self.index_spans, strict=True)
+
+        def work(start: int, stop: int) -> None:
+            chosen, out = indices[start:stop], vectors[start:stop]
+            out[:] = first.decode(chosen[:, own])
+            for code, span in later:
+                out += code.decode(chosen[:, span])
+
+        map_blocks(work, len(indices), BLOCK_VALUES // 4 // self.d + 1)
+        return vectors

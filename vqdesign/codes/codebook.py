@@ -1,0 +1,93 @@
+"""The plain vector quantizer: one table, and the index of the nearest codeword."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.code import BLOCK_VALUES, Code
+from vqdesign.data.columns import stretch
+from vqdesign.data.quantizer import Encoder, Part
+from vqdesign.data.validation import as_doubles
+from vqdesign.effort import Effort
+from vqdesign.formats.code_file import Record, table_record
+from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.pool import map_blocks
+from vqdesign.spec import Structure
+
+if TYPE_CHECKING:
+    from vqdesign.check.verdict import Verdict
+    from vqdesign.data.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook(Code):
+    """K codewords, as a (K, d) array. A tie goes to the lowest index."""
+
+    codewords: Floats = field(repr=False)
+
+    @property
+    def kind(self) -> str:
+        return "plain"
+
+    @property
+    def d(self) -> int:
+        return int(self.codewords.shape[1])
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (len(self.codewords),)
+
+    @property
+    def structure(self) -> Structure:
+        return Structure((self.d,))
+
+    @cached_property
+    def tables(self) -> tuple[Floats, ...]:
+        return (self.codewords,)
+
+    def parts(self) -> list[Part]:
+        return [Part(slice(0, self.d), None, self.codewords)]
+
+    def encoder(self, slack: float = 0.0) -> Encoder:
+        return self.weighted_encoder(None, slack)
+
+    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
+        from vqdesign.kernels.nearest import nearest
+
+        tree = None
+        if slack:
+            from vqdesign.metric.neighbours import Neighbours
+
+            tree = Neighbours(stretch(self.codewords, column_weights), slack)
+
+        def encode(rows: Numbers) -> tuple[Indices, Floats]:
+            if tree is None or not tree.prunes:
+                labels, errors = nearest(rows, self.codewords, column_weights=column_weights)
+            else:
+                labels, errors = tree.search(stretch(as_doubles(rows), column_weights))
+            return labels[:, None], errors
+
+        return encode
+
+    def decode(self, indices: Indices) -> Floats:
+        vectors = np.empty((len(indices), self.d))
+
+        def work(start: int, stop: int) -> None:
+            # Any mode but "clip" would write to a copy first.
+            self.codewords.take(indices[start:stop, 0], 0, vectors[start:stop], "clip")
+
+        map_blocks(work, len(indices), BLOCK_VALUES // self.d + 1)
+        return vectors
+
+    def record(self) -> Record:
+        return table_record(self.kind, [self.codewords])
+
+    def prove(
+        self, data: "Dataset", epsilon: float, effort: Effort, *, improve: bool = False
+    ) -> "tuple[Code, Verdict]":
+        from vqdesign.pipeline import solver_for
+
+        proof = solver_for(data).prove(self.codewords.copy(), epsilon, effort, improve=improve)
+        return replace(self, codewords=proof.codebook), proof

@@ -1,0 +1,93 @@
+"""Product (split) quantization: each run of adjacent columns has a code of its own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vqdesign.arrays import Floats, Indices, Ints, Numbers
+from vqdesign.codes.code import BLOCK_VALUES
+from vqdesign.codes.composite import Composite
+from vqdesign.data.columns import spans_of, weights_in
+from vqdesign.data.quantizer import Encoder, Part
+from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.pool import map_blocks, thread_count
+from vqdesign.spec import Structure
+
+_LEAST_WORK = 1 << 22  # multiplications that repay another thread
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Composite):
+    """The `codes` stand side by side. Their errors add, so each is searched alone."""
+
+    @property
+    def kind(self) -> str:
+        return self.structure.kind if self.structure else "product"
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(code.d for code in self.codes)
+
+    @property
+    def d(self) -> int:
+        return sum(self.widths)
+
+    @cached_property
+    def structure(self) -> Structure | None:
+        """It has one if its parts are alike: all codebooks, or all sums of as many."""
+        shapes = [code.structure for code in self.codes]
+        flat = [s for s in shapes if s and s.parts == 1 and s.column_weights is None]
+        if len(flat) < len(shapes) or len({(s.stages, s.beam) for s in flat}) > 1:
+            return None
+        return replace(flat[0], widths=self.widths)
+
+    def parts(self) -> list[Part] | None:
+        if self.structure is None or self.structure.stages > 1:
+            return None
+        return [Part(s, None, t) for s, t in zip(self.structure.spans, self.tables, strict=True)]
+
+    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
+        """Go by blocks of rows, which stay in the cache and bound the memory of residuals."""
+        parts = [
+            (code.weighted_encoder(weights_in(column_weights, span), slack), span)
+            for code, span in zip(self.codes, spans_of(self.widths), strict=True)
+        ]
+        d, tables, k = self.d, len(self.sizes), max(self.sizes)
+
+        def encode(rows: Numbers) -> tuple[Indices, Floats]:
+            n = len(rows)
+            indices, errors = np.empty((n, tables), np.int32), np.empty(n)
+
+            def work(a: int, b: int) -> None:
+                labels, squares = zip(*(part(rows[a:b, span]) for part, span in parts), strict=True)
+                np.concatenate(labels, axis=1, out=indices[a:b])
+                errors[a:b] = sum(squares[1:], squares[0])
+
+            threads = thread_count() if n * k * d > _LEAST_WORK else 1
+            block = max(2 * BLOCK_VALUES // (d + tables), 8192, 4 * k)
+            map_blocks(work, n, n // (threads * (n // (block * threads) + 1)) + 1)
+            return indices, errors
+
+        return encode
+
+    @cached_property
+    def _stacked(self) -> tuple[Floats, Ints] | None:
+        """Codebooks of one width as one array, and where each starts: one lookup decodes them."""
+        if self.parts() is None or len(set(self.widths)) > 1:
+            return None
+        return np.vstack(self.tables), np.cumsum([0, *self.sizes[:-1]])
+
+    def decode(self, indices: Indices) -> Floats:
+        vectors, stacked = np.empty((len(indices), self.d)), self._stacked
+        parts = list(zip(self.codes, spans_of(self.widths), self.index_spans, strict=True))
+
+        def work(start: int, stop: int) -> None:
+            chosen, out = indices[start:stop], vectors[start:stop]
+            if stacked is not None:
+                stacked[0].take(chosen + stacked[1], 0, out.reshape(*chosen.shape, -1), "clip")
+                return
+            for code, columns, own in parts:
+                out[:, columns] = code.decode(chosen[:, own])
+
+        map_blocks(work, len(indices), BLOCK_VALUES // 4 // self.d + 1)
+        return vectors

@@ -1,0 +1,66 @@
+"""Train one codebook, alone or as a table of a larger code."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.codes.training.weighted import stretched, unstretch
+from vqdesign.constraints import Rules
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.errors import InputError, TooManyCodewordsError
+from vqdesign.formats.artifacts import Artifacts
+from vqdesign.pipeline import Pipeline
+from vqdesign.spec import Spec
+
+
+def pipeline_for(data: Dataset, spec: Spec, artifacts: Artifacts | None = None) -> Pipeline:
+    """Return the stages of the method that `spec` names."""
+    if spec.method == "paper":
+        from vqdesign.paper.pipeline import PaperPipeline  # few runs need it
+
+        return PaperPipeline(data, spec, artifacts)
+    return Pipeline(data, spec, artifacts)
+
+
+def check_size(data: Dataset, k: int, rules: Rules) -> None:
+    """Refuse a K that would need a repeated or an unused codeword."""
+    if rules.free or data.in_memory is None:
+        data.check_size(k)
+    elif k > (most := len(_lossless(data.in_memory, rules))):
+        what = "distinct rows" if rules.step is None else "distinct rows once rounded to the step"
+        fixed = ", the fixed codewords included" if rules.pinned else ""
+        raise InputError(f"K is {k}, but the data has only {most} {what}{fixed}; lower K")
+
+
+def train_table(
+    data: Dataset, span: slice, spec: Spec, artifacts: Artifacts | None, pad: bool
+) -> Floats:
+    """Return K codewords for these columns. With `pad`, any that are not needed repeat the last."""
+    weights = spec.structure.column_weights
+    part, scaled = data.project(span, weights), stretched(spec)
+    if not pad:
+        check_size(part, spec.k, scaled.rules)
+    if pad and part.in_memory and len(enough := _lossless(part.in_memory, scaled.rules)) <= spec.k:
+        codewords = np.unique(enough + 0.0, axis=0)
+    else:
+        codewords = _search(part, scaled, artifacts, pad)
+    codewords = unstretch(codewords, data, span, weights, spec)
+    return np.vstack([codewords, np.repeat(codewords[-1:], spec.k - len(codewords), axis=0)])
+
+
+def _lossless(data: TrainingSet, rules: Rules) -> Floats:
+    """Return the codebook to which no further codeword could add anything."""
+    return data.rows if rules.free else training_set(rules.join(rules.snap(data.rows))).rows
+
+
+def _search(data: Dataset, spec: Spec, artifacts: Artifacts | None, pad: bool) -> Floats:
+    while True:
+        try:
+            return pipeline_for(data, spec, artifacts).found.codebook
+        except TooManyCodewordsError as error:
+            # Rows halfway between grid points can be served as well by fewer codewords.
+            if not pad:
+                raise
+            spec = replace(spec, k=error.args[1], init=None)

@@ -1,0 +1,62 @@
+"""Design any code that a specification describes: train it, prove it if asked, and measure it."""
+
+import time
+from typing import NamedTuple
+
+from vqdesign.check.verdict import Verdict
+from vqdesign.codes.code import Code
+from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.tables import compose
+from vqdesign.codes.training.codebook import check_size, pipeline_for
+from vqdesign.codes.training.product import train_parts
+from vqdesign.codes.training.streamed import train_streamed
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.quantizer import Measurement
+from vqdesign.formats.artifacts import Artifacts
+from vqdesign.formats.checkpoints import keeping
+from vqdesign.formats.limits import check_code_size
+from vqdesign.spec import Spec
+from vqdesign.staging import artifact_key
+from vqdesign.streaming.dataset import StreamedSet
+
+
+class Designed(NamedTuple):
+    code: Code
+    measured: Measurement
+    verdict: Verdict | None
+    seconds: dict[str, float]  # by stage
+
+
+def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    if spec.structure.is_bare:
+        check_size(data, spec.k, spec.rules)
+        run = pipeline_for(data, spec, artifacts)
+        found, proof = run.final, None if spec.epsilon is None else run.proof
+        return Designed(Codebook(found.codebook), found.measured, proof, run.seconds)
+    with keeping(artifacts, artifact_key(data, spec, "search")):
+        started, verdict = time.perf_counter(), None
+        code, trained = train(data, spec, artifacts), time.perf_counter()
+        if spec.epsilon is not None:
+            code, verdict = code.prove(data, spec.epsilon, spec.effort, improve=spec.improvable)
+        measured, last = data.measure(code), "prove" if verdict else "evaluate"
+    seconds = {"search": trained - started, last: time.perf_counter() - trained}
+    return Designed(code, measured, verdict, seconds)
+
+
+def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
+    """Return the code. It is no worse than any that the specification gives to start from."""
+    structure, held = spec.structure, data.in_memory
+    if held is None:
+        data.check_size(spec.k, structure.stages)
+    if structure.kind == "plain":
+        return train_parts(data, spec, artifacts)
+    width, rows = data.d + structure.parts, len(held.rows) if held else None
+    check_code_size(spec.k, structure.stages, width, structure.beam, rows)
+    if isinstance(data, StreamedSet):
+        code = train_streamed(data, spec, artifacts)
+    else:
+        code = train_parts(data, spec, artifacts)
+    if held or spec.init is None or not spec.rules.free:
+        return code
+    # It was trained on a sample, and better there need not be better on the whole.
+    return min(code, compose(spec.init, structure), key=lambda each: data.measure(each).distortion)

@@ -1,0 +1,51 @@
+"""Train under column weights: scale each column by the root of its weight, design, scale back."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.constraints import Rules
+from vqdesign.data.columns import stretch
+from vqdesign.data.dataset import Dataset
+from vqdesign.kernels.moments import centroids
+from vqdesign.kernels.nearest import nearest
+from vqdesign.kernels.ordering import lexicographic
+from vqdesign.spec import Spec, Structure
+
+_SAME = 2.0**-48  # relative differences below this come from the scaling
+
+
+def stretched(spec: Spec) -> Spec:
+    """Return the specification of one table in the scaled columns, where the error is plain."""
+    if (weights := spec.structure.column_weights) is None:
+        return spec
+    fixed, start = (w if w is None else stretch(w, weights) for w in (spec.rules.fixed, spec.start))
+    step = None if spec.rules.step is None else spec.rules.step * np.sqrt(weights)
+    init = None if start is None else (start,)
+    return replace(spec, rules=Rules(fixed, step), init=init, structure=Structure())
+
+
+def unstretch(
+    codewords: Floats, data: Dataset, span: slice, weights: Floats | None, spec: Spec
+) -> Floats:
+    """Return scaled codewords in the data's units, with no trace of rounding in those known there.
+
+    These are centroids (a row that has a codeword to itself is one), grid points, and the fixed
+    and initial codewords.
+    """
+    if weights is None:
+        return codewords
+    rules, found = spec.rules, codewords / np.sqrt(weights)
+    means = found
+    if (held := data.in_memory) is not None:
+        rows = held.rows[:, span].copy()
+        labels = nearest(rows, found, column_weights=weights)[0]
+        means = centroids(rows, held.weights, labels, len(codewords))[0]
+    found = rules.snap(np.where(np.abs(means - found) <= _SAME * np.abs(found), means, found))
+    start = None if spec.start is None else rules.snap(spec.start)
+    for known in (start, rules.fixed):
+        if known is not None and len(known):
+            twins, gaps = nearest(codewords, stretch(known, weights))
+            found[gaps == 0] = known[twins[gaps == 0]]
+    return found[lexicographic(found)] + 0.0

@@ -1,0 +1,101 @@
+"""A code behind a transform, and the transforms."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from vqdesign.arrays import Floats, Indices
+from vqdesign.codes.code import Code
+from vqdesign.data.columns import weights_in
+from vqdesign.data.quantizer import Encoder, Part
+from vqdesign.errors import InputError
+from vqdesign.formats.code_file import Record
+from vqdesign.kernels.cached import cached_property
+from vqdesign.spec import Structure
+
+
+class Transform(ABC):
+    """Changes how a code sees the vectors: their coordinates, or the metric between them."""
+
+    @abstractmethod
+    def encoder(self, code: Code, slack: float) -> Encoder:
+        """Return the encoder of vectors as they are given, with their errors in its metric."""
+
+    @abstractmethod
+    def restore(self, decoded: Floats) -> Floats:
+        """Return the inner code's outputs in the coordinates that the vectors were given in."""
+
+    @abstractmethod
+    def record(self, inner: Record) -> Record:
+        """Return the file's contents, in a form that a reader without this transform refuses."""
+
+    def structure(self, inner: Structure) -> Structure | None:
+        """Return the structure of the whole, if one can describe it."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnWeights(Transform):
+    """A weight on each column's squared error. The codewords stay in the data's own units."""
+
+    weights: Floats
+
+    def encoder(self, code: Code, slack: float) -> Encoder:
+        return code.weighted_encoder(self.weights, slack)
+
+    def restore(self, decoded: Floats) -> Floats:
+        return decoded
+
+    def record(self, inner: Record) -> Record:
+        return inner._replace(arrays={**inner.arrays, "column_weights": self.weights})
+
+    def structure(self, inner: Structure) -> Structure:
+        if len(self.weights) != (d := sum(inner.widths)):
+            raise InputError(f"there are {len(self.weights)} column weights, but {d} columns")
+        return replace(inner, column_weights=self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Transformed(Code):
+    """The `inner` code, applied through a `transform`."""
+
+    transform: Transform
+    inner: Code
+
+    @property
+    def kind(self) -> str:
+        return self.inner.kind
+
+    @property
+    def d(self) -> int:
+        return self.inner.d
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.inner.sizes
+
+    @cached_property
+    def tables(self) -> tuple[Floats, ...]:
+        return self.inner.tables
+
+    @property
+    def structure(self) -> Structure | None:
+        return self.inner.structure and self.transform.structure(self.inner.structure)
+
+    @property
+    def column_weights(self) -> Floats | None:
+        return None if self.structure is None else self.structure.column_weights
+
+    def parts(self) -> list[Part] | None:
+        if self.structure is None or (parts := self.inner.parts()) is None:
+            return None
+        weights = self.column_weights
+        return [part._replace(column_weights=weights_in(weights, part.span)) for part in parts]
+
+    def encoder(self, slack: float = 0.0) -> Encoder:
+        return self.transform.encoder(self.inner, slack)
+
+    def decode(self, indices: Indices) -> Floats:
+        return self.transform.restore(self.inner.decode(indices))
+
+    def record(self) -> Record:
+        return self.transform.record(self.inner.record())

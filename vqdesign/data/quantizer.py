@@ -1,0 +1,46 @@
+"""What a dataset needs to know about a code in order to measure it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vqdesign.arrays import Floats, Indices, Numbers
+
+# From (n, d) rows in range, of any real type, to (n, tables) indices and n squared errors.
+# A row's answer never depends on the other rows, so a set may be encoded in any blocks.
+Encoder = Callable[[Numbers], tuple[Indices, Floats]]
+
+
+class Part(NamedTuple):
+    """Adjacent columns that are encoded by their nearest codeword, whatever the others hold."""
+
+    span: slice
+    column_weights: Floats | None
+    codebook: Floats
+
+
+class Quantizer(Protocol):
+    """A code, seen from the data. It is a dataclass, so that it can be sent to a worker."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many values each of a vector's indices can take."""
+
+    def encoder(self) -> Encoder:
+        """Prepare the search, and return the function that runs it."""
+
+    def parts(self) -> list[Part] | None:
+        """Return its parts if its cells are products of Voronoi cells, and otherwise None."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`distortion` is the mean squared error per vector; `counts`, each codeword's weight.
+
+    With several tables, `counts` runs through them in turn. On a distribution, the true
+    distortion may be lower by `distortion_error`; None marks an estimate.
+    """
+
+    distortion: float
+    counts: Floats
+    distortion_error: float | None = 0.0

@@ -1,0 +1,118 @@
+"""The specification of a design. `api/spec.py` builds and checks one from a caller's arguments."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.constraints import FREE, Rules
+from vqdesign.data.columns import spans_of, weights_in
+from vqdesign.effort import Effort
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The shape of a code made of codebooks: parts side by side, each a sum of `stages`.
+
+    Its tables are listed part by part. With no `widths`, one part covers every column.
+    """
+
+    widths: tuple[int, ...] = ()
+    stages: int = 1
+    beam: int = 1  # partial sums that the encoder keeps after each stage
+    column_weights: Floats | None = None
+
+    @property
+    def kind(self) -> str:
+        """Its name in reports, files and messages."""
+        return "residual" if self.stages > 1 else "product" if self.parts > 1 else "plain"
+
+    @property
+    def parts(self) -> int:
+        return max(len(self.widths), 1)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is one codebook for plain squared error, which any matrix file can hold."""
+        return self.kind == "plain" and self.column_weights is None
+
+    @property
+    def spans(self) -> list[slice]:
+        """The columns that each table covers."""
+        parts = spans_of(self.widths) or [slice(None)]
+        return [span for span in parts for _ in range(self.stages)]
+
+    def part(self, number: int) -> "Structure":
+        """Return one part, as if it were the whole code."""
+        weights = weights_in(self.column_weights, self.spans[number * self.stages])
+        return replace(self, widths=self.widths[number : number + 1], column_weights=weights)
+
+    def facts(self) -> dict[str, Any]:
+        """Return the fields that a report gives about it."""
+        facts: dict[str, Any] = {}
+        if self.kind != "plain":
+            facts = {"code": self.kind, "tables": self.parts * self.stages}
+        if self.stages > 1:
+            facts["beam"] = self.beam
+        if self.parts > 1:
+            facts["widths"] = [*self.widths]
+        if self.column_weights is not None:
+            facts["column_weights"] = self.column_weights.tolist()
+        return facts
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What is wanted: k codewords in each table of a code, found with this effort."""
+
+    k: int
+    epsilon: float | None = None
+    effort: Effort = Effort.NORMAL
+    method: str = "adaptive"
+    rules: Rules = FREE
+    structure: Structure = Structure()
+    joint: bool = False  # whether the stages of a residual code are refined together
+    init: tuple[Floats, ...] | None = None  # tables to improve
+
+    @property
+    def start(self) -> Floats | None:
+        """Of one table, the initial codewords that may move.
+
+        Of k, those nearest to the fixed codewords give way to them.
+        """
+        words, fixed = self.init[0] if self.init else None, self.rules.fixed
+        if words is None or fixed is None or len(words) < self.k:
+            return words
+        kept = np.ones(self.k, np.bool_)
+        for gaps in sorted((((words - word) ** 2).sum(axis=1) for word in fixed), key=np.min):
+            kept[np.where(kept, gaps, np.inf).argmin()] = False
+        return words[kept]
+
+    @property
+    def improvable(self) -> bool:
+        """Whether a better codebook that a proof comes upon may take the place of the one found."""
+        return self.rules.free and self.method == "adaptive"
+
+    def part(self, number: int) -> "Spec":
+        """Return the specification of one part of a product code."""
+        stages, rules = self.structure.stages, self.rules
+        if rules.fixed is not None:
+            own = rules.fixed[:, self.structure.spans[number * stages]]
+            rules = replace(rules, fixed=np.unique(own + 0.0, axis=0))
+        init = self.init and self.init[number * stages : (number + 1) * stages]
+        return replace(self, rules=rules, structure=self.structure.part(number), init=init)
+
+    def stage(self, number: int) -> "Spec":
+        """Return that of one stage. Later ones hold 0, so the sum can give each fixed codeword."""
+        rules = self.rules
+        if rules.fixed is not None and number:
+            rules = replace(rules, fixed=np.zeros_like(rules.fixed[:1]))
+        structure = replace(self.structure, stages=1, beam=1)
+        init = self.init and self.init[number : number + 1]
+        return replace(self, rules=rules, structure=structure, init=init)
+
+    def facts(self) -> dict[str, Any]:
+        """Return the settings that every report gives."""
+        effort = self.effort.value
+        return {"k": self.k, "epsilon": self.epsilon, "effort": effort, "method": self.method}
