@@ -8,7 +8,7 @@ from vqdesign.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Rules:
+class Constraints:
     fixed: Floats | None = None  # distinct codewords that must be in it
     step: float | Floats | None = None  # other values are multiples of it, or of their column's
 
@@ -38,4 +38,4 @@ class Rules:
         return words if self.fixed is None else np.vstack([self.fixed, words])
 
 
-FREE = Rules()
+FREE = Constraints()

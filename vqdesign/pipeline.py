@@ -76,10 +76,10 @@ class Pipeline(Staged):
     def search_coreset(self) -> Found:
         """Run the local search on the centroids, and then on the coreset's rows."""
         (rows, _, effort), spec = self.coreset, self.spec
-        afresh = spec.rules.free and spec.start is None
+        afresh = spec.constraints.free and spec.start is None
         if effort is Effort.DRAFT and afresh and sampling_pays(rows, spec.k):
             return draft(rows, self.tree, spec.k)
-        return self.search.from_start(spec.start, effort, spec.rules)
+        return self.search.from_start(spec.start, effort, spec.constraints)
 
     @stage("search")
     def found(self) -> Found:

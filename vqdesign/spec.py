@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.constraints import FREE, Rules
+from vqdesign.constraints import FREE, Constraints
 from vqdesign.data.columns import spans_of, weights_in
 from vqdesign.effort import Effort
 
@@ -70,7 +70,7 @@ class Spec:
     epsilon: float | None = None
     effort: Effort = Effort.NORMAL
     method: str = "adaptive"
-    rules: Rules = FREE
+    constraints: Constraints = FREE
     structure: Structure = Structure()
     joint: bool = False  # whether the stages of a residual code are refined together
     init: tuple[Floats, ...] | None = None  # tables to improve
@@ -81,7 +81,7 @@ class Spec:
 
         Of k, those nearest to the fixed codewords give way to them.
         """
-        words, fixed = self.init[0] if self.init else None, self.rules.fixed
+        words, fixed = self.init[0] if self.init else None, self.constraints.fixed
         if words is None or fixed is None or len(words) < self.k:
             return words
         kept = np.ones(self.k, np.bool_)
@@ -92,25 +92,27 @@ class Spec:
     @property
     def improvable(self) -> bool:
         """Whether a better codebook that a proof comes upon may take the place of the one found."""
-        return self.rules.free and self.method == "adaptive"
+        return self.constraints.free and self.method == "adaptive"
 
     def part(self, number: int) -> "Spec":
         """Return the specification of one part of a product code."""
-        stages, rules = self.structure.stages, self.rules
-        if rules.fixed is not None:
-            own = rules.fixed[:, self.structure.spans[number * stages]]
-            rules = replace(rules, fixed=np.unique(own + 0.0, axis=0))
+        stages, constraints = self.structure.stages, self.constraints
+        if constraints.fixed is not None:
+            own = constraints.fixed[:, self.structure.spans[number * stages]]
+            constraints = replace(constraints, fixed=np.unique(own + 0.0, axis=0))
         init = self.init and self.init[number * stages : (number + 1) * stages]
-        return replace(self, rules=rules, structure=self.structure.part(number), init=init)
+        return replace(
+            self, constraints=constraints, structure=self.structure.part(number), init=init
+        )
 
     def stage(self, number: int) -> "Spec":
         """Return that of one stage. Later ones hold 0, so the sum can give each fixed codeword."""
-        rules = self.rules
-        if rules.fixed is not None and number:
-            rules = replace(rules, fixed=np.zeros_like(rules.fixed[:1]))
+        constraints = self.constraints
+        if constraints.fixed is not None and number:
+            constraints = replace(constraints, fixed=np.zeros_like(constraints.fixed[:1]))
         structure = replace(self.structure, stages=1, beam=1)
         init = self.init and self.init[number : number + 1]
-        return replace(self, rules=rules, structure=structure, init=init)
+        return replace(self, constraints=constraints, structure=structure, init=init)
 
     def facts(self) -> dict[str, Any]:
         """Return the settings that every report gives."""

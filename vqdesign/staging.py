@@ -27,8 +27,8 @@ def artifact_key(data: Dataset, spec: Spec, stage: str) -> dict[str, Any]:
         if data.in_memory:  # otherwise the effort sets the size of the coreset
             del key["effort"]
     elif stage in ("search", "prove"):
-        key["step"] = np.asarray(spec.rules.step).tolist()
-        for name, tables in (("fixed", [spec.rules.fixed]), ("init", spec.init or ())):
+        key["step"] = np.asarray(spec.constraints.step).tolist()
+        for name, tables in (("fixed", [spec.constraints.fixed]), ("init", spec.init or ())):
             key[name] = [
                 sha256(table.tobytes()).hexdigest() for table in tables if table is not None
             ]

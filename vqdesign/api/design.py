@@ -14,7 +14,7 @@ from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.facts import figures
 from vqdesign.api.results import Bracket, Design, Points, proof_facts
-from vqdesign.api.spec import as_held_out, as_rules, as_spec, lined_up, with_structure
+from vqdesign.api.spec import as_constraints, as_held_out, as_spec, lined_up, with_structure
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
 from vqdesign.errors import InputError
@@ -130,14 +130,14 @@ def design(
         started = time.perf_counter()
         x, columns, start, fixed, column_weights = lined_up(x, init, fix, column_weights)
         data = as_dataset(x, weights, spec.k, saved)
-        spec = replace(spec, rules=as_rules(data.d, spec.k, step, fixed))
+        spec = replace(spec, constraints=as_constraints(data.d, spec.k, step, fixed))
         spec = with_structure(spec, data.d, split, residual, beam, column_weights, start)
         held_out = None if validate is None else as_held_out(validate, data.d, columns)
         prepared = time.perf_counter() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)
         facts = data.facts() | spec.facts() | figures(data, code, measured) | proof_facts(verdict)
         if step is not None:
-            facts["step"] = spec.rules.step
+            facts["step"] = spec.constraints.step
         if held_out is not None:
             facts["held_out_distortion"] = held_out.measure(code).distortion
     return Design(

@@ -143,7 +143,7 @@ def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -
         distortion=claim.distortion,
         lower_bound=claim.lower_bound,
         certified=claim.epsilon is not None,
-        among=code.rivals,
+        among=code.bound_among,
     )
     proven = {key: value for key, value in verdict.facts().items() if key != "advice"}
     return Verified(

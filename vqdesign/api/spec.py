@@ -16,7 +16,7 @@ from vqdesign.arrays import LARGEST, SMALLEST, Floats
 from vqdesign.codes.additive import WIDEST_BEAM
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import permuted, structure_of
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
@@ -67,10 +67,10 @@ def lined_up(
     return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights)
 
 
-def as_rules(d: int, k: int, step: float | None, fix: CodeLike | None) -> Rules:
+def as_constraints(d: int, k: int, step: float | None, fix: CodeLike | None) -> Constraints:
     if step is not None and not (isinstance(step, Real) and SMALLEST <= step <= LARGEST):
         raise InputError(f"step must be a number from {SMALLEST:g} to {LARGEST:g}, not {step!r}")
-    grid = Rules(None, None if step is None else float(step))
+    grid = Constraints(None, None if step is None else float(step))
     if fix is None:
         return grid
     code = _given(fix, d, "fix")
@@ -84,7 +84,7 @@ def as_rules(d: int, k: int, step: float | None, fix: CodeLike | None) -> Rules:
         )
     if len(fixed := np.unique(words + 0.0, axis=0)) > k:
         raise InputError(f"K is {k}, but there are {len(fixed)} fixed codewords; raise K")
-    return Rules(fixed, grid.step)
+    return Constraints(fixed, grid.step)
 
 
 def with_structure(
@@ -151,7 +151,7 @@ def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
             f"init: its tables have the widths {given}, but this {shape.kind} code's "
             f"have {widths}; give a code of the same shape"
         )
-    allowed = {k, k - spec.rules.pinned} if shape.kind == "plain" else {k}
+    allowed = {k, k - spec.constraints.pinned} if shape.kind == "plain" else {k}
     if wrong := set(init.sizes) - allowed:
         size = max(wrong)
         raise InputError(f"init: has {size} codewords, but K is {k}; set K to {size}")

@@ -79,7 +79,7 @@ class Code(ABC):
         return self.columns
 
     @property
-    def rivals(self) -> str | None:
+    def bound_among(self) -> str | None:
         """The class of codes that its bound covers, unless that is all codebooks of size K."""
         if (parts := self.parts()) is None:
             return f"all codebooks of {math.prod(self.sizes):,} codewords"

@@ -61,7 +61,7 @@ def among_products(
         ),
         "raise --effort or --epsilon",
     )
-    verdict = replace(judge(claim, step, ceiling, epsilon), advice=advice, among=code.rivals)
+    verdict = replace(judge(claim, step, ceiling, epsilon), advice=advice, among=code.bound_among)
     return recompose(code, tables), verdict
 
 
@@ -94,7 +94,7 @@ def among_codebooks(code: Code, data: Dataset, epsilon: float, effort: Effort) -
         lower_bound=lower_bound,
         certified=proves(ceiling, lower_bound, epsilon),
         advice=advice,
-        among=code.rivals,
+        among=code.bound_among,
     )
 
 
@@ -103,7 +103,7 @@ def _unprovable(code: Code, data: Dataset) -> Verdict | None:
     if not (advice := solver_for(data).why_unprovable(code)):
         return None
     distortion = data.measure(code).distortion
-    return Verdict(distortion=distortion, lower_bound=None, advice=advice, among=code.rivals)
+    return Verdict(distortion=distortion, lower_bound=None, advice=advice, among=code.bound_among)
 
 
 @dataclass(frozen=True)

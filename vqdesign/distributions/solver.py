@@ -58,11 +58,11 @@ class SourceSolver(Solver):
 
     def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
         codebook = rough.codebook
-        if spec.rules.free:
+        if spec.constraints.free:
             codebook = polish(self.data, codebook, spec.effort.at_least_fast)
         choices = [codebook]
         if spec.start is not None:  # better on the coreset need not be better on the source
-            choices.append(finish(coreset, spec.start, spec.rules).codebook)
+            choices.append(finish(coreset, spec.start, spec.constraints).codebook)
         found = [Found(words, self.data.measure_codebook(words)) for words in choices]
         return min(found, key=lambda each: each.measured.distortion)
 

@@ -41,6 +41,6 @@ def prove_network(
         lower_bound=least,
         certified=certified,
         advice="" if certified else with_way_out(cause, proven),
-        among=code.rivals,
+        among=code.bound_among,
     )
     return verdict, node

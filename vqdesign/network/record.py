@@ -59,7 +59,7 @@ class Networked(NetworkCode, Code):
         return tuple(names[c] for c in wanted) if names and max(wanted) < len(names) else None
 
     @property
-    def rivals(self) -> str:
+    def bound_among(self) -> str:
         return "all codes for this network" + " and side levels" * bool(self.side)
 
     def prove(self, *_: Any, **__: Any) -> NoReturn:

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.formats.checkpoints import NOT_KEPT, Checkpoint
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.pool import map_items, shares
@@ -23,13 +23,13 @@ _MOMENTUM = 0.9
 _FEW_ROWS = 3  # to a codeword; with fewer, moves made together clash
 
 
-def unassigned(tiles: Tiles, words: Floats, spare: int, rules: Rules) -> Cells:
+def unassigned(tiles: Tiles, words: Floats, spare: int, constraints: Constraints) -> Cells:
     """Return empty cells for the fixed codewords, `words`, and `spare` more that are out of use."""
-    words = np.vstack([rules.join(words), np.full((spare, words.shape[1]), np.inf)])
+    words = np.vstack([constraints.join(words), np.full((spare, words.shape[1]), np.inf)])
     labels, means = np.full(len(tiles.order), -1, np.int32), np.where(np.isfinite(words), words, 0)
     # A fixed codeword's cell starts with one row there, too heavy for the others to shift.
-    counts = (np.arange(len(words)) < rules.pinned).astype(np.int32)
-    masses = counts * (tiles.weights.sum() * 2.0**60 if rules.pinned else 0.0)
+    counts = (np.arange(len(words)) < constraints.pinned).astype(np.int32)
+    masses = counts * (tiles.weights.sum() * 2.0**60 if constraints.pinned else 0.0)
     return Cells(labels, words, means, masses, np.zeros(len(words)), counts)
 
 
@@ -41,9 +41,14 @@ class Descent:
     """Passes over one tiled set, which change `cells` in place."""
 
     def __init__(
-        self, tiles: Tiles, cells: Cells, rules: Rules, task: Task, breadth: float = np.inf
+        self,
+        tiles: Tiles,
+        cells: Cells,
+        constraints: Constraints,
+        task: Task,
+        breadth: float = np.inf,
     ) -> None:
-        self.tiles, self.cells, self.rules, self._task = tiles, cells, rules, task
+        self.tiles, self.cells, self.constraints, self._task = tiles, cells, constraints, task
         self._breadth = breadth
         count, (k, d) = len(tiles.values), cells.words.shape
         # Each row's nearest codeword must fit, or it would seem unused and be dropped.
@@ -64,7 +69,7 @@ class Descent:
 
     def checkpoint(self, name: str, *settings: object) -> Checkpoint:
         """Return a checkpoint for a loop of passes that starts from here."""
-        start = len(self.cells.labels), self._passes, self.cells[1:], self.rules
+        start = len(self.cells.labels), self._passes, self.cells[1:], self.constraints
         fixed = self.tiles, self._task, self._threads, self._queue
         return Checkpoint(name, start, settings, changing=[self], fixed=fixed)
 
@@ -75,10 +80,10 @@ class Descent:
     def errors(self) -> Floats:
         """Return each cell's weighted squared error about the best codeword that it may have."""
         cells = self.cells
-        if self.rules.step is None:
+        if self.constraints.step is None:
             return cells.errors
-        gaps = (self.rules.snap(cells.means) - cells.means)[self.rules.pinned :]
-        offsets = np.append(np.zeros(self.rules.pinned), (gaps * gaps).sum(axis=1))
+        gaps = (self.constraints.snap(cells.means) - cells.means)[self.constraints.pinned :]
+        offsets = np.append(np.zeros(self.constraints.pinned), (gaps * gaps).sum(axis=1))
         return cells.errors + cells.masses * offsets
 
     def labels_by_row(self) -> Indices:
@@ -92,9 +97,9 @@ class Descent:
     def in_use(self) -> Ints:
         return np.flatnonzero(np.isfinite(self.cells.words[:, 0]))
 
-    def adopt(self, rules: Rules) -> None:
-        """Go on under other rules, with the same fixed codewords."""
-        self.rules = rules
+    def adopt(self, constraints: Constraints) -> None:
+        """Go on under other constraints, with the same fixed codewords."""
+        self.constraints = constraints
         self._push(self.cells.means, 0.0)
 
     def descend(self, passes: int, tolerance: float, period: int = 4, long: bool = False) -> None:
@@ -104,7 +109,7 @@ class Descent:
         A `long` descent keeps checkpoints.
         """
         last_means, error, since, momentum = self.cells.means.copy(), np.inf, period, 0.0
-        goal = usual = EAGER if self.rules.step is None else NEAREST
+        goal = usual = EAGER if self.constraints.step is None else NEAREST
         sparse = usual == EAGER and len(self.cells.labels) < _FEW_ROWS * len(self.cells.words)
         saved = self.checkpoint("descent", passes, tolerance, period) if long else NOT_KEPT
         first, last_means, error, since, momentum, goal = saved.resume(
@@ -131,7 +136,7 @@ class Descent:
     def refine(self, passes: int, tolerance: float) -> None:
         """Make careful passes, after a descent, until one gains under `tolerance` of the error."""
         self._moved[:] = True
-        for _ in range(passes if self.rules.step is None else 0):
+        for _ in range(passes if self.constraints.step is None else 0):
             previous = self.error
             self._pass(CAREFUL, False)
             self._push(self.cells.means, 0.0)
@@ -150,9 +155,11 @@ class Descent:
 
     def _push(self, last_means: Floats, momentum: float) -> None:
         steps = (
-            np.empty(0) if self.rules.step is None else np.full(len(last_means.T), self.rules.step)
+            np.empty(0)
+            if self.constraints.step is None
+            else np.full(len(last_means.T), self.constraints.step)
         )
-        push(self.cells, last_means, momentum, steps, self.rules.pinned, self._moved)
+        push(self.cells, last_means, momentum, steps, self.constraints.pinned, self._moved)
 
     def _pass(self, goal: int, survey: bool) -> int:
         self._look(goal, survey)

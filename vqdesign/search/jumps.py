@@ -71,7 +71,7 @@ def _landings(descent: Descent, net: TreeNet, coarse: int) -> TreeNet:
         gains = closest(net.points[coarse:], words)[1] * net.weights[coarse:]
         far = np.flatnonzero(gains > descent.error / (8 * len(words)))
         chosen = np.append(chosen[:coarse], coarse + far)
-    return TreeNet(descent.rules.snap(net.points[chosen]), net.weights[chosen])
+    return TreeNet(descent.constraints.snap(net.points[chosen]), net.weights[chosen])
 
 
 def shrink(descent: Descent, k: int) -> None:
@@ -125,7 +125,7 @@ def _drop(descent: Descent, count: int, discounts: Floats, among: int | None = N
     """
     used, (losses, heirs) = descent.in_use(), descent.losses()
     ranking = used[np.argsort(losses[used] * discounts, kind="stable")]
-    ranking = ranking[ranking >= descent.rules.pinned][:among]
+    ranking = ranking[ranking >= descent.constraints.pinned][:among]
     dropped: set[int] = set()
     needed: set[int] = set()
     for word, heir in zip(ranking.tolist(), heirs[ranking].tolist(), strict=True):

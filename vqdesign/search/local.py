@@ -8,7 +8,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats, Ints
-from vqdesign.constraints import FREE, Rules
+from vqdesign.constraints import FREE, Constraints
 from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
@@ -43,76 +43,79 @@ class Search:
         cells = adaptive.partition(data, start, k, None, effort)
         return Search(data, cells, adaptive.net(cells), adaptive.reduce(cells), k)
 
-    def find(self, effort: str, rules: Rules = FREE, k: int | None = None) -> Found:
+    def find(self, effort: str, constraints: Constraints = FREE, k: int | None = None) -> Found:
         """Return the codebook. One smaller than the stages' size gets a lighter polish."""
         data, tree, k = self.data, self.cells.tree, k or self.k
-        if rules.pinned == k:
-            return finish(data, data.rows[:0], rules)
-        if not rules.pinned and k in (1, len(data.rows)):
-            return finish(data, data.rows if k > 1 else data.moments[0][None], rules)
-        if data.d == 1 and not rules.pinned:
-            found = finish(data, self._scalars(k, exact=effort in ("normal", "best")), rules)
-            return found if rules.free else self.improve(found.codebook, effort, rules)
-        found, cut = finish(data, self.words(k, effort, rules), rules), self._cut(k - rules.pinned)
-        return no_worse_than_cut(data, found, tree, cut) if rules.free else found
+        if constraints.pinned == k:
+            return finish(data, data.rows[:0], constraints)
+        if not constraints.pinned and k in (1, len(data.rows)):
+            return finish(data, data.rows if k > 1 else data.moments[0][None], constraints)
+        if data.d == 1 and not constraints.pinned:
+            found = finish(data, self._scalars(k, exact=effort in ("normal", "best")), constraints)
+            return found if constraints.free else self.improve(found.codebook, effort, constraints)
+        found, cut = (
+            finish(data, self.words(k, effort, constraints), constraints),
+            self._cut(k - constraints.pinned),
+        )
+        return no_worse_than_cut(data, found, tree, cut) if constraints.free else found
 
-    def from_start(self, start: Floats | None, effort: str, rules: Rules) -> Found:
+    def from_start(self, start: Floats | None, effort: str, constraints: Constraints) -> Found:
         """Improve `start`; but search afresh without one, or if local moves cannot mend it."""
         if start is None:
-            return self.find(effort, rules)
-        found = self.improve(start, effort, rules)
+            return self.find(effort, constraints)
+        found = self.improve(start, effort, constraints)
         if found.measured.distortion <= self._cut_distortion(self.k):
             return found
-        return _better(found, self.find(effort, rules))
+        return _better(found, self.find(effort, constraints))
 
-    def words(self, k: int, effort: str, rules: Rules) -> Floats:
+    def words(self, k: int, effort: str, constraints: Constraints) -> Floats:
         """Return the codewords that are not fixed, unfinished and unmeasured."""
-        plan = plan_for(effort, k, len(self.reduced.rows), self.data, rules, light=k < self.k)
+        plan = plan_for(effort, k, len(self.reduced.rows), self.data, constraints, light=k < self.k)
         # With a few rows to a codeword, merging cells finds what splitting them cannot.
         if k == self.k and len(self.data.rows) <= _MERGING_ROWS[effort] * k:
-            return self._from_cells(self.reduced.rows, k, plan, rules)
-        tree, cut = self.cells.tree, self._cut(k - rules.pinned)
+            return self._from_cells(self.reduced.rows, k, plan, constraints)
+        tree, cut = self.cells.tree, self._cut(k - constraints.pinned)
         # So it does among outliers, which the tree often parts badly or late.
         if k == self.k and (many_outliers(tree, cut) or buries_splits(tree, cut)):
             cut = self._cut(min(2 * len(cut), tree.size))
-        return self._from_cells(tree.centroids[cut], k, plan, rules)
+        return self._from_cells(tree.centroids[cut], k, plan, constraints)
 
-    def improve(self, codebook: Floats, effort: str, rules: Rules = FREE) -> Found:
+    def improve(self, codebook: Floats, effort: str, constraints: Constraints = FREE) -> Found:
         """Return a codebook no worse than this one, which leaves out the fixed codewords."""
         data, k = self.data, self.k
-        given = finish(data, codebook, rules)
-        if given.measured.distortion == 0 or rules.pinned == k:
+        given = finish(data, codebook, constraints)
+        if given.measured.distortion == 0 or constraints.pinned == k:
             return given
-        if k == 1 or (data.d == 1 and rules.free):
-            found = self.find("best", rules)
+        if k == 1 or (data.d == 1 and constraints.free):
+            found = self.find("best", constraints)
         else:
-            plan = plan_for(effort, k, len(self.reduced.rows), data, rules)
-            mended = rules.others(given.codebook)
-            start = unassigned(self._row_tiles, mended, most_jumpers(k), rules)
+            plan = plan_for(effort, k, len(self.reduced.rows), data, constraints)
+            mended = constraints.others(given.codebook)
+            start = unassigned(self._row_tiles, mended, most_jumpers(k), constraints)
             with progress.task("search", None, "passes") as task:
                 descent = Descent(
-                    self._row_tiles, start, replace(rules, step=None), task, plan.breadth
+                    self._row_tiles, start, replace(constraints, step=None), task, plan.breadth
                 )
-                words = self._polish(descent, plan, plan.row_jumps, rules)
-            found = finish(data, words, rules)
+                words = self._polish(descent, plan, plan.row_jumps, constraints)
+            found = finish(data, words, constraints)
         return _better(given, found)
 
-    def _from_cells(self, start: Floats, k: int, plan: Plan, rules: Rules) -> Floats:
-        tiles, smooth = self._cell_tiles, replace(rules, step=None)
-        cells = unassigned(tiles, start, most_jumpers(k), rules)
+    def _from_cells(self, start: Floats, k: int, plan: Plan, constraints: Constraints) -> Floats:
+        tiles, smooth = self._cell_tiles, replace(constraints, step=None)
+        cells = unassigned(tiles, start, most_jumpers(k), constraints)
         with progress.task("search", None, "passes") as task:
             coarse = Descent(tiles, cells, smooth, task, plan.breadth)
-            if len(start) + rules.pinned > k:
+            if len(start) + constraints.pinned > k:
                 shrink(coarse, k)
             self._optimise(coarse, plan, plan.cell_jumps, plan.cell_passes)
             hidden = float(self.reduced.errors.sum())
             searched = plan.cell_jumps >= plan.row_jumps and hidden <= _FINE_ENOUGH * coarse.error
-            jumps = 0 if searched and rules.free else plan.row_jumps
+            jumps = 0 if searched and constraints.free else plan.row_jumps
             # Where codewords explain little of the variance, the gains to wait for are small too.
             explained = self.data.moments[1] / max(coarse.error + hidden, 1e-300) - 1
             plan = replace(plan, tolerance=plan.tolerance * min(max(explained, 0.01), 1))
             fine = Descent(self._row_tiles, self._on_rows(coarse.cells), smooth, task, plan.breadth)
-            return self._polish(fine, plan, jumps, rules)
+            return self._polish(fine, plan, jumps, constraints)
 
     def _optimise(self, descent: Descent, plan: Plan, jumps: int, passes: int) -> None:
         if jumps:
@@ -122,16 +125,16 @@ class Search:
         descent.descend(passes, plan.tolerance, plan.period, long=True)
         descent.refine(passes // 8, plan.tolerance)
 
-    def _polish(self, descent: Descent, plan: Plan, jumps: int, rules: Rules) -> Floats:
+    def _polish(self, descent: Descent, plan: Plan, jumps: int, constraints: Constraints) -> Floats:
         """Search on all rows, and return the exact centroids of the cells that are not fixed."""
         self._optimise(descent, plan, jumps, plan.row_passes)
-        if rules.step is not None:
-            descent.adopt(rules)
+        if constraints.step is not None:
+            descent.adopt(constraints)
             self._optimise(descent, plan, jumps, plan.row_passes)
         data, cells, labels = self.data, descent.cells, descent.labels_by_row()
         means, masses = centroids(data.rows, data.weights, labels, len(cells.words))
         words = np.where(masses[:, None] > 0, means, cells.words)
-        return words[descent.in_use()[rules.pinned :]]
+        return words[descent.in_use()[constraints.pinned :]]
 
     def _on_rows(self, coarse: Cells) -> Cells:
         """Give each row its cell's codeword."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.training import TrainingSet
 
 
@@ -21,7 +21,12 @@ class Plan:
 
 
 def plan_for(
-    effort: str, k: int, cells: int, data: TrainingSet, rules: Rules, light: bool = False
+    effort: str,
+    k: int,
+    cells: int,
+    data: TrainingSet,
+    constraints: Constraints,
+    light: bool = False,
 ) -> Plan:
     """Return the plan for k codewords. A `light` one leaves the search to the reduced set."""
     # A pass costs about this much; a small set can afford many more jumps.
@@ -81,7 +86,7 @@ def plan_for(
             tolerance=1e-7,
             breadth=math.inf,
         )
-    if not rules.free:  # the start ignores the rules, so jumps must mend it
+    if not constraints.free:  # the start ignores the constraints, so jumps must mend it
         plan = replace(plan, row_jumps=max(plan.row_jumps, 3))
     if light:
         plan = replace(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
@@ -18,10 +18,10 @@ _PLANS = {"draft": (1, 0.0), "fast": (2, 2e-3), "normal": (12, 2e-4), "best": (6
 _MOMENTUM = 0.8
 
 
-def check_step(sample: TrainingSet, k: int, rules: Rules) -> None:
+def check_step(sample: TrainingSet, k: int, constraints: Constraints) -> None:
     """Refuse a K that the sample has too few grid points for."""
-    if rules.step is not None:
-        places = len(training_set(rules.join(rules.snap(sample.rows))).rows)
+    if constraints.step is not None:
+        places = len(training_set(constraints.join(constraints.snap(sample.rows))).rows)
         if k > places:
             raise InputError(
                 f"K is {k}, but the sample of this streamed set has only {places} distinct rows "
@@ -35,7 +35,7 @@ def polish_streamed(
     rough: Found,
     given: Floats | None,
     effort: str,
-    rules: Rules,
+    constraints: Constraints,
 ) -> Found:
     """Return the best codebook that a pass measured. It keeps the contract, as `finish` does.
 
@@ -43,27 +43,35 @@ def polish_streamed(
     worse than the free codewords `given`.
     """
     scale = float(np.sqrt(rough.measured.distortion))
-    found = _polish(data, sample, rules.others(rough.codebook), scale, effort, rules)
+    found = _polish(data, sample, constraints.others(rough.codebook), scale, effort, constraints)
     if given is not None:
-        given = rules.snap(given) + 0.0
-        if data.measure_codebook(rules.join(given)).distortion < found.measured.distortion:
-            return _polish(data, sample, given, scale, effort, rules)
+        given = constraints.snap(given) + 0.0
+        if data.measure_codebook(constraints.join(given)).distortion < found.measured.distortion:
+            return _polish(data, sample, given, scale, effort, constraints)
     return found
 
 
 def _polish(
-    data: StreamedSet, sample: TrainingSet, words: Floats, scale: float, effort: str, rules: Rules
+    data: StreamedSet,
+    sample: TrainingSet,
+    words: Floats,
+    scale: float,
+    effort: str,
+    constraints: Constraints,
 ) -> Found:
     passes, tolerance = _PLANS[effort]
     last_means, best = None, None
     while True:
-        ranking = lexicographic(rules.join(words))
-        codebook, places = rules.join(words)[ranking], np.argsort(ranking)[rules.pinned :]
+        ranking = lexicographic(constraints.join(words))
+        codebook, places = (
+            constraints.join(words)[ranking],
+            np.argsort(ranking)[constraints.pinned :],
+        )
         sums = data.sum_cells(Nearest(codebook), codebook, np.full(len(codebook), scale))
         if (unused := np.flatnonzero(sums.farthest[places] < 0)).size:
             if passes > 1 and best is None:  # the others need not wait for it
-                words, passes = rules.snap(sums.centroids[places]) + 0.0, passes - 1
-            rehouse(sample, rules.join(words), words, unused, rules)
+                words, passes = constraints.snap(sums.centroids[places]) + 0.0, passes - 1
+            rehouse(sample, constraints.join(words), words, unused, constraints)
             last_means = None
             continue
         if sums.unweighed > sums.error / 100:
@@ -72,11 +80,11 @@ def _polish(
         gained = best is None or found.measured.distortion < best.measured.distortion
         best = found if gained or best is None else best
         means, passes = sums.centroids[places], passes - 1
-        gains = np.square(words - means) - np.square(rules.snap(means) - means)
+        gains = np.square(words - means) - np.square(constraints.snap(means) - means)
         promise = float((sums.masses[places] * gains.sum(axis=1)).sum()) / data.total_weight
         if not passes or promise <= tolerance * found.measured.distortion:
             return best
-        words = rules.snap(means) + 0.0
-        if gained and last_means is not None and rules.step is None:
+        words = constraints.snap(means) + 0.0
+        if gained and last_means is not None and constraints.step is None:
             words += _MOMENTUM * (means - last_means)
         last_means, scale = means, float(np.sqrt(found.measured.distortion))

@@ -52,21 +52,21 @@ class StreamedSolver(Solver):
 
     def search(self, run: Pipeline) -> Found:
         spec = run.spec
-        check_step(run.coreset.rows, spec.k, spec.rules)
+        check_step(run.coreset.rows, spec.k, spec.constraints)
         sample, rough = self._rough(run)
         run.release(*_ON_THE_CORESET)
         return self.polish(sample, rough, spec)
 
     def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
-        return polish_streamed(self.data, coreset, rough, spec.start, spec.effort, spec.rules)
+        return polish_streamed(self.data, coreset, rough, spec.start, spec.effort, spec.constraints)
 
     def _rough(self, run: Pipeline) -> tuple[TrainingSet, Found]:
         """Return some of the rows, and the codebook to polish as it codes them."""
         data, spec = self.data, run.spec
         k, effort, sample = spec.k, spec.effort, run.coreset.rows
         if effort is Effort.DRAFT:  # the coreset is thin enough already
-            return sample, run.search.from_start(spec.start, effort, spec.rules)
-        free = spec.rules.free and k > 1
+            return sample, run.search.from_start(spec.start, effort, spec.constraints)
+        free = spec.constraints.free and k > 1
         if free and data.d == 1:
             if (words := best_scalars(data, sample, k, effort is not Effort.FAST)) is not None:
                 return sample, Found(words, sample.measure_codebook(words))

@@ -8,7 +8,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.codebook import train_table
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.columns import stretch
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.formats.artifacts import Artifacts
@@ -48,7 +48,11 @@ def _greedy(data: TrainingSet, stages: list[Spec], artifacts: Artifacts | None) 
 def initial_table(spec: Spec) -> Floats:
     """Return the given table of one stage, made to obey the constraints."""
     assert spec.init and spec.start is not None
-    return spec.init[0] if spec.rules.free else spec.rules.join(spec.rules.snap(spec.start))
+    return (
+        spec.init[0]
+        if spec.constraints.free
+        else spec.constraints.join(spec.constraints.snap(spec.start))
+    )
 
 
 def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
@@ -69,7 +73,7 @@ def refine(data: TrainingSet, tables: tuple[Floats, ...], spec: Spec) -> Code:
     """Alternate encoding with refitting the stages. The code gets no worse under its own search."""
     # The most rounds, and the share of the distortion that one must gain.
     rounds, tolerance = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
-    rules = [spec.stage(number).rules for number in range(len(tables))]
+    constraints = [spec.stage(number).constraints for number in range(len(tables))]
     saved = Checkpoint("refine", data.fingerprint, tables, spec)
     first, tables, best, least, failures = saved.resume((0, tables, tables, np.inf, 0))
     with progress.task("refine", None, "rounds") as task:
@@ -82,14 +86,14 @@ def refine(data: TrainingSet, tables: tuple[Floats, ...], spec: Spec) -> Code:
                 best, least = tables, error
             if turn == rounds or failures == _PATIENCE or not error:
                 break
-            tables = _backfit(data, tables, indices, rules)
+            tables = _backfit(data, tables, indices, constraints)
             task.advance()
             saved.offer((turn + 1, tables, best, least, failures))
     return compose(best, spec.structure)
 
 
 def _backfit(
-    data: TrainingSet, start: tuple[Floats, ...], indices: Indices, rules: list[Rules]
+    data: TrainingSet, start: tuple[Floats, ...], indices: Indices, constraints: list[Constraints]
 ) -> tuple[Floats, ...]:
     """Block coordinate descent: move each stage in turn to the mean of what the others leave."""
     tables, labels, residuals = list(start), np.ascontiguousarray(indices.T), data.rows.copy()
@@ -98,16 +102,16 @@ def _backfit(
     for stage in [*range(len(tables))] * _SWEEPS:
         table = tables[stage]
         moves = centroids(residuals, data.weights, labels[stage], len(table))[0]
-        tables[stage] = moved_table(table, moves, rules[stage])
+        tables[stage] = moved_table(table, moves, constraints[stage])
         _subtract(residuals, tables[stage] - table, labels[stage])
     return tuple(tables)
 
 
-def moved_table(table: Floats, moves: Floats, rules: Rules) -> Floats:
+def moved_table(table: Floats, moves: Floats, constraints: Constraints) -> Floats:
     """Return the codewords after these moves, as far as the constraints allow them."""
-    moved = rules.snap(table + moves)
-    if rules.fixed is not None:
-        pinned = nearest(rules.fixed, table)[0]
+    moved = constraints.snap(table + moves)
+    if constraints.fixed is not None:
+        pinned = nearest(constraints.fixed, table)[0]
         moved[pinned] = table[pinned]
     return moved
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats
 from vqdesign.codes.training.weighted import stretched, unstretch
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.errors import InputError, TooManyCodewordsError
@@ -24,13 +24,17 @@ def pipeline_for(data: Dataset, spec: Spec, artifacts: Artifacts | None = None) 
     return Pipeline(data, spec, artifacts)
 
 
-def check_size(data: Dataset, k: int, rules: Rules) -> None:
+def check_size(data: Dataset, k: int, constraints: Constraints) -> None:
     """Refuse a K that would need a repeated or an unused codeword."""
-    if rules.free or data.in_memory is None:
+    if constraints.free or data.in_memory is None:
         data.check_size(k)
-    elif k > (most := len(_lossless(data.in_memory, rules))):
-        what = "distinct rows" if rules.step is None else "distinct rows once rounded to the step"
-        fixed = ", the fixed codewords included" if rules.pinned else ""
+    elif k > (most := len(_lossless(data.in_memory, constraints))):
+        what = (
+            "distinct rows"
+            if constraints.step is None
+            else "distinct rows once rounded to the step"
+        )
+        fixed = ", the fixed codewords included" if constraints.pinned else ""
         raise InputError(f"K is {k}, but the data has only {most} {what}{fixed}; lower K")
 
 
@@ -41,8 +45,12 @@ def train_table(
     weights = spec.structure.column_weights
     part, scaled = data.project(span, weights), stretched(spec)
     if not pad:
-        check_size(part, spec.k, scaled.rules)
-    if pad and part.in_memory and len(enough := _lossless(part.in_memory, scaled.rules)) <= spec.k:
+        check_size(part, spec.k, scaled.constraints)
+    if (
+        pad
+        and part.in_memory
+        and len(enough := _lossless(part.in_memory, scaled.constraints)) <= spec.k
+    ):
         codewords = np.unique(enough + 0.0, axis=0)
     else:
         codewords = _search(part, scaled, artifacts, pad)
@@ -50,9 +58,13 @@ def train_table(
     return np.vstack([codewords, np.repeat(codewords[-1:], spec.k - len(codewords), axis=0)])
 
 
-def _lossless(data: TrainingSet, rules: Rules) -> Floats:
+def _lossless(data: TrainingSet, constraints: Constraints) -> Floats:
     """Return the codebook to which no further codeword could add anything."""
-    return data.rows if rules.free else training_set(rules.join(rules.snap(data.rows))).rows
+    return (
+        data.rows
+        if constraints.free
+        else training_set(constraints.join(constraints.snap(data.rows))).rows
+    )
 
 
 def _search(data: Dataset, spec: Spec, artifacts: Artifacts | None, pad: bool) -> Floats:

@@ -29,7 +29,7 @@ class Designed(NamedTuple):
 
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     if spec.structure.is_bare:
-        check_size(data, spec.k, spec.rules)
+        check_size(data, spec.k, spec.constraints)
         run = pipeline_for(data, spec, artifacts)
         found, proof = run.final, None if spec.epsilon is None else run.proof
         return Designed(Codebook(found.codebook), found.measured, proof, run.seconds)
@@ -56,7 +56,7 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
         code = train_streamed(data, spec, artifacts)
     else:
         code = train_parts(data, spec, artifacts)
-    if held or spec.init is None or not spec.rules.free:
+    if held or spec.init is None or not spec.constraints.free:
         return code
     # It was trained on a sample, and better there need not be better on the whole.
     return min(code, compose(spec.init, structure), key=lambda each: data.measure(each).distortion)

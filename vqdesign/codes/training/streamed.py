@@ -17,7 +17,7 @@ from vqdesign.codes.tables import compose, recompose, structure_of
 from vqdesign.codes.training.additive import initial_table, inlier_first, moved_table
 from vqdesign.codes.training.codebook import train_table
 from vqdesign.codes.training.parallel import each_part
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.columns import spans_of, weights_in
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.training import TrainingSet
@@ -48,7 +48,7 @@ def train_streamed(data: StreamedSet, spec: Spec, artifacts: Artifacts | None) -
     code = compose(tables, shape)
     if draw.needs is None and not spec.joint:
         return code
-    return _polished(data, code, draw, [own.rules for own in each], spec.effort)
+    return _polished(data, code, draw, [own.constraints for own in each], spec.effort)
 
 
 def _room(spec: Spec, width: int) -> int:
@@ -113,7 +113,7 @@ class _Residuals:
 
 
 def _polished(
-    data: StreamedSet, code: Code, draw: Draw, rules: list[Rules], effort: Effort
+    data: StreamedSet, code: Code, draw: Draw, constraints: list[Constraints], effort: Effort
 ) -> Code:
     """Move each codeword by the mean of what the code leaves of its rows, while that gains."""
     # The most passes, and the share of the distortion that one must promise to gain.
@@ -128,7 +128,7 @@ def _polished(
         else:  # stages that move together can overshoot
             gain, stride = np.inf, stride / 2
         moves = [stride * pull for pull in pulls]
-        code = recompose(best, map(moved_table, best.tables, moves, rules))
+        code = recompose(best, map(moved_table, best.tables, moves, constraints))
         if gain <= tolerance * least or not least:
             break
     return best if code.kind == "residual" else code  # a product's step cannot lose

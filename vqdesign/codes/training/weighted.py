@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.constraints import Rules
+from vqdesign.constraints import Constraints
 from vqdesign.data.columns import stretch
 from vqdesign.data.dataset import Dataset
 from vqdesign.kernels.moments import centroids
@@ -20,10 +20,12 @@ def stretched(spec: Spec) -> Spec:
     """Return the specification of one table in the scaled columns, where the error is plain."""
     if (weights := spec.structure.column_weights) is None:
         return spec
-    fixed, start = (w if w is None else stretch(w, weights) for w in (spec.rules.fixed, spec.start))
-    step = None if spec.rules.step is None else spec.rules.step * np.sqrt(weights)
+    fixed, start = (
+        w if w is None else stretch(w, weights) for w in (spec.constraints.fixed, spec.start)
+    )
+    step = None if spec.constraints.step is None else spec.constraints.step * np.sqrt(weights)
     init = None if start is None else (start,)
-    return replace(spec, rules=Rules(fixed, step), init=init, structure=Structure())
+    return replace(spec, constraints=Constraints(fixed, step), init=init, structure=Structure())
 
 
 def unstretch(
@@ -36,15 +38,15 @@ def unstretch(
     """
     if weights is None:
         return codewords
-    rules, found = spec.rules, codewords / np.sqrt(weights)
+    constraints, found = spec.constraints, codewords / np.sqrt(weights)
     means = found
     if (held := data.in_memory) is not None:
         rows = held.rows[:, span].copy()
         labels = nearest(rows, found, column_weights=weights)[0]
         means = centroids(rows, held.weights, labels, len(codewords))[0]
-    found = rules.snap(np.where(np.abs(means - found) <= _SAME * np.abs(found), means, found))
-    start = None if spec.start is None else rules.snap(spec.start)
-    for known in (start, rules.fixed):
+    found = constraints.snap(np.where(np.abs(means - found) <= _SAME * np.abs(found), means, found))
+    start = None if spec.start is None else constraints.snap(spec.start)
+    for known in (start, constraints.fixed):
         if known is not None and len(known):
             twins, gaps = nearest(codewords, stretch(known, weights))
             found[gaps == 0] = known[twins[gaps == 0]]
