@@ -1,15 +1,93 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and how one message serves both interfaces.
+
+A message is written once, with `option`, `position`, `command` or `either` wherever Python and the
+command line differ:
+
+    raise InputError(f"{option('k')} is 9; lower it, or try {option('effort', 'best')}")
+
+    Python:        k is 9; lower it, or try effort="best"
+    command line:  -k is 9; lower it, or try --effort best
+
+These helpers return marked text: a plain string that holds both wordings, so it can be joined,
+cached and sent to a worker like any other. `Message` resolves the marks where text leaves the
+package: in an `InputError`, a result's advice, a report's notes and a warning.
+"""
+
+import re
+import sys
+from typing import Any
+
+# No file name or argument can hold a NUL, and `wording.quoted` escapes it in other user text.
+_MARKED = re.compile("\0<([^\0]*)\0\\|([^\0]*)\0>")
+
+
+def either(python: str, command_line: str) -> str:
+    """Return marked text that reads one way in Python, and another on the command line."""
+    return f"\0<{Message(python)}\0|{Message(command_line).command_line}\0>"
+
+
+def option(name: str, value: object = None) -> str:
+    """Name a parameter, and a value for it if given: `effort="best"`, or `--effort best`.
+
+    `name` is the parameter's. With the value True, the command line shows the bare flag.
+    """
+    flag = "-" * min(len(name), 2) + name.replace("_", "-")
+    if value is None:
+        return either(name, flag)
+    literal = f'"{value}"' if isinstance(value, str) else value
+    return either(f"{name}={literal}", flag if value is True else f"{flag} {value}")
+
+
+def position(index: int) -> str:
+    """Number a row or column of an array: Python counts from 0, and the command line from 1."""
+    return either(f"{index:,}", f"{index + 1:,}")
+
+
+def command(name: str) -> str:
+    """Name a function, or the command that calls it."""
+    return either(f"vqdesign.{name}()", f"`vqdesign {name}`")
+
+
+class Message(str):
+    """Marked text, resolved: the string is Python's wording, and it remembers the other."""
+
+    marked: str
+
+    def __new__(cls, text: str) -> "Message":
+        marked = text.marked if isinstance(text, Message) else text
+        message = super().__new__(cls, _MARKED.sub(r"\1", marked))
+        message.marked = marked
+        return message
+
+    @property
+    def command_line(self) -> str:
+        return _MARKED.sub(r"\2", self.marked)
 
 
 class InputError(ValueError):
     """The input cannot be used. The message is one line: where, why, and what to do."""
 
+    def __init__(self, text: str) -> None:
+        message, handled = Message(text), sys.exc_info()[1]
+        # f"{name}: {error}" holds only Python's wording of the error, so put its marks back.
+        if isinstance(handled, InputError) and handled.message.marked not in message.marked:
+            before, found, after = message.marked.rpartition(handled.message)
+            if found:
+                message = Message(before + handled.message.marked + after)
+        super().__init__(message)
+        self.message = message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickle without `__init__`, to which a subclass may give other arguments."""
+        return ValueError.__new__, (type(self), *self.args), vars(self)
+
 
 class TooManyCodewordsError(InputError):
-    """Its `args` are K, and a smaller size that does as well."""
+    """K codewords were asked for, but `enough` of them, which is fewer, do as well."""
 
-    def __str__(self) -> str:
-        return (
-            f"K is {self.args[0]}, but {self.args[1]} codewords already code every row as closely "
-            "as it can be coded; lower K"
+    def __init__(self, k: int, enough: int) -> None:
+        super().__init__(
+            f"{option('k')} is {k}, but {enough} codewords already code every row as closely "
+            f"as it can be coded; lower {option('k')}"
         )
+        self.k, self.enough = k, enough

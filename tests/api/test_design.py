@@ -185,7 +185,7 @@ def test_bad_settings_are_named(k, options, message):
 
 @pytest.mark.parametrize("d", [1, 2])
 def test_rows_too_close_to_tell_apart_are_refused(d):
-    with pytest.raises(InputError, match="lower K"):
+    with pytest.raises(InputError, match="lower k"):
         vqdesign.design(widened([0, 1e-200, 2e-200, 1], d), 3)
 
 

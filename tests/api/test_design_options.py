@@ -117,7 +117,7 @@ def test_tiny_sets_get_distinct_used_codewords_or_a_refusal(rows, k, step, pinne
     try:
         result = vqdesign.design(x, k, **options)
     except InputError as error:
-        assert "lower K" in str(error)
+        assert "lower k" in str(error)
         assert step or k > len(np.unique(np.vstack([x + 0.0, fix]), axis=0))
         return
     words = result.codebook

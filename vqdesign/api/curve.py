@@ -26,7 +26,7 @@ from vqdesign.codes.training.weighted import unstretch
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, Message
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
@@ -155,6 +155,6 @@ def _prove(
         if point.get("estimated"):
             point |= {"lower_bound": None, "ratio": None}
         if not proof.certified:
-            advice = f"at K = {point['k']}, {proof.advice}"
+            advice = Message(f"at K = {point['k']}, {proof.advice}")
     listed = [point["lower_bound"] for point in points]
     return {"lower_bounds": listed, "certified": advice is None, "advice": advice}

@@ -6,6 +6,7 @@ from typing import Any
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim, proves, ratio
 from vqdesign.check.step import Step
+from vqdesign.errors import Message
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -13,8 +14,9 @@ class Verdict:
     """No code of its class has a distortion below `lower_bound`.
 
     `certified` says that the code's own `distortion` is proven within 1 + epsilon of that, and if
-    not, `advice` says what would help. The class is all codebooks of its size, unless `among`
-    names another. Where the distortion is only an estimate, there is no bound.
+    not, `advice` says what would help, as marked text (see `errors`). The class is all codebooks
+    of its size, unless `among` names another. Where the distortion is only an estimate, there is
+    no bound.
     """
 
     distortion: float
@@ -46,7 +48,7 @@ class Verdict:
             "lower_bound": self.lower_bound,
             "ratio": self.ratio,
             "certified": self.certified,
-            "advice": None if self.certified else self.advice,
+            "advice": None if self.certified else Message(self.advice),
             **({} if self.among is None else {"bound_among": self.among}),
         }
 

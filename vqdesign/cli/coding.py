@@ -168,7 +168,7 @@ def _named(path: str, other_way: str) -> str:
     try:
         return matrix_format(path)
     except InputError as error:
-        raise click.UsageError(f"{error}, or give {other_way}") from error
+        raise click.UsageError(f"{error.message.command_line}, or give {other_way}") from error
 
 
 def _counted(name: str, blocks: Iterable[Any]) -> Iterator[Any]:

@@ -94,7 +94,7 @@ def export(
     try:
         number_type(given["ctype"], given["frac_bits"])
     except InputError as error:
-        raise click.UsageError(str(error)) from error
+        raise click.UsageError(error.message.command_line) from error
     job.check_paths({"the code (-o)": output} if format in ("c", "faiss", "h5") else {}, reads)
     if inputs.paths:
         given |= network_files.evaluated(job, inputs, codebook, {}, streamed=False)
@@ -105,7 +105,7 @@ def export(
     try:
         files = result.files(output)
     except InputError as error:
-        raise click.UsageError(f"{error}; give a name with -o") from error
+        raise click.UsageError(f"{error.message.command_line}; give a name with -o") from error
     job.check_paths({f"-o {path}": path for path in files}, reads)
     if len(files) > 1:
         job.notes.append(f"wrote {next(iter(files))} to {next(reversed(files))}")

@@ -12,7 +12,7 @@ import click
 
 from vqdesign import progress
 from vqdesign.cli.report import json_bytes, show_report
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, Message
 from vqdesign.formats.options import ReadOptions
 from vqdesign.wording import percent, proven
 
@@ -75,7 +75,7 @@ class Job:
         try:
             check_outputs({**outputs, "--report": self.report_path}, reads)
         except SamePlace as error:
-            raise click.UsageError(str(error)) from error
+            raise click.UsageError(error.message.command_line) from error
         for path in reads:
             if path not in (None, "-"):
                 check_readable(str(path))
@@ -155,7 +155,10 @@ class Job:
         """Write `files` (path to contents) and the JSON report, then show the readable one."""
         from vqdesign.formats.output import write_files
 
-        report = {**report, "notes": [*report.get("notes", ()), *self.notes]}
+        notes = [*report.get("notes", ()), *self.notes]
+        report = {**report, "notes": [Message(note).command_line for note in notes]}
+        if report.get("advice"):
+            report["advice"] = Message(report["advice"]).command_line
         if "stage_seconds" in report:
             stages = self._seconds.copy()
             for stage, seconds in report["stage_seconds"].items():
@@ -172,12 +175,12 @@ class Job:
 
 def warn(message: str) -> None:
     """Say something that --quiet does not silence."""
-    click.echo(f"Warning: {message}", err=True)
+    click.echo(f"Warning: {Message(message).command_line}", err=True)
 
 
 def exit_unless_proven(result: Any, epsilon: float | None) -> None:
     """End with status 3 if a proof was asked for and not reached. Call it after `finish`."""
     if epsilon is not None and not result.certified:
         verdict = f"within {percent(epsilon)} of the optimum: not proven; {proven(result.ratio)}"
-        warn(verdict + (f"; {result.advice}" if result.advice else ""))
+        warn(verdict + (f"; {Message(result.advice).marked}" if result.advice else ""))
         raise click.exceptions.Exit(NOT_PROVEN)

@@ -61,7 +61,7 @@ def _exit_status() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise click.ClickException(str(error)) from error
+        raise click.ClickException(error.message.command_line) from error
     except MemoryError as error:
         raise click.ClickException("out of memory; use fewer rows or a smaller K") from error
     except BrokenPipeError:

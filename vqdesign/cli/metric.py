@@ -8,6 +8,7 @@ import click
 import vqdesign
 from vqdesign.cli import options
 from vqdesign.cli.job import Inputs, Job
+from vqdesign.errors import Message
 from vqdesign.formats.options import NeedsOption
 
 if TYPE_CHECKING:
@@ -199,7 +200,7 @@ def _read_queries(
         return in_order(job.named(asked), rows.heading.names, path, "the set", renamed=True)
     except NeedsOption as error:
         for own, what in (("columns", "the coordinates"), ("dataset", "one")):
-            if f"--{own}" in error.args[1]:
+            if f"--{own}" in Message(error.advice).command_line:
                 raise NeedsOption(error.cause, f"choose {what} with --query-{own}") from error
         raise
 

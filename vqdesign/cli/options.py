@@ -223,7 +223,8 @@ def matrix_output_option(what: str) -> Decorator:
             matrix_format(path)
         except InputError as error:
             exported = what == "the codebook" and named_format(path) is not None
-            raise click.BadParameter(f"{error}{', then run export' * exported}") from error
+            problem = error.message.command_line + ", then run export" * exported
+            raise click.BadParameter(problem) from error
         return path
 
     formats = "as .csv, .tsv, .npy or .h5. Default: CSV on standard output."

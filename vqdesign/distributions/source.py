@@ -20,7 +20,7 @@ from vqdesign.distributions.mixture import Mixture, component
 from vqdesign.distributions.shapes import Shape
 from vqdesign.distributions.sobol import sobol_points
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, position
 from vqdesign.formats.limits import check_source_stages
 
 MOST_DIMENSIONS = 256
@@ -146,7 +146,7 @@ def mixture(name: str, shape: Shape, weights: Floats, means: Floats, spreads: Fl
         try:
             parts.append(component(float(weights[i]) / total, means[i] + 0.0, spreads[i]))
         except InputError as error:
-            raise InputError(f"component {i + 1}: {error}" if len(table) > 1 else error) from None
+            raise InputError(f"component {position(i)}: " * (len(table) > 1) + str(error)) from None
     digest = sha256(
         f"{shape.name} {means.shape[1]}".encode() + table[order].astype("<f8").tobytes()
     )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Numbers
+from vqdesign.errors import Message
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.output import zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath, matrix_format
@@ -34,8 +35,15 @@ def _records(matrix: Numbers, names: list[str]) -> Numbers:
 
 
 def saved_report(report: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the part of `report` that depends on the data and settings alone."""
-    return {key: value for key, value in report.items() if key not in _NOT_SAVED}
+    """Return the part of `report` that depends on the data and settings alone.
+
+    Advice is stored in the command line's wording, so that Python writes the same bytes.
+    """
+    return {
+        key: value.command_line if isinstance(value, Message) else value
+        for key, value in report.items()
+        if key not in _NOT_SAVED
+    }
 
 
 def matrix_bytes(

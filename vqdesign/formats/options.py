@@ -30,11 +30,8 @@ class NeedsOption(InputError):
     """The file can be read in several ways, and one of the `ReadOptions` must settle which."""
 
     def __init__(self, cause: str, advice: str) -> None:
-        super().__init__(cause, advice)
-        self.cause = cause
-
-    def __str__(self) -> str:
-        return "; ".join(self.args)
+        super().__init__(f"{cause}; {advice}")
+        self.cause, self.advice = cause, advice
 
 
 @contextmanager

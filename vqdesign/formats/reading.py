@@ -69,7 +69,7 @@ class Empties:
             self._left -= 1
             if not self._left:
                 raise
-            self._notes.append(str(error))
+            self._notes.append(error.message)
 
 
 def read_blocks(

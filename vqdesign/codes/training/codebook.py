@@ -75,4 +75,4 @@ def _search(data: Dataset, spec: Spec, artifacts: Artifacts | None, pad: bool) -
             # Rows halfway between grid points can be served as well by fewer codewords.
             if not pad:
                 raise
-            spec = replace(spec, k=error.args[1], init=None)
+            spec = replace(spec, k=error.enough, init=None)
