@@ -17,7 +17,7 @@ def test_stages_run_one_by_one_are_reused_and_give_the_same_bytes(tmp_path, monk
         resumed = vqdesign.design(ROWS[::-1], 9, artifacts=tmp_path)
         assert resumed.codebook.tobytes() == whole.codebook.tobytes()
         assert resumed.facts == whole.facts
-        monkeypatch.setattr("vqdesign.search.local.Search.find", None)
+        monkeypatch.setattr("vqdesign.search.local.CodebookSearch.find", None)
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ class Constraints:
     step: float | Floats | None = None  # other values are multiples of it, or of their column's
 
     @property
-    def pinned(self) -> int:
+    def n_fixed(self) -> int:
         return 0 if self.fixed is None else len(self.fixed)
 
     @property
     def free(self) -> bool:
-        return not self.pinned and self.step is None
+        return not self.n_fixed and self.step is None
 
     def snap(self, points: Floats) -> Floats:
         """Return the nearest places that a codeword may take."""
@@ -28,14 +28,14 @@ class Constraints:
         # 3 ÷ 10 is the 0.3 that a user means, and 3 × 0.1 is not.
         return np.where(per_unit % 1 == 0, steps / per_unit, steps * self.step)
 
-    def others(self, codebook: Floats) -> Floats:
+    def without_fixed(self, codebook: Floats) -> Floats:
         """Return the codewords that are not fixed."""
         fixed = set() if self.fixed is None else set(map(tuple, self.fixed.tolist()))
-        return codebook[[tuple(word) not in fixed for word in codebook.tolist()]]
+        return codebook[[tuple(codeword) not in fixed for codeword in codebook.tolist()]]
 
-    def join(self, words: Floats) -> Floats:
-        """Return the fixed codewords, then `words`."""
-        return words if self.fixed is None else np.vstack([self.fixed, words])
+    def join(self, codewords: Floats) -> Floats:
+        """Return the fixed codewords, then `codewords`."""
+        return codewords if self.fixed is None else np.vstack([self.fixed, codewords])
 
 
 FREE = Constraints()

@@ -18,8 +18,8 @@ from vqdesign.effort import Effort
 from vqdesign.kernels.cached import cached_property
 from vqdesign.proof.prove import Proof, prove
 from vqdesign.search.draft import draft, sampling_pays
-from vqdesign.search.finish import Found
-from vqdesign.search.local import Search
+from vqdesign.search.finish import MeasuredCodebook
+from vqdesign.search.local import CodebookSearch
 from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
@@ -70,10 +70,12 @@ class Pipeline(Staged):
         return adaptive.reduce(self.cells)
 
     @cached_property
-    def search(self) -> Search:
-        return Search(self.coreset.rows, self.cells, self.candidates, self.centroids, self.spec.k)
+    def search(self) -> CodebookSearch:
+        return CodebookSearch(
+            self.coreset.rows, self.cells, self.candidates, self.centroids, self.spec.k
+        )
 
-    def search_coreset(self) -> Found:
+    def search_coreset(self) -> MeasuredCodebook:
         """Run the local search on the centroids, and then on the coreset's rows."""
         (rows, _, effort), spec = self.coreset, self.spec
         afresh = spec.constraints.free and spec.start is None
@@ -82,7 +84,7 @@ class Pipeline(Staged):
         return self.search.from_start(spec.start, effort, spec.constraints)
 
     @stage("search")
-    def found(self) -> Found:
+    def found(self) -> MeasuredCodebook:
         """The codebook, measured on the whole data."""
         return self.solver.search(self)
 
@@ -95,11 +97,13 @@ class Pipeline(Staged):
         return self.solver.prove(codebook, spec.epsilon, spec.effort, improve=spec.improvable)
 
     @cached_property
-    def final(self) -> Found:
+    def final(self) -> MeasuredCodebook:
         """The codebook, after any better one that the proof came upon."""
         if self.spec.epsilon is None or np.array_equal(self.proof.codebook, self.found.codebook):
             return self.found
-        return Found(self.proof.codebook, self.data.measure_codebook(self.proof.codebook))
+        return MeasuredCodebook(
+            self.proof.codebook, self.data.measure_codebook(self.proof.codebook)
+        )
 
     # What the commands `estimate`, `partition`, `net` and `reduce` give: figures of the whole data.
 
@@ -142,10 +146,10 @@ class Solver:
     def reduced(self, run: Pipeline) -> Reduced:
         return run.centroids
 
-    def search(self, run: Pipeline) -> Found:
+    def search(self, run: Pipeline) -> MeasuredCodebook:
         return self.polish(run.coreset.rows, run.search_coreset(), run.spec)
 
-    def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
+    def polish(self, coreset: TrainingSet, rough: MeasuredCodebook, spec: Spec) -> MeasuredCodebook:
         """Improve on the whole data a codebook that was found on its coreset."""
         return rough
 

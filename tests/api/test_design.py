@@ -11,6 +11,7 @@ from tests.support.exact import optimum
 from tests.support.naive import SHAPES, distortion, rows_of, squared_distances
 from vqdesign import InputError
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.search.finish import finish
 from vqdesign.search.local import improve
 
@@ -208,8 +209,9 @@ def test_unused_codewords_move_to_rows_that_need_them():
 def test_improve_mends_a_poor_codebook_and_never_harms_a_good_one(d):
     data = training_set(rows_of("normal", 3000, d))
     good = vqdesign.design(data, 16, effort="best")
-    mended = improve(data, np.zeros((16, d)), "normal")
+    mended = improve(data, np.zeros((16, d)), Effort.NORMAL)
     assert distortion(data.rows, mended) <= 1.03 * good.distortion
     assert (
-        vqdesign.evaluate(data, improve(data, good.codebook, "fast")).distortion <= good.distortion
+        vqdesign.evaluate(data, improve(data, good.codebook, Effort.FAST)).distortion
+        <= good.distortion
     )

@@ -5,7 +5,7 @@ import vqdesign
 from tests.support.naive import SHAPES, rows_of
 from vqdesign.data.training import training_set
 from vqdesign.search.draft import sampling_pays
-from vqdesign.stages.tree import grow, plant, thinned
+from vqdesign.stages.tree import grow, root_tree, sample_leaves
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -14,18 +14,18 @@ def test_the_sample_keeps_each_leaf_and_its_heavy_rows(shape, spread):
     data = training_set(
         rows_of(shape, 20_000, 3), np.random.default_rng(1).lognormal(0, spread, 20_000)
     )
-    tree = grow(data, plant(data), 12)
-    sample, small, places = thinned(data, tree, 600)
-    assert np.array_equal(sample.rows, data.rows[tree.order[places]])
-    assert len(places) < 1000
+    tree = grow(data, root_tree(data), 12)
+    sample, small, positions = sample_leaves(data, tree, 600)
+    assert np.array_equal(sample.rows, data.rows[tree.order[positions]])
+    assert len(positions) < 1000
     for leaf in tree.leaves():
         (start, stop), own = tree.spans[leaf], slice(*small.spans[leaf])
         assert sample.weights[own].sum() == pytest.approx(tree.masses[leaf])
-        assert start <= places[own].min() <= places[own].max() < stop
+        assert start <= positions[own].min() <= positions[own].max() < stop
         heavy = start + np.flatnonzero(
             data.weights[tree.order[start:stop]] > 0.99 * tree.masses[leaf]
         )
-        assert set(heavy) <= set(places)
+        assert set(heavy) <= set(positions)
 
 
 def test_a_draft_does_not_miss_a_small_far_cluster():
@@ -38,17 +38,17 @@ def test_a_draft_does_not_miss_a_small_far_cluster():
 
 def heavy_tails(kind, n, d, seed):
     """Only products and sums shape these rows: NumPy's `**` and `exp` differ by processor."""
-    draws = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     if kind in ("Cauchy", "cubed Cauchy"):
-        c = draws.standard_cauchy((n, d))
+        c = rng.standard_cauchy((n, d))
         return c if kind == "Cauchy" else c * c * c
     if kind == "nearly lognormal":
-        return 1 / (1 - draws.random((3, n, d))).prod(axis=0)
-    rows = draws.normal(size=(n, d))
+        return 1 / (1 - rng.random((3, n, d))).prod(axis=0)
+    rows = rng.normal(size=(n, d))
     if kind == "outliers":
         rows[:30] *= 300
     else:
-        rows[:120] += np.repeat(100 * draws.normal(size=(24, d)), 5, axis=0)
+        rows[:120] += np.repeat(100 * rng.normal(size=(24, d)), 5, axis=0)
     return rows
 
 

@@ -8,13 +8,20 @@ from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
 from vqdesign.kernels.columns import TILE
 from vqdesign.progress import Task
-from vqdesign.search import reach
+from vqdesign.search import candidates as pruning
 from vqdesign.search.descent import Descent, copy_of, unassigned
-from vqdesign.search.move import move, push
 from vqdesign.search.scan import FAR, scan_space, scan_tile
-from vqdesign.search.state import CAREFUL, EAGER, LOSSES, NEAREST, Cells, Scratch
+from vqdesign.search.state import (
+    HARTIGAN_BATCH,
+    HARTIGAN_SERIAL,
+    LLOYD,
+    REMOVAL_COSTS,
+    Clustering,
+    PassScratch,
+)
 from vqdesign.search.tiles import lay_out
-from vqdesign.stages.tree import grow, plant
+from vqdesign.search.update import move_rows, update_codewords
+from vqdesign.stages.tree import grow, root_tree
 
 N, K = 400, 24
 ROUNDING = 1.03  # of a ratio of distances, by the scan's twelve bits
@@ -23,13 +30,13 @@ ROUNDING = 1.03  # of a ratio of distances, by the scan's twelve bits
 @pytest.mark.parametrize("d", [1, 3, 19])
 @pytest.mark.parametrize("count", [1, 2, 7, 256, 257, 601])
 def test_the_scan_finds_the_two_nearest(d, count):
-    draws = np.random.default_rng(count)
-    rows, codebook = (draws.integers(-25, 26, (n, d)) for n in (2 * TILE, 700))  # exact in float32
-    words, norms, slots, found = scan_space(700, d)
-    words[1:701], norms[1:] = -2 * codebook, (codebook * codebook).sum(axis=1)
-    slots[:count] = 1 + draws.permutation(700)[:count]
+    rng = np.random.default_rng(count)
+    rows, codebook = (rng.integers(-25, 26, (n, d)) for n in (2 * TILE, 700))  # exact in float32
+    codewords, norms, slots, found = scan_space(700, d)
+    codewords[1:701], norms[1:] = -2 * codebook, (codebook * codebook).sum(axis=1)
+    slots[:count] = 1 + rng.permutation(700)[:count]
     tiles = np.ascontiguousarray(rows.reshape(2, TILE, d).transpose(0, 2, 1), np.float32)
-    scan_tile(tiles, 1, words, norms, slots, count, found)
+    scan_tile(tiles, 1, codewords, norms, slots, count, found)
 
     distances = squared_distances(rows[TILE:], codebook[slots[:count] - 1])
     least = (found[:2] & -256).view(np.float32)
@@ -41,11 +48,11 @@ def test_the_scan_finds_the_two_nearest(d, count):
     assert np.array_equal(found[4].view(np.float32), (rows[TILE:] * rows[TILE:]).sum(axis=1))
 
 
-def stirred(d, seed):
+def misassigned(d, seed):
     """Return a descent with a row in every cell, but many in a wrong one; its rows and weights."""
-    draws = np.random.default_rng(seed)
-    data = training_set(rows_of("normal", N, d, seed), draws.integers(1, 30, N))
-    tree = grow(data, plant(data), K)
+    rng = np.random.default_rng(seed)
+    data = training_set(rows_of("normal", N, d, seed), rng.integers(1, 30, N))
+    tree = grow(data, root_tree(data), K)
     leaves = tree.leaves()
     tiles = lay_out(data.rows, data.weights, tree.order, tree, tree.spans, 0.002)
     rows, weights = data.rows[tree.order], data.weights[tree.order]
@@ -57,124 +64,139 @@ def stirred(d, seed):
 
 
 def tiles_and_lanes(tiles):
-    """Return the tile of each place, and its lane there."""
-    sizes = np.diff(tiles.first_places)
-    within = np.arange(sizes.sum()) - np.repeat(tiles.first_places[:-1], sizes)
+    """Return the tile of each position, and its lane there."""
+    sizes = np.diff(tiles.first_positions)
+    within = np.arange(sizes.sum()) - np.repeat(tiles.first_positions[:-1], sizes)
     return np.repeat(tiles.first_tiles[:-1], sizes) + within // TILE, within % TILE
 
 
-def wishes(descent):
-    """Return the cell that each row wants after a look, which may be its own."""
+def targets_of(descent):
+    """Return the cell that each row should have after an assignment step."""
     tile, lane = tiles_and_lanes(descent.tiles)
-    restless = descent._lists.restless[tile] >> lane & 1
-    return np.where(restless, descent._lists.wanted, descent.cells.labels)
+    to_reassign = descent._lists.to_reassign[tile] >> lane & 1
+    return np.where(to_reassign, descent._lists.targets, descent.cells.labels)
 
 
-def assert_wishes(descent, weights, distances, goal):
+def assert_targets(descent, weights, distances, rule):
     """Compare with Lloyd's rule and then Hartigan's, wherever rounding cannot change them."""
-    labels, masses, found, checked = descent.cells.labels, descent.cells.masses, wishes(descent), 0
+    labels, masses, found, checked = (
+        descent.cells.labels,
+        descent.cells.masses,
+        targets_of(descent),
+        0,
+    )
     for i, weight in enumerate(weights):
         first, second, _ = order = np.argsort(distances[i])[:3]
         near = distances[i, order]
-        wish, ratios = first, [near[1] / near[0]]
-        if first == labels[i] and goal != NEAREST and masses[first] > weight:
+        target, ratios = first, [near[1] / near[0]]
+        if first == labels[i] and rule != LLOYD and masses[first] > weight:
             saved = near[0] * masses[first] / (masses[first] - weight)
             added = near[1] * masses[second] / (masses[second] + weight)
-            wish = second if added < saved else first
+            target = second if added < saved else first
             ratios += [near[2] / near[1], max(added / saved, saved / added)]
         if min(ratios) > ROUNDING:
-            assert found[i] == wish
+            assert found[i] == target
             checked += 1
     assert checked > N / 2
 
 
-@pytest.mark.parametrize("goal", [EAGER, CAREFUL, NEAREST])
+@pytest.mark.parametrize("rule", [HARTIGAN_BATCH, HARTIGAN_SERIAL, LLOYD])
 @pytest.mark.parametrize(("d", "seed"), [(2, 0), (3, 1), (11, 2)])
-def test_a_look_finds_the_rows_that_want_another_cell(goal, d, seed):
-    descent, rows, weights = stirred(d, seed)
-    words, lists, (tile, _) = descent.cells.words, descent._lists, tiles_and_lanes(descent.tiles)
-    descent._look(goal, survey=True)
-    distances = squared_distances(rows, words[:K])
-    assert_wishes(descent, weights, distances, goal)
-    listed = np.array([np.isin(range(K), lists.names[t, : lists.lengths[t]]) for t in tile])
+def test_the_assignment_step_finds_the_rows_to_reassign(rule, d, seed):
+    descent, rows, weights = misassigned(d, seed)
+    codewords, lists, (tile, _) = (
+        descent.cells.codewords,
+        descent._lists,
+        tiles_and_lanes(descent.tiles),
+    )
+    descent._assign(rule, full=True)
+    distances = squared_distances(rows, codewords[:K])
+    assert_targets(descent, weights, distances, rule)
+    listed = np.array([np.isin(range(K), lists.candidates[t, : lists.lengths[t]]) for t in tile])
     nearest_two = [np.sort(table)[:, :2] for table in (np.where(listed, distances, 1e9), distances)]
     assert (nearest_two[0] <= ROUNDING * nearest_two[1]).all()
 
-    words[:K] += 0.2 * np.random.default_rng(seed).normal(size=(K, d))
-    descent._look(goal, survey=False)
-    distances = np.where(listed, squared_distances(rows, words[:K]), np.inf)
-    assert_wishes(descent, weights, distances, goal)
+    codewords[:K] += 0.2 * np.random.default_rng(seed).normal(size=(K, d))
+    descent._assign(rule, full=False)
+    distances = np.where(listed, squared_distances(rows, codewords[:K]), np.inf)
+    assert_targets(descent, weights, distances, rule)
 
-    everywhere, descent._moved[:] = wishes(descent), np.arange(K + 2) == 0
-    descent._look(goal, survey=False)
-    assert np.array_equal(wishes(descent), np.where(listed[:, 0], everywhere, descent.cells.labels))
+    everywhere, descent._moved[:] = targets_of(descent), np.arange(K + 2) == 0
+    descent._assign(rule, full=False)
+    assert np.array_equal(
+        targets_of(descent), np.where(listed[:, 0], everywhere, descent.cells.labels)
+    )
 
 
 def test_a_shortlist_holds_the_codeword_of_every_row():
     data = training_set(rows_of("normal", TILE, 2))
-    tree = grow(data, plant(data), TILE)
+    tree = grow(data, root_tree(data), TILE)
     tiles = lay_out(data.rows, data.weights, tree.order, tree, tree.spans, 1.0)
     descent = Descent(tiles, unassigned(tiles, data.rows, 0, FREE), FREE, Task())
     descent.descend(2, 0)
     assert len(tiles.values) == 1
-    assert (descent.losses()[0] > 0).all()
+    assert (descent.removal_costs()[0] > 0).all()
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_look_adds_up_the_losses_and_names_the_heirs(seed):
-    descent, rows, weights = stirred(3, seed)
+def test_removal_costs_and_runners_up_match_naive_twin(seed):
+    descent, rows, weights = misassigned(3, seed)
     descent.cells.masses[:K] = 200.0  # so that a near tie for second place changes no cost
-    ((losses, heirs),) = descent._look(LOSSES, survey=True)
-    distances = squared_distances(rows, descent.cells.words[:K])
+    ((removal_costs, runners_up),) = descent._assign(REMOVAL_COSTS, full=True)
+    distances = squared_distances(rows, descent.cells.codewords[:K])
     first, second = np.sort(distances)[:, :2].T
     costs = weights * 200 / (200 + weights) * second * descent.tiles.scale**2
-    for word in range(K):
-        maybe = distances[:, word] <= ROUNDING * first
+    for codeword in range(K):
+        maybe = distances[:, codeword] <= ROUNDING * first
         surely = maybe & (second > ROUNDING * first)
-        assert costs[surely].sum() / ROUNDING <= losses[word] <= costs[maybe].sum() * ROUNDING
-        heir = heirs[word] & 0xFFFFFFFF
-        assert heir != word
-        assert distances[maybe, heir].min() <= ROUNDING * second[surely].min(initial=np.inf)
+        assert (
+            costs[surely].sum() / ROUNDING
+            <= removal_costs[codeword]
+            <= costs[maybe].sum() * ROUNDING
+        )
+        runner_up = runners_up[codeword] & 0xFFFFFFFF
+        assert runner_up != codeword
+        assert distances[maybe, runner_up].min() <= ROUNDING * second[surely].min(initial=np.inf)
 
 
-def moved_naively(rows, weights, labels, wanted, words, goal):
-    """Return the labels after each row in turn has tried its wish."""
+def moved_naively(rows, weights, labels, targets, codewords, rule):
+    """Return the labels after each row in turn has tried its target."""
     labels = labels.copy()
 
     def error(labels, pair):
         return sum(cell_moments(rows[labels == j], weights[labels == j])[2] for j in pair)
 
-    for i in np.flatnonzero(wanted != labels):
-        pair, after = (labels[i], wanted[i]), labels.copy()
-        after[i] = wanted[i]
-        if labels[i] >= 0 and np.isfinite(words[labels[i], 0]):
+    for i in np.flatnonzero(targets != labels):
+        pair, after = (labels[i], targets[i]), labels.copy()
+        after[i] = targets[i]
+        if labels[i] >= 0 and np.isfinite(codewords[labels[i], 0]):
             if np.count_nonzero(labels == labels[i]) == 1:
                 continue
             heavy = 4 * weights[i] > min(weights[labels == j].sum() for j in pair)
-            tested = goal == CAREFUL or (goal == EAGER and heavy)
+            tested = rule == HARTIGAN_SERIAL or (rule == HARTIGAN_BATCH and heavy)
             if tested and error(after, pair) >= error(labels, pair):
                 continue
         labels = after
     return labels
 
 
-@pytest.mark.parametrize("goal", [EAGER, CAREFUL, NEAREST])
+@pytest.mark.parametrize("rule", [HARTIGAN_BATCH, HARTIGAN_SERIAL, LLOYD])
 @pytest.mark.parametrize(("d", "seed"), [(2, 0), (3, 1), (11, 2)])
-def test_moves_keep_the_moments_of_every_cell(goal, d, seed):
-    descent, rows, weights = stirred(d, seed)
-    cells, lists, draws = descent.cells, descent._lists, np.random.default_rng(seed)
-    before, distances = copy_of(cells), squared_distances(rows, cells.words[:K])
-    if goal != CAREFUL:  # a careful pass follows others, which have emptied such a cell
-        cells.words[1] = distances[:, 1] = np.inf
+def test_moves_keep_the_moments_of_every_cell(rule, d, seed):
+    descent, rows, weights = misassigned(d, seed)
+    cells, lists, rng = descent.cells, descent._lists, np.random.default_rng(seed)
+    before, distances = copy_of(cells), squared_distances(rows, cells.codewords[:K])
+    if rule != HARTIGAN_SERIAL:  # a serial pass follows others, which have emptied such a cell
+        cells.codewords[1] = distances[:, 1] = np.inf
     distances[np.arange(N), cells.labels] = np.inf
-    restless = (draws.random(N) < 0.3) | (cells.labels < 2)
-    lists.wanted[:] = wanted = np.where(restless, distances.argmin(axis=1), cells.labels)
+    to_reassign = (rng.random(N) < 0.3) | (cells.labels < 2)
+    lists.targets[:] = targets = np.where(to_reassign, distances.argmin(axis=1), cells.labels)
     tile, lane = tiles_and_lanes(descent.tiles)
-    np.add.at(lists.restless, tile[restless], 1 << lane[restless])
+    np.add.at(lists.to_reassign, tile[to_reassign], 1 << lane[to_reassign])
     moved = np.zeros(K + 2, np.bool_)
-    moves = move(descent.tiles, cells, lists, goal, moved, descent._queue)
+    moves = move_rows(descent.tiles, cells, lists, rule, moved, descent._queue)
 
-    expected = moved_naively(rows, weights, before.labels, wanted, cells.words, goal)
+    expected = moved_naively(rows, weights, before.labels, targets, cells.codewords, rule)
     assert np.array_equal(cells.labels, expected)
     changed = expected != before.labels
     assert moves == changed.sum() > 0
@@ -189,41 +211,44 @@ def test_moves_keep_the_moments_of_every_cell(goal, d, seed):
 
 @pytest.mark.parametrize("momentum", [0.0, 0.9])
 @pytest.mark.parametrize("steps", [[], [0.5, 0.25, 2.0]])
-def test_a_push_puts_free_codewords_beyond_their_means(momentum, steps):
-    words, means, last = np.random.default_rng(0).normal(size=(3, 8, 3))
+def test_the_update_step_puts_free_codewords_beyond_their_means(momentum, steps):
+    codewords, means, last = np.random.default_rng(0).normal(size=(3, 8, 3))
     counts, steps = np.array([1, 1, 0, 3, 1, 0, 2, 2], np.int32), np.array(steps)
     expected = means + momentum * (means - last)
     expected = np.rint(expected / steps) * steps if len(steps) else expected
-    words[6:] = expected[6:]
+    codewords[6:] = expected[6:]
     free = ((np.arange(8) >= 2) & (counts > 0))[:, None]
-    expected, remembered = np.where(free, expected, words), np.where(free, means, last)
+    expected, remembered = np.where(free, expected, codewords), np.where(free, means, last)
     moved = np.arange(8) == 7
-    cells = Cells(counts, words, means, np.ones(8), np.ones(8), counts)
-    push(cells, last, momentum, steps, 2, moved)
-    assert np.array_equal(words, expected)
+    cells = Clustering(counts, codewords, means, np.ones(8), np.ones(8), counts)
+    update_codewords(cells, last, momentum, steps, 2, moved)
+    assert np.array_equal(codewords, expected)
     assert np.array_equal(last, remembered)
     assert np.flatnonzero(moved).tolist() == [3, 4, 7]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("d", [1, 4, 11])
-def test_both_ways_name_the_codewords_within_reach(shape, d):
+def test_both_ways_find_the_codewords_within_the_pruning_radius(shape, d):
     k = 2500
-    words, origins = np.split(rows_of(shape, k + 12, d), [k])
-    words[::7] = np.inf
-    index, columns = reach.index_of(words, groups=k), np.ascontiguousarray(words.T)
-    per_word = np.empty((5, k + 1), np.int32)
-    scratch = Scratch(*scan_space(k, d), *per_word, np.empty(k), np.empty(k * d))
-    names, found = scratch.names, scratch.distances
+    codewords, origins = np.split(rows_of(shape, k + 12, d), [k])
+    codewords[::7] = np.inf
+    index, columns = pruning.index_of(codewords, groups=k), np.ascontiguousarray(codewords.T)
+    per_codeword = np.empty((5, k + 1), np.int32)
+    scratch = PassScratch(*scan_space(k, d), *per_codeword, np.empty(k), np.empty(k * d))
+    candidates, found = scratch.candidates, scratch.distances
 
     def named(count):
-        return sorted(zip(names[:count].tolist(), found[:count].tolist(), strict=True))
+        return sorted(zip(candidates[:count].tolist(), found[:count].tolist(), strict=True))
 
-    for group, squares in enumerate(squared_distances(origins, words)):
+    for group, squares in enumerate(squared_distances(origins, codewords)):
         second = np.sqrt(np.sort(squares)[1])
         radius = group % 4 * second / 3
         near = np.flatnonzero(np.sqrt(squares) <= 1.001 * (second + 2 * radius))
         expected = list(zip(near.tolist(), squares[near].tolist(), strict=True))
-        assert named(reach._within_reach(origins[group], radius, columns, found, names)) == expected
-        count = reach._within_reach_by_index(origins, group, radius, index, scratch)
+        assert (
+            named(pruning._ball_candidates(origins[group], radius, columns, found, candidates))
+            == expected
+        )
+        count = pruning._ball_candidates_by_index(origins, group, radius, index, scratch)
         assert named(count) == expected

@@ -7,7 +7,7 @@ import vqdesign
 from tests.support.exact import optimum
 from tests.support.naive import SHAPES, cell_moments, rows_of
 from vqdesign.data.training import training_set
-from vqdesign.stages.tree import best_cut, grow, plant
+from vqdesign.stages.tree import best_cut, grow, root_tree
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -16,7 +16,7 @@ from vqdesign.stages.tree import best_cut, grow, plant
 )
 def test_every_node_matches_naive_twin(shape, n, d):
     data = training_set(rows_of(shape, n, d), np.random.default_rng(0).lognormal(0, 3, n))
-    tree = grow(data, grow(data, plant(data), 6), 40)  # each from a sample, if the set is large
+    tree = grow(data, grow(data, root_tree(data), 6), 40)  # each from a sample, if the set is large
     assert len(tree.leaves()) == 40
     assert sorted(tree.order) == list(range(len(data.rows)))
     for node, (start, stop) in enumerate(tree.spans):
@@ -38,14 +38,14 @@ def test_every_node_matches_naive_twin(shape, n, d):
 def test_a_split_crosses_the_principal_direction():
     rows = np.random.default_rng(0).normal(size=(4000, 6)) + np.outer([-2, 2] * 2000, np.ones(6))
     data = training_set(rows)
-    halves = grow(data, plant(data), 2).centroids[1:]
+    halves = grow(data, root_tree(data), 2).centroids[1:]
     assert np.sort(halves, axis=0) == pytest.approx(np.outer([-2, 2], np.ones(6)), abs=0.1)
 
 
 def test_rows_that_the_sample_misses_get_their_own_leaves():
     far = np.array([[1e6, 0], [0, 1e6], [-1e6, 0]])
     data = training_set(np.vstack([np.random.default_rng(0).normal(size=(200_000, 2)), far]))
-    tree = grow(data, plant(data), 32)
+    tree = grow(data, root_tree(data), 32)
     assert tree.errors[tree.leaves()].sum() < 200_000
 
 
@@ -59,7 +59,7 @@ def test_heavy_tails_lose_nothing_to_the_sample(seed, monkeypatch):
 
 def test_one_outlier_is_split_off_first():
     data = training_set(np.vstack([np.random.default_rng(0).normal(size=(50000, 9)), [1e4] * 9]))
-    assert sorted(grow(data, plant(data), 2).masses[1:]) == [1, 50000]
+    assert sorted(grow(data, root_tree(data), 2).masses[1:]) == [1, 50000]
 
 
 @given(

@@ -10,7 +10,7 @@ from tests.support.streaming import blobs, in_passes
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.training import training_set
 from vqdesign.kernels.wide import add_products, add_wide, as_floats, exact_total, no_products
-from vqdesign.stages.tree import grow, plant
+from vqdesign.stages.tree import grow, root_tree
 from vqdesign.streaming.gather import HashRange
 from vqdesign.streaming.router import Router
 
@@ -100,7 +100,7 @@ def test_the_survey_counts_many_distinct_rows_closely():
 @pytest.mark.parametrize(("d", "cells"), [(1, 1), (2, 50), (8, 9), (21, 30)])
 def test_the_router_matches_a_naive_twin(d, cells):
     data = training_set(blobs(500, d))
-    router, x = Router.of(grow(data, plant(data), cells)), blobs(700, d, 1).astype(float)
+    router, x = Router.of(grow(data, root_tree(data), cells)), blobs(700, d, 1).astype(float)
     for row, label, error in zip(x, *router(x), strict=True):
         node = 0
         while first := router.children[node]:

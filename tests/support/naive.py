@@ -29,12 +29,13 @@ def rows_of(shape, n, d, seed=0):
     """Return n rows of one of SHAPES, each hard on numerics in its own way."""
     draws = np.random.default_rng(seed)
     rows = draws.normal(size=(n, d))
+    centres, cauchy = draws.normal(size=(3, d)), draws.standard_cauchy((n, d))
     return {
         "normal": rows,
         "lattice": np.round(rows * 9),
         "offset": rows + 1e9,
         "tiny": rows * 1e-60,
         "huge": rows * 1e60,
-        "far clusters": rows + 1e8 * draws.normal(size=(3, d))[np.arange(n) % 3],
-        "heavy tails": draws.standard_cauchy((n, d)) ** 3,
+        "far clusters": rows + 1e8 * centres[np.arange(n) % 3],
+        "heavy tails": cauchy * cauchy * cauchy,  # `**` differs between processors
     }[shape]

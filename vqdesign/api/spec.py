@@ -151,7 +151,7 @@ def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
             f"init: its tables have the widths {given}, but this {shape.kind} code's "
             f"have {widths}; give a code of the same shape"
         )
-    allowed = {k, k - spec.constraints.pinned} if shape.kind == "plain" else {k}
+    allowed = {k, k - spec.constraints.n_fixed} if shape.kind == "plain" else {k}
     if wrong := set(init.sizes) - allowed:
         size = max(wrong)
         raise InputError(f"init: has {size} codewords, but K is {k}; set K to {size}")

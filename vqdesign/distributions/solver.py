@@ -13,7 +13,7 @@ from vqdesign.distributions.source import Source
 from vqdesign.effort import Effort
 from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
-from vqdesign.search.finish import Found, finish
+from vqdesign.search.finish import MeasuredCodebook, finish
 from vqdesign.spec import Spec
 from vqdesign.stages.results import Estimate, Partition, Reduced
 
@@ -56,14 +56,14 @@ class SourceSolver(Solver):
     def reduced(self, run: Pipeline) -> Reduced:
         return Reduced(run.partition.centroids, run.partition.weights)
 
-    def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
+    def polish(self, coreset: TrainingSet, rough: MeasuredCodebook, spec: Spec) -> MeasuredCodebook:
         codebook = rough.codebook
         if spec.constraints.free:
             codebook = polish(self.data, codebook, spec.effort.at_least_fast)
         choices = [codebook]
         if spec.start is not None:  # better on the coreset need not be better on the source
             choices.append(finish(coreset, spec.start, spec.constraints).codebook)
-        found = [Found(words, self.data.measure_codebook(words)) for words in choices]
+        found = [MeasuredCodebook(words, self.data.measure_codebook(words)) for words in choices]
         return min(found, key=lambda each: each.measured.distortion)
 
     def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:

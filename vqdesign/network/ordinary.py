@@ -8,7 +8,7 @@ from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.pipeline import Pipeline
 from vqdesign.spec import Spec
-from vqdesign.stages.tree import grow, plant
+from vqdesign.stages.tree import grow, root_tree
 
 
 def codebook(data: TrainingSet, k: int, effort: str) -> Floats:
@@ -21,14 +21,14 @@ def cells(data: TrainingSet, count: int) -> tuple[Floats, Floats]:
     """Return the centroids and the weights of up to `count` cells, neighbours together."""
     if count >= len(data.rows):
         return data.rows, data.weights
-    tree = grow(data, plant(data), count)
+    tree = grow(data, root_tree(data), count)
     leaves = tree.leaves()
     return tree.centroids[leaves], tree.masses[leaves]
 
 
 def nested_cells(data: TrainingSet, most: int) -> Iterator[Floats]:
     """Yield the centroids of 1, 4, 16 and so on cells, up to `most`."""
-    tree, count = plant(data), 1
+    tree, count = root_tree(data), 1
     while count <= min(most, len(data.rows)):
         tree = grow(data, tree, count)
         yield tree.centroids[tree.leaves()]

@@ -11,7 +11,7 @@ from vqdesign.paper.exhaustive.codebook import exhaustive
 from vqdesign.paper.net import PaperNet
 from vqdesign.paper.partition import PaperPartition
 from vqdesign.pipeline import Pipeline
-from vqdesign.search.finish import Found
+from vqdesign.search.finish import MeasuredCodebook
 from vqdesign.spec import Spec
 from vqdesign.stages.results import Estimate, Reduced
 from vqdesign.staging import stage
@@ -64,8 +64,8 @@ class PaperPipeline(Pipeline):
         return reduce.reduce(self.rows, self.net)
 
     @stage("search")
-    def found(self) -> Found:
+    def found(self) -> MeasuredCodebook:
         sizes.check_design(self.rows, self.k, self.epsilon)
         effort = self.spec.effort.at_least_fast
         codebook = exhaustive(self.rows, self.net, self.reduced, self.k, effort) + 0.0
-        return Found(codebook, self.data.measure_codebook(codebook))
+        return MeasuredCodebook(codebook, self.data.measure_codebook(codebook))

@@ -7,6 +7,7 @@ from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
 from vqdesign.data.rounding import above
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.search import local
@@ -96,7 +97,7 @@ class Goal:
 
     def search(self, start: Floats, effort: str, candidates: Floats | None = None) -> None:
         """Search on from `start`, and keep the result if it is the best so far."""
-        found = local.improve(self.data, start, effort, candidates)
+        found = local.improve(self.data, start, Effort(effort), candidates)
         measured, ceiling = self.data.bound_codebook(found)
         work = (1000 if effort == "best" else 200) * (
             self.data.rows.size + 20_000 + 250 * found.size

@@ -10,12 +10,20 @@ from vqdesign.formats.checkpoints import NOT_KEPT, Checkpoint
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.pool import map_items, shares
 from vqdesign.progress import Task
-from vqdesign.search.look import look
-from vqdesign.search.move import move, push
-from vqdesign.search.reach import NO_INDEX, index_of
+from vqdesign.search.assignment import assign_rows
+from vqdesign.search.candidates import NO_INDEX, index_of
 from vqdesign.search.scan import scan_space
-from vqdesign.search.state import CAREFUL, EAGER, LOSSES, NEAREST, Cells, Scratch, Shortlists
+from vqdesign.search.state import (
+    HARTIGAN_BATCH,
+    HARTIGAN_SERIAL,
+    LLOYD,
+    REMOVAL_COSTS,
+    Clustering,
+    PassScratch,
+    Shortlists,
+)
 from vqdesign.search.tiles import Tiles
+from vqdesign.search.update import move_rows, update_codewords
 
 _TASK_COST = 1 << 17
 _MOST_TASKS = 16
@@ -23,18 +31,23 @@ _MOMENTUM = 0.9
 _FEW_ROWS = 3  # to a codeword; with fewer, moves made together clash
 
 
-def unassigned(tiles: Tiles, words: Floats, spare: int, constraints: Constraints) -> Cells:
-    """Return empty cells for the fixed codewords, `words`, and `spare` more that are out of use."""
-    words = np.vstack([constraints.join(words), np.full((spare, words.shape[1]), np.inf)])
-    labels, means = np.full(len(tiles.order), -1, np.int32), np.where(np.isfinite(words), words, 0)
+def unassigned(tiles: Tiles, codewords: Floats, spare: int, constraints: Constraints) -> Clustering:
+    """Return empty cells for the fixed codewords, these ones, and `spare` unused slots."""
+    codewords = np.vstack(
+        [constraints.join(codewords), np.full((spare, codewords.shape[1]), np.inf)]
+    )
+    labels, means = (
+        np.full(len(tiles.order), -1, np.int32),
+        np.where(np.isfinite(codewords), codewords, 0),
+    )
     # A fixed codeword's cell starts with one row there, too heavy for the others to shift.
-    counts = (np.arange(len(words)) < constraints.pinned).astype(np.int32)
-    masses = counts * (tiles.weights.sum() * 2.0**60 if constraints.pinned else 0.0)
-    return Cells(labels, words, means, masses, np.zeros(len(words)), counts)
+    counts = (np.arange(len(codewords)) < constraints.n_fixed).astype(np.int32)
+    masses = counts * (tiles.weights.sum() * 2.0**60 if constraints.n_fixed else 0.0)
+    return Clustering(labels, codewords, means, masses, np.zeros(len(codewords)), counts)
 
 
-def copy_of(cells: Cells) -> Cells:
-    return Cells._make(array.copy() for array in cells)
+def copy_of(cells: Clustering) -> Clustering:
+    return Clustering._make(array.copy() for array in cells)
 
 
 class Descent:
@@ -43,24 +56,24 @@ class Descent:
     def __init__(
         self,
         tiles: Tiles,
-        cells: Cells,
+        cells: Clustering,
         constraints: Constraints,
         task: Task,
         breadth: float = np.inf,
     ) -> None:
         self.tiles, self.cells, self.constraints, self._task = tiles, cells, constraints, task
         self._breadth = breadth
-        count, (k, d) = len(tiles.values), cells.words.shape
+        count, (k, d) = len(tiles.values), cells.codewords.shape
         # Each row's nearest codeword must fit, or it would seem unused and be dropped.
         longest = min(k, 2 * TILE, max(4 * d + 8, TILE))
         self._lists = Shortlists(
-            names=np.empty((count, longest + 1), np.int32),
+            candidates=np.empty((count, longest + 1), np.int32),
             lengths=np.zeros(count, np.int32),
-            restless=np.zeros(count, np.int64),
-            wanted=np.empty(len(tiles.order), np.int32),
+            to_reassign=np.zeros(count, np.int64),
+            targets=np.empty(len(tiles.order), np.int32),
         )
         self._queue = np.empty(len(tiles.order), np.int32)
-        costs = np.diff(tiles.first_places) * (d + 8)
+        costs = np.diff(tiles.first_positions) * (d + 8)
         tasks = min(max(int(costs.sum()) // _TASK_COST, 1), _MOST_TASKS)
         self._shares = shares(costs, int(costs.sum()) // tasks + 1)
         self._moved = np.ones(k, np.bool_)
@@ -82,25 +95,25 @@ class Descent:
         cells = self.cells
         if self.constraints.step is None:
             return cells.errors
-        gaps = (self.constraints.snap(cells.means) - cells.means)[self.constraints.pinned :]
-        offsets = np.append(np.zeros(self.constraints.pinned), (gaps * gaps).sum(axis=1))
+        gaps = (self.constraints.snap(cells.means) - cells.means)[self.constraints.n_fixed :]
+        offsets = np.append(np.zeros(self.constraints.n_fixed), (gaps * gaps).sum(axis=1))
         return cells.errors + cells.masses * offsets
 
     def labels_by_row(self) -> Indices:
         """End the descent, and return each row's codeword in the room that its passes used."""
-        labels = self._lists.wanted
+        labels = self._lists.targets
         for start in range(0, len(labels), _TASK_COST):
-            places = slice(start, start + _TASK_COST)
-            labels[self.tiles.order[places]] = self.cells.labels[places]
+            positions = slice(start, start + _TASK_COST)
+            labels[self.tiles.order[positions]] = self.cells.labels[positions]
         return labels
 
     def in_use(self) -> Ints:
-        return np.flatnonzero(np.isfinite(self.cells.words[:, 0]))
+        return np.flatnonzero(np.isfinite(self.cells.codewords[:, 0]))
 
     def adopt(self, constraints: Constraints) -> None:
         """Go on under other constraints, with the same fixed codewords."""
         self.constraints = constraints
-        self._push(self.cells.means, 0.0)
+        self._update_codewords(self.cells.means, 0.0)
 
     def descend(self, passes: int, tolerance: float, period: int = 4, long: bool = False) -> None:
         """Make eager passes with momentum, and a survey every `period`.
@@ -109,92 +122,98 @@ class Descent:
         A `long` descent keeps checkpoints.
         """
         last_means, error, since, momentum = self.cells.means.copy(), np.inf, period, 0.0
-        goal = usual = EAGER if self.constraints.step is None else NEAREST
-        sparse = usual == EAGER and len(self.cells.labels) < _FEW_ROWS * len(self.cells.words)
+        rule = usual = HARTIGAN_BATCH if self.constraints.step is None else LLOYD
+        sparse = usual == HARTIGAN_BATCH and len(self.cells.labels) < _FEW_ROWS * len(
+            self.cells.codewords
+        )
         saved = self.checkpoint("descent", passes, tolerance, period) if long else NOT_KEPT
-        first, last_means, error, since, momentum, goal = saved.resume(
-            (0, last_means, error, since, momentum, goal)
+        first, last_means, error, since, momentum, rule = saved.resume(
+            (0, last_means, error, since, momentum, rule)
         )
         for step in range(first, passes):
-            survey = since >= period
-            since = 1 if survey else since + 1
-            moves = self._pass(goal, survey)
+            full = since >= period
+            since = 1 if full else since + 1
+            moves = self._pass(rule, full)
             previous, error = error, self.error
             # With no momentum to blame, heavy rows are undoing each other's moves.
-            clash = error > previous and not momentum and goal == EAGER
-            goal = CAREFUL if clash or sparse else usual
+            clash = error > previous and not momentum and rule == HARTIGAN_BATCH
+            rule = HARTIGAN_SERIAL if clash or sparse else usual
             momentum = _MOMENTUM if step and error < previous and not sparse else 0.0
-            self._push(last_means, momentum)
+            self._update_codewords(last_means, momentum)
             if step and (not moves or abs(previous - error) <= tolerance * error):
-                if survey or (not moves and step < period):
+                if full or (not moves and step < period):
                     break
                 since = period
-            saved.offer((step + 1, last_means, error, since, momentum, goal))
-        saved.settle((passes, last_means, error, since, momentum, goal))
-        self._push(last_means, 0.0)
+            saved.offer((step + 1, last_means, error, since, momentum, rule))
+        saved.settle((passes, last_means, error, since, momentum, rule))
+        self._update_codewords(last_means, 0.0)
 
     def refine(self, passes: int, tolerance: float) -> None:
         """Make careful passes, after a descent, until one gains under `tolerance` of the error."""
         self._moved[:] = True
         for _ in range(passes if self.constraints.step is None else 0):
             previous = self.error
-            self._pass(CAREFUL, False)
-            self._push(self.cells.means, 0.0)
+            self._pass(HARTIGAN_SERIAL, False)
+            self._update_codewords(self.cells.means, 0.0)
             if previous - self.error <= tolerance * previous:
                 break
 
-    def losses(self) -> tuple[Floats, Ints]:
+    def removal_costs(self) -> tuple[Floats, Ints]:
         """Return, after a descent, what the loss of each codeword would cost, and its heir.
 
         The heir is the neighbour that is best placed to take over its rows.
         """
         self._moved[:] = True
-        losses, heirs = zip(*self._look(LOSSES, False), strict=True)
+        removal_costs, runners_up = zip(*self._assign(REMOVAL_COSTS, False), strict=True)
         unit = self.tiles.scale * self.tiles.scale
-        return np.sum(losses, axis=0) / unit - self.errors(), np.min(heirs, axis=0) & 0xFFFFFFFF
+        return np.sum(removal_costs, axis=0) / unit - self.errors(), np.min(
+            runners_up, axis=0
+        ) & 0xFFFFFFFF
 
-    def _push(self, last_means: Floats, momentum: float) -> None:
+    def _update_codewords(self, last_means: Floats, momentum: float) -> None:
         steps = (
             np.empty(0)
             if self.constraints.step is None
             else np.full(len(last_means.T), self.constraints.step)
         )
-        push(self.cells, last_means, momentum, steps, self.constraints.pinned, self._moved)
+        update_codewords(
+            self.cells, last_means, momentum, steps, self.constraints.n_fixed, self._moved
+        )
 
-    def _pass(self, goal: int, survey: bool) -> int:
-        self._look(goal, survey)
+    def _pass(self, rule: int, full: bool) -> int:
+        self._assign(rule, full)
         self._moved[:] = False
         self._passes += 1
         self._task.advance()
-        return move(self.tiles, self.cells, self._lists, goal, self._moved, self._queue)
+        return move_rows(self.tiles, self.cells, self._lists, rule, self._moved, self._queue)
 
-    def _look(self, goal: int, survey: bool) -> list[tuple[Floats, Ints]]:
-        k, d = self.cells.words.shape
-        columns = np.ascontiguousarray(self.cells.words.T) if survey else self.cells.words
-        index = index_of(self.cells.words, len(self.tiles.radii)) if survey else NO_INDEX
+    def _assign(self, rule: int, full: bool) -> list[tuple[Floats, Ints]]:
+        k, d = self.cells.codewords.shape
+        columns = np.ascontiguousarray(self.cells.codewords.T) if full else self.cells.codewords
+        index = index_of(self.cells.codewords, len(self.tiles.radii)) if full else NO_INDEX
 
         def work(share: tuple[int, int]) -> tuple[Floats, Ints]:
             if not hasattr(self._threads, "scratch"):
-                per_word = np.empty((5, k + 1), np.int32)
-                self._threads.scratch = Scratch._make(
-                    [*scan_space(k, d), *per_word, np.empty(k), np.empty(k * d)]
+                per_codeword = np.empty((5, k + 1), np.int32)
+                self._threads.scratch = PassScratch._make(
+                    [*scan_space(k, d), *per_codeword, np.empty(k), np.empty(k * d)]
                 )
-            losses = np.zeros(k if goal == LOSSES else 0)
-            heirs = np.full(len(losses), 2**63 - 1)
+            removal_costs = np.zeros(k if rule == REMOVAL_COSTS else 0)
+            runners_up = np.full(len(removal_costs), 2**63 - 1)
             state = self.tiles, self.cells, self._lists
-            look(
+            assign_rows(
                 *state,
                 *share,
-                goal,
-                survey,
+                rule,
+                full,
                 self._breadth,
                 columns,
                 index,
                 self._moved,
-                losses,
-                heirs,
+                removal_costs,
+                runners_up,
                 self._threads.scratch,
             )
-            return losses, heirs
+            return removal_costs, runners_up
 
         return map_items(work, self._shares)

@@ -7,10 +7,11 @@ import numpy as np
 from vqdesign.arrays import Floats
 from vqdesign.constraints import FREE
 from vqdesign.data.training import TrainingSet
-from vqdesign.search.finish import Found, finish
-from vqdesign.search.local import Search, no_worse_than_cut
+from vqdesign.effort import Effort
+from vqdesign.search.finish import MeasuredCodebook, finish
+from vqdesign.search.local import CodebookSearch, no_worse_than_cut
 from vqdesign.stages.adaptive import TreeEstimate
-from vqdesign.stages.tree import Tree, many_outliers, misleads, outlier_errors, thinned
+from vqdesign.stages.tree import Tree, many_outliers, outlier_errors, sample_leaves, sample_misleads
 
 _LEAST_PER_CODEWORD, _MOST_PER_CODEWORD = 96, 512
 
@@ -37,12 +38,12 @@ def _rows_for_tails(data: TrainingSet, tree: Tree) -> Floats:
     return tree.sizes(leaves) * (np.minimum(errors, 2 * allowed) / allowed)
 
 
-def draft(data: TrainingSet, start: TreeEstimate, k: int) -> Found:
+def draft(data: TrainingSet, start: TreeEstimate, k: int) -> MeasuredCodebook:
     """The estimate has seen every row, so a far cluster has a cell and the sample includes it."""
     least = _rows_for_tails(data, start.tree)
-    sample, tree, _ = thinned(data, start.tree, _sample_size(data, k), least)
-    if misleads(tree, start.tree):
+    sample, tree, _ = sample_leaves(data, start.tree, _sample_size(data, k), least)
+    if sample_misleads(tree, start.tree):
         sample, tree = data, start.tree
-    search = Search.grown(sample, replace(start, tree=tree), k, "draft")
-    found = finish(data, search.words(k, "draft", FREE))
+    search = CodebookSearch.from_estimate(sample, replace(start, tree=tree), k, Effort.DRAFT)
+    found = finish(data, search.free_codewords(k, Effort.DRAFT, FREE))
     return no_worse_than_cut(data, found, start.tree, start.tree.leaves())

@@ -11,74 +11,81 @@ from vqdesign.data.tally import Tally
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import TooManyCodewordsError
 from vqdesign.kernels.ordering import lexicographic
-from vqdesign.search.closest import closest, crowded
+from vqdesign.search.large_k import is_large_k, nearest_for_large_k
 
 
 @dataclass(frozen=True)
-class Found:
+class MeasuredCodebook:
     """A codebook, and how it codes the training set."""
 
     codebook: Floats
     measured: Measurement
 
 
-def finish(data: TrainingSet, words: Floats, constraints: Constraints = FREE) -> Found:
-    """Join `words` to the fixed ones and sort them. An unused one moves to where it is needed."""
-    words = constraints.snap(words) + 0.0
+def finish(
+    data: TrainingSet, codewords: Floats, constraints: Constraints = FREE
+) -> MeasuredCodebook:
+    """Add the fixed codewords, sort, and measure. A codeword that no row uses is moved to one."""
+    codewords = constraints.snap(codewords) + 0.0
     while True:
-        codebook = constraints.join(words)
+        codebook = constraints.join(codewords)
         ranking = lexicographic(codebook)
         codebook = codebook[ranking]
         measured = _measure(data, codebook)
-        unused = ranking[measured.counts == 0] - constraints.pinned
+        unused = ranking[measured.counts == 0] - constraints.n_fixed
         if not (unused := unused[unused >= 0]).size:
-            return Found(codebook, measured)
-        rehouse(data, constraints.join(words), words, unused, constraints)
+            return MeasuredCodebook(codebook, measured)
+        relocate_unused(data, constraints.join(codewords), codewords, unused, constraints)
 
 
 def _measure(data: TrainingSet, codebook: Floats) -> Measurement:
-    if not crowded(data.rows, codebook):
+    if not is_large_k(data.rows, codebook):
         return data.measure_codebook(codebook)
-    (labels, errors), tally = closest(data.rows, codebook), Tally((len(codebook),))
+    (labels, errors), tally = nearest_for_large_k(data.rows, codebook), Tally((len(codebook),))
     tally.add(data.weights, labels[:, None], errors)
     return tally.measurement(data.total_weight)
 
 
-def rehouse(
-    data: TrainingSet, codebook: Floats, words: Floats, unused: Ints, constraints: Constraints
+def relocate_unused(
+    data: TrainingSet, codebook: Floats, codewords: Floats, unused: Ints, constraints: Constraints
 ) -> None:
-    """Move the `unused` ones of the free `words`, which end `codebook`, to the worst-coded rows.
+    """Move codewords[unused], in place, onto the rows of greatest error.
 
-    Any that this leaves without the rows it had moves too.
+    `codebook` is the fixed codewords followed by `codewords`. Any codeword that this leaves without
+    rows is moved too.
     """
-    labels, errors = closest(data.rows, codebook)
-    places = _neediest(data, errors, constraints, len(unused))
-    if not len(places):
+    labels, errors = nearest_for_large_k(data.rows, codebook)
+    sites = _worst_coded_sites(data, errors, constraints, len(unused))
+    if not len(sites):
         raise TooManyCodewordsError(len(codebook), len(codebook) - len(unused))
-    while len(places):
-        words[unused[: len(places)]] = places
+    while len(sites):
+        codewords[unused[: len(sites)]] = sites
         had = np.bincount(labels, minlength=len(codebook))
-        newcomers, gaps = closest(data.rows, places)
+        newcomers, gaps = nearest_for_large_k(data.rows, sites)
         won = gaps < errors
-        labels[won], errors[won] = unused[newcomers[won]] + constraints.pinned, gaps[won]
-        robbed = (had > 0) & (np.bincount(labels, minlength=len(codebook)) == 0)
-        unused = np.flatnonzero(robbed[constraints.pinned :])
-        places = _neediest(data, errors, constraints, len(unused)) if len(unused) else places[:0]
+        labels[won], errors[won] = unused[newcomers[won]] + constraints.n_fixed, gaps[won]
+        emptied = (had > 0) & (np.bincount(labels, minlength=len(codebook)) == 0)
+        unused = np.flatnonzero(emptied[constraints.n_fixed :])
+        sites = (
+            _worst_coded_sites(data, errors, constraints, len(unused)) if len(unused) else sites[:0]
+        )
 
 
-def _neediest(data: TrainingSet, errors: Floats, constraints: Constraints, count: int) -> Floats:
+def _worst_coded_sites(
+    data: TrainingSet, errors: Floats, constraints: Constraints, count: int
+) -> Floats:
     """Return up to `count` distinct places, each of which would code some row better."""
-    places = constraints.snap(data.rows)
+    sites = constraints.snap(data.rows)
     if constraints.step is not None:
-        errors = errors * (1 - 1e-9) - ((places - data.rows) ** 2).sum(axis=1)
-    needs = errors * data.weights
+        errors = errors * (1 - 1e-9) - ((sites - data.rows) ** 2).sum(axis=1)
+    gains = errors * data.weights
     least = (
-        np.partition(needs, -count)[-count]
-        if constraints.step is None and count < len(needs)
+        np.partition(gains, -count)[-count]
+        if constraints.step is None and count < len(gains)
         else 0
     )
-    needy = np.flatnonzero((errors > 0) & (needs >= least))
-    needy = needy[np.argsort(-needs[needy], kind="stable")]
+    ranked = np.flatnonzero((errors > 0) & (gains >= least))
+    ranked = ranked[np.argsort(-gains[ranked], kind="stable")]
     if constraints.step is not None:
-        needy = needy[np.sort(np.unique(places[needy], axis=0, return_index=True)[1])]
-    return places[needy[:count]]
+        ranked = ranked[np.sort(np.unique(sites[ranked], axis=0, return_index=True)[1])]
+    return sites[ranked[:count]]

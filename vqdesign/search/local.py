@@ -10,25 +10,25 @@ from vqdesign import progress
 from vqdesign.arrays import Floats, Ints
 from vqdesign.constraints import FREE, Constraints
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
 from vqdesign.search.descent import Descent, unassigned
-from vqdesign.search.finish import Found, finish
-from vqdesign.search.jumps import explore, shrink
-from vqdesign.search.plans import Plan, jump_sizes, most_jumpers, plan_for
+from vqdesign.search.finish import MeasuredCodebook, finish
+from vqdesign.search.plans import SearchPlan, largest_swap, plan_for, swap_sizes
 from vqdesign.search.scalar import cell_means, central_penalty, optimal_cuts
-from vqdesign.search.state import Cells
+from vqdesign.search.state import Clustering
+from vqdesign.search.swaps import remove_down_to, swap_search
 from vqdesign.search.tiles import Tiles, lay_out
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
-from vqdesign.stages.tree import Tree, best_cut, buries_splits, many_outliers
+from vqdesign.stages.tree import Tree, best_cut, has_late_gains, many_outliers
 
-_MERGING_ROWS = {"draft": 1.5, "fast": 1.5, "normal": 4, "best": 4}
 _FINE_ENOUGH = 0.03  # when the cells hide less of the error than this, jumps on rows find no more
 
 
 @dataclass(frozen=True)
-class Search:
+class CodebookSearch:
     """Searches one training set, from its stages for k codewords, at that size or a smaller."""
 
     data: TrainingSet
@@ -38,28 +38,36 @@ class Search:
     k: int
 
     @staticmethod
-    def grown(data: TrainingSet, start: TreeEstimate, k: int, effort: str) -> "Search":
+    def from_estimate(
+        data: TrainingSet, start: TreeEstimate, k: int, effort: Effort
+    ) -> "CodebookSearch":
         """Run the stages that follow the estimate."""
         cells = adaptive.partition(data, start, k, None, effort)
-        return Search(data, cells, adaptive.net(cells), adaptive.reduce(cells), k)
+        return CodebookSearch(data, cells, adaptive.net(cells), adaptive.reduce(cells), k)
 
-    def find(self, effort: str, constraints: Constraints = FREE, k: int | None = None) -> Found:
+    def find(
+        self, effort: Effort, constraints: Constraints = FREE, k: int | None = None
+    ) -> MeasuredCodebook:
         """Return the codebook. One smaller than the stages' size gets a lighter polish."""
         data, tree, k = self.data, self.cells.tree, k or self.k
-        if constraints.pinned == k:
+        if constraints.n_fixed == k:
             return finish(data, data.rows[:0], constraints)
-        if not constraints.pinned and k in (1, len(data.rows)):
+        if not constraints.n_fixed and k in (1, len(data.rows)):
             return finish(data, data.rows if k > 1 else data.moments[0][None], constraints)
-        if data.d == 1 and not constraints.pinned:
-            found = finish(data, self._scalars(k, exact=effort in ("normal", "best")), constraints)
+        if data.d == 1 and not constraints.n_fixed:
+            found = finish(
+                data, self._scalars(k, exact=effort in (Effort.NORMAL, Effort.BEST)), constraints
+            )
             return found if constraints.free else self.improve(found.codebook, effort, constraints)
         found, cut = (
-            finish(data, self.words(k, effort, constraints), constraints),
-            self._cut(k - constraints.pinned),
+            finish(data, self.free_codewords(k, effort, constraints), constraints),
+            self._cut(k - constraints.n_fixed),
         )
         return no_worse_than_cut(data, found, tree, cut) if constraints.free else found
 
-    def from_start(self, start: Floats | None, effort: str, constraints: Constraints) -> Found:
+    def from_start(
+        self, start: Floats | None, effort: Effort, constraints: Constraints
+    ) -> MeasuredCodebook:
         """Improve `start`; but search afresh without one, or if local moves cannot mend it."""
         if start is None:
             return self.find(effort, constraints)
@@ -68,77 +76,87 @@ class Search:
             return found
         return _better(found, self.find(effort, constraints))
 
-    def words(self, k: int, effort: str, constraints: Constraints) -> Floats:
+    def free_codewords(self, k: int, effort: Effort, constraints: Constraints) -> Floats:
         """Return the codewords that are not fixed, unfinished and unmeasured."""
         plan = plan_for(effort, k, len(self.reduced.rows), self.data, constraints, light=k < self.k)
         # With a few rows to a codeword, merging cells finds what splitting them cannot.
-        if k == self.k and len(self.data.rows) <= _MERGING_ROWS[effort] * k:
+        if k == self.k and len(self.data.rows) <= effort.pick(fast=1.5, normal=4, best=4) * k:
             return self._from_cells(self.reduced.rows, k, plan, constraints)
-        tree, cut = self.cells.tree, self._cut(k - constraints.pinned)
+        tree, cut = self.cells.tree, self._cut(k - constraints.n_fixed)
         # So it does among outliers, which the tree often parts badly or late.
-        if k == self.k and (many_outliers(tree, cut) or buries_splits(tree, cut)):
+        if k == self.k and (many_outliers(tree, cut) or has_late_gains(tree, cut)):
             cut = self._cut(min(2 * len(cut), tree.size))
         return self._from_cells(tree.centroids[cut], k, plan, constraints)
 
-    def improve(self, codebook: Floats, effort: str, constraints: Constraints = FREE) -> Found:
+    def improve(
+        self, codebook: Floats, effort: Effort, constraints: Constraints = FREE
+    ) -> MeasuredCodebook:
         """Return a codebook no worse than this one, which leaves out the fixed codewords."""
         data, k = self.data, self.k
         given = finish(data, codebook, constraints)
-        if given.measured.distortion == 0 or constraints.pinned == k:
+        if given.measured.distortion == 0 or constraints.n_fixed == k:
             return given
         if k == 1 or (data.d == 1 and constraints.free):
-            found = self.find("best", constraints)
+            found = self.find(Effort.BEST, constraints)
         else:
             plan = plan_for(effort, k, len(self.reduced.rows), data, constraints)
-            mended = constraints.others(given.codebook)
-            start = unassigned(self._row_tiles, mended, most_jumpers(k), constraints)
+            movable = constraints.without_fixed(given.codebook)
+            start = unassigned(self._row_tiles, movable, largest_swap(k), constraints)
             with progress.task("search", None, "passes") as task:
                 descent = Descent(
                     self._row_tiles, start, replace(constraints, step=None), task, plan.breadth
                 )
-                words = self._polish(descent, plan, plan.row_jumps, constraints)
-            found = finish(data, words, constraints)
+                codewords = self._polish(descent, plan, plan.row_swaps, constraints)
+            found = finish(data, codewords, constraints)
         return _better(given, found)
 
-    def _from_cells(self, start: Floats, k: int, plan: Plan, constraints: Constraints) -> Floats:
-        tiles, smooth = self._cell_tiles, replace(constraints, step=None)
-        cells = unassigned(tiles, start, most_jumpers(k), constraints)
+    def _from_cells(
+        self, start: Floats, k: int, plan: SearchPlan, constraints: Constraints
+    ) -> Floats:
+        tiles, off_grid = self._cell_tiles, replace(constraints, step=None)
+        cells = unassigned(tiles, start, largest_swap(k), constraints)
         with progress.task("search", None, "passes") as task:
-            coarse = Descent(tiles, cells, smooth, task, plan.breadth)
-            if len(start) + constraints.pinned > k:
-                shrink(coarse, k)
-            self._optimise(coarse, plan, plan.cell_jumps, plan.cell_passes)
-            hidden = float(self.reduced.errors.sum())
-            searched = plan.cell_jumps >= plan.row_jumps and hidden <= _FINE_ENOUGH * coarse.error
-            jumps = 0 if searched and constraints.free else plan.row_jumps
+            coarse = Descent(tiles, cells, off_grid, task, plan.breadth)
+            if len(start) + constraints.n_fixed > k:
+                remove_down_to(coarse, k)
+            self._optimise(coarse, plan, plan.cell_swaps, plan.cell_passes)
+            within_cells = float(self.reduced.errors.sum())
+            searched = (
+                plan.cell_swaps >= plan.row_swaps and within_cells <= _FINE_ENOUGH * coarse.error
+            )
+            swaps = 0 if searched and constraints.free else plan.row_swaps
             # Where codewords explain little of the variance, the gains to wait for are small too.
-            explained = self.data.moments[1] / max(coarse.error + hidden, 1e-300) - 1
+            explained = self.data.moments[1] / max(coarse.error + within_cells, 1e-300) - 1
             plan = replace(plan, tolerance=plan.tolerance * min(max(explained, 0.01), 1))
-            fine = Descent(self._row_tiles, self._on_rows(coarse.cells), smooth, task, plan.breadth)
-            return self._polish(fine, plan, jumps, constraints)
+            fine = Descent(
+                self._row_tiles, self._on_rows(coarse.cells), off_grid, task, plan.breadth
+            )
+            return self._polish(fine, plan, swaps, constraints)
 
-    def _optimise(self, descent: Descent, plan: Plan, jumps: int, passes: int) -> None:
-        if jumps:
-            descent.descend(2 * plan.jump_passes, plan.tolerance, plan.period, long=True)
-            sizes = jump_sizes(len(descent.in_use()), jumps)
-            explore(descent, self.net, sizes, plan.jump_passes, plan.patience)
+    def _optimise(self, descent: Descent, plan: SearchPlan, swaps: int, passes: int) -> None:
+        if swaps:
+            descent.descend(2 * plan.swap_passes, plan.tolerance, plan.period, long=True)
+            sizes = swap_sizes(len(descent.in_use()), swaps)
+            swap_search(descent, self.net, sizes, plan.swap_passes, plan.patience)
         descent.descend(passes, plan.tolerance, plan.period, long=True)
         descent.refine(passes // 8, plan.tolerance)
 
-    def _polish(self, descent: Descent, plan: Plan, jumps: int, constraints: Constraints) -> Floats:
+    def _polish(
+        self, descent: Descent, plan: SearchPlan, swaps: int, constraints: Constraints
+    ) -> Floats:
         """Search on all rows, and return the exact centroids of the cells that are not fixed."""
-        self._optimise(descent, plan, jumps, plan.row_passes)
+        self._optimise(descent, plan, swaps, plan.row_passes)
         if constraints.step is not None:
             descent.adopt(constraints)
-            self._optimise(descent, plan, jumps, plan.row_passes)
+            self._optimise(descent, plan, swaps, plan.row_passes)
         data, cells, labels = self.data, descent.cells, descent.labels_by_row()
-        means, masses = centroids(data.rows, data.weights, labels, len(cells.words))
-        words = np.where(masses[:, None] > 0, means, cells.words)
-        return words[descent.in_use()[constraints.pinned :]]
+        means, masses = centroids(data.rows, data.weights, labels, len(cells.codewords))
+        codewords = np.where(masses[:, None] > 0, means, cells.codewords)
+        return codewords[descent.in_use()[constraints.n_fixed :]]
 
-    def _on_rows(self, coarse: Cells) -> Cells:
+    def _on_rows(self, coarse: Clustering) -> Clustering:
         """Give each row its cell's codeword."""
-        labels, k = coarse.labels, len(coarse.words)
+        labels, k = coarse.labels, len(coarse.codewords)
         sizes = self.cells.tree.sizes(self.cells.leaves)
         return coarse._replace(
             labels=np.repeat(labels, sizes),
@@ -185,11 +203,13 @@ class Search:
         return lay_out(data.rows, data.weights, tree.order, tree, tree.spans, self._distortion)
 
 
-def _better(one: Found, other: Found) -> Found:
+def _better(one: MeasuredCodebook, other: MeasuredCodebook) -> MeasuredCodebook:
     return other if other.measured.distortion < one.measured.distortion else one
 
 
-def no_worse_than_cut(data: TrainingSet, found: Found, tree: Tree, cut: Ints) -> Found:
+def no_worse_than_cut(
+    data: TrainingSet, found: MeasuredCodebook, tree: Tree, cut: Ints
+) -> MeasuredCodebook:
     """Eager passes may lose ground, which on a very few rows they need not win back."""
     if found.measured.distortion * data.total_weight <= tree.errors[cut].sum():
         return found
@@ -197,15 +217,17 @@ def no_worse_than_cut(data: TrainingSet, found: Found, tree: Tree, cut: Ints) ->
 
 
 def improve(
-    data: TrainingSet, codebook: Floats, effort: str, candidates: Floats | None = None
+    data: TrainingSet, codebook: Floats, effort: Effort, extra_sites: Floats | None = None
 ) -> Floats:
     """Run the stages, and return a codebook of the same size as this one that is no worse.
 
-    `candidates` are more places that a codeword may jump to.
+    `extra_sites` are more places that a codeword may jump to.
     """
-    search = Search.grown(data, adaptive.estimate(data, len(codebook)), len(codebook), effort)
-    if candidates is not None:
-        net, shares = search.net, np.full(len(candidates), data.total_weight / (2 * search.k))
-        net = TreeNet(np.vstack([candidates, net.points]), np.append(shares, net.weights))
+    search = CodebookSearch.from_estimate(
+        data, adaptive.estimate(data, len(codebook)), len(codebook), effort
+    )
+    if extra_sites is not None:
+        net, shares = search.net, np.full(len(extra_sites), data.total_weight / (2 * search.k))
+        net = TreeNet(np.vstack([extra_sites, net.points]), np.append(shares, net.weights))
         search = replace(search, net=net)
     return search.improve(codebook, effort).codebook

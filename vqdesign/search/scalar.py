@@ -16,7 +16,7 @@ from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.simd import signed, unsigned
 
 
-class _Solution(NamedTuple):
+class _Cuts(NamedTuple):
     cuts: Ints
     error: float
     penalty: float
@@ -52,15 +52,15 @@ def central_penalty(values: Floats, weights: Floats, k: int) -> float:
     return min((fewer.error - more.error) / 2, best.error)
 
 
-def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Solution:
+def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Cuts:
     n = len(values)
     if k == n:
-        return _Solution(np.arange(n + 1), 0.0, 0.0)
+        return _Cuts(np.arange(n + 1), 0.0, 0.0)
     whole = np.array([0, n])
-    few = _Solution(whole, _error(values, weights, whole), np.inf)
+    few = _Cuts(whole, _error(values, weights, whole), np.inf)
     if k == 1:
         return few._replace(penalty=few.error)
-    many = _Solution(np.arange(0), 0.0, 0.0)  # every value alone; listed only if it is needed
+    many = _Cuts(np.arange(0), 0.0, 0.0)  # every value alone; listed only if it is needed
     penalty, trust_model = guess or few.error / k**3, True
     saved = Checkpoint("scalars", values, weights, k, guess)
     few, many, penalty, trust_model = saved.resume((few, many, penalty, trust_model))
@@ -77,7 +77,7 @@ def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Sol
             trust_model = few.k < found.k < most
             if by_chord and not trust_model:
                 cuts = _splice(few.cuts, many.cuts if len(many.cuts) else np.arange(n + 1), k)
-                return _Solution(cuts, _error(values, weights, cuts), penalty)
+                return _Cuts(cuts, _error(values, weights, cuts), penalty)
             if few.k <= found.k < k:
                 few = found
             elif k < found.k <= most:
@@ -87,7 +87,7 @@ def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Sol
             saved.offer((few, many, penalty, trust_model))
 
 
-def _lower_penalty(values: Floats, weights: Floats, found: _Solution) -> _Solution:
+def _lower_penalty(values: Floats, weights: Floats, found: _Cuts) -> _Cuts:
     """Beside a far greater penalty the error loses its digits, so solve again at a lower one.
 
     One more codeword cannot save twice the error, so the number of codewords stays.
@@ -107,14 +107,14 @@ def _splice(few: Ints, many: Ints, k: int) -> Ints:
     return np.concatenate([many[: nested + shift + 1], few[nested + 1 :]])
 
 
-def _penalised(values: Floats, weights: Floats, penalty: float) -> _Solution:
+def _penalised(values: Floats, weights: Floats, penalty: float) -> _Cuts:
     n = len(values)
     starts = np.empty(n + 1, np.int32)
     # Only as much of the scratch is touched as the longest cell needs.
     _best_starts(values, weights, penalty, np.empty(n + 1), starts, *np.empty((2, n + 1, 3)))
     cuts = np.empty(n + 1, np.int64)
     cuts = cuts[: _trace(starts, cuts)][::-1].copy()
-    return _Solution(cuts, _error(values, weights, cuts), penalty)
+    return _Cuts(cuts, _error(values, weights, cuts), penalty)
 
 
 @kernel
@@ -160,13 +160,13 @@ def _accumulate(
 @inline
 def _cheapest(before: Floats, near: int, far: int, after: Floats, m: int) -> tuple[float, int]:
     """Join after[m] to each of before[near : far + 1]; return the least cost and its place."""
-    mass, mean, least, place = after[unsigned(m), 0], after[unsigned(m), 1], np.inf, near
+    mass, mean, least, at = after[unsigned(m), 0], after[unsigned(m), 1], np.inf, near
     for back in range(unsigned(near), unsigned(far + 1)):
         gap = mean - before[back, 1]
         cost = before[back, 2] + before[back, 0] / (before[back, 0] + mass) * mass * gap * gap
-        place = signed(back) if cost < least else place
+        at = signed(back) if cost < least else at
         least = cost if cost < least else least
-    return least + after[unsigned(m), 2], place
+    return least + after[unsigned(m), 2], at
 
 
 @kernel

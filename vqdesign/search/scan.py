@@ -40,12 +40,12 @@ def _rank(distances: Any, number: int, best: Any, second: Any) -> tuple[Any, Any
 
 @inline
 def _merge(found: Indices, lane: int, packed: Any, first: int) -> None:
-    place = (packed & splat(np.int32(_RUN - 1))) + splat(np.int32(first))
+    position = (packed & splat(np.int32(_RUN - 1))) + splat(np.int32(first))
     best, second = load(found, lane), load(found, TILE + lane)
-    best_place, second_place = load(found, 2 * TILE + lane), load(found, 3 * TILE + lane)
-    second_place = where_less(packed, second, place, second_place)
-    store(found, 3 * TILE + lane, where_less(packed, best, best_place, second_place))
-    store(found, 2 * TILE + lane, where_less(packed, best, place, best_place))
+    best_position, second_position = load(found, 2 * TILE + lane), load(found, 3 * TILE + lane)
+    second_position = where_less(packed, second, position, second_position)
+    store(found, 3 * TILE + lane, where_less(packed, best, best_position, second_position))
+    store(found, 2 * TILE + lane, where_less(packed, best, position, best_position))
     second = lesser(packed, second)
     store(found, TILE + lane, where_less(packed, best, best, second))
     store(found, lane, lesser(packed, best))
@@ -55,7 +55,7 @@ def _merge(found: Indices, lane: int, packed: Any, first: int) -> None:
 def scan_tile(
     tiles: Singles,
     tile: int,
-    words: Singles,
+    codewords: Singles,
     norms: Singles,
     slots: Indices,
     count: int,
@@ -63,12 +63,12 @@ def scan_tile(
 ) -> None:
     """Compare the rows of tiles[tile] with the words that slots[:count] name.
 
-    `words` holds −2 × each codeword and `norms` its squared length; slot 0 of both must be a
+    `codewords` holds −2 × each codeword and `norms` its squared length; slot 0 of both must be a
     zero word of norm FAR, and slots[count : count + 3] must be 0. Sets the five rows of `found`:
     the float32 bits of the least and second least squared distance, their places in `slots`,
     and the float32 bits of the row's squared length.
     """
-    d = words.shape[1]
+    d = codewords.shape[1]
     far, zero = splat(np.int32(_FAR_BITS)), splat(np.int32(0))
     for lane in range(0, TILE, 2 * LANES):
         base = tile * d * TILE + lane
@@ -96,14 +96,14 @@ def scan_tile(
                 for axis in range(d):
                     left = load(tiles, base + axis * TILE)
                     right = load(tiles, base + axis * TILE + LANES)
-                    word = splat_at(words, a * d + axis)
-                    a0, a1 = multiply_add(left, word, a0), multiply_add(right, word, a1)
-                    word = splat_at(words, b * d + axis)
-                    b0, b1 = multiply_add(left, word, b0), multiply_add(right, word, b1)
-                    word = splat_at(words, c * d + axis)
-                    c0, c1 = multiply_add(left, word, c0), multiply_add(right, word, c1)
-                    word = splat_at(words, e * d + axis)
-                    e0, e1 = multiply_add(left, word, e0), multiply_add(right, word, e1)
+                    codeword = splat_at(codewords, a * d + axis)
+                    a0, a1 = multiply_add(left, codeword, a0), multiply_add(right, codeword, a1)
+                    codeword = splat_at(codewords, b * d + axis)
+                    b0, b1 = multiply_add(left, codeword, b0), multiply_add(right, codeword, b1)
+                    codeword = splat_at(codewords, c * d + axis)
+                    c0, c1 = multiply_add(left, codeword, c0), multiply_add(right, codeword, c1)
+                    codeword = splat_at(codewords, e * d + axis)
+                    e0, e1 = multiply_add(left, codeword, e0), multiply_add(right, codeword, e1)
                 left_best, left_second = _rank(a0, number, left_best, left_second)
                 right_best, right_second = _rank(a1, number, right_best, right_second)
                 left_best, left_second = _rank(b0, number + 1, left_best, left_second)
@@ -119,8 +119,8 @@ def scan_tile(
 
 
 def scan_space(k: int, d: int) -> tuple[Singles, Singles, Indices, Indices]:
-    """Return the `words`, `norms`, `slots` and `found` that `scan_tile` needs for k codewords."""
+    """Return the arrays `codewords`, `norms`, `slots` and `found` of a scan of k codewords."""
     # The spare words let a whole vector be stored at the end of the last one.
-    words, norms = np.empty((k + 1 + DOUBLE_LANES, d), np.float32), np.empty(k + 1, np.float32)
-    words[0], norms[0] = 0, FAR
-    return words, norms, np.zeros(k + 3, np.int32), aligned_zeros((5, TILE), np.int32)
+    codewords, norms = np.empty((k + 1 + DOUBLE_LANES, d), np.float32), np.empty(k + 1, np.float32)
+    codewords[0], norms[0] = 0, FAR
+    return codewords, norms, np.zeros(k + 3, np.int32), aligned_zeros((5, TILE), np.int32)

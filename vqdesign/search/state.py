@@ -6,17 +6,19 @@ from vqdesign.arrays import Floats, Indices, Ints, Singles
 
 # What a pass does. A row wants the cell that lowers the error once both means have moved
 # (Hartigan's rule), which also draws it to any nearer codeword (Lloyd's).
-EAGER = 0  # every such row moves, unless it is heavy
-CAREFUL = 1  # each is tested in turn against the means as they stand, so the error only falls
-LOSSES = 2  # no row moves; sum what the loss of each codeword would cost
-NEAREST = 3  # Lloyd's rule alone, for codewords that cannot follow their means
+HARTIGAN_BATCH = 0  # every such row moves, unless it is heavy
+HARTIGAN_SERIAL = (
+    1  # each is tested in turn against the means as they stand, so the error only falls
+)
+REMOVAL_COSTS = 2  # no row moves; sum what the loss of each codeword would cost
+LLOYD = 3  # Lloyd's rule alone, for codewords that cannot follow their means
 
 
-class Cells(NamedTuple):
+class Clustering(NamedTuple):
     """An assignment of rows to codewords, with each cell's moments kept up to date."""
 
     labels: Indices  # by place; −1 before the first pass
-    words: Floats  # what rows are compared with; infinite for a codeword that is out of use
+    codewords: Floats  # what rows are compared with; infinite for a codeword that is out of use
     means: Floats
     masses: Floats
     errors: Floats
@@ -26,21 +28,21 @@ class Cells(NamedTuple):
 class Shortlists(NamedTuple):
     """For each tile, the codewords that were nearest or second nearest at the last survey."""
 
-    names: Indices
+    candidates: Indices
     lengths: Indices
-    restless: Ints  # by tile: a bit for each row that wants another cell
-    wanted: Indices  # by place: that cell
+    to_reassign: Ints  # by tile: a bit for each row that wants another cell
+    targets: Indices  # by place: that cell
 
 
-class Scratch(NamedTuple):
-    words: Singles
+class PassScratch(NamedTuple):
+    codewords: Singles
     norms: Singles
     slots: Indices
     found: Indices
-    names: Indices  # the codeword at each place of `slots`
+    candidates: Indices  # the codeword at each place of `slots`
     slot_of: Indices  # by codeword
     listed_for: Indices  # by codeword: the last tile whose shortlist took it
     owners: Indices  # by slot: its codeword
-    locals: Indices  # the codewords within reach of a district, or the stack of a walk
+    nearby: Indices  # the codewords within reach of a district, or the stack of a walk
     distances: Floats
     columns: Floats  # room for the values of those codewords, or the walk's distances

@@ -38,7 +38,7 @@ class Tiles(NamedTuple):
     weights: Floats
     order: Indices  # the rows, group after group; a row's index in this is its place
     values: Singles  # (tiles, d, TILE); a group's last tile is padded with its last row
-    first_places: Ints  # of each group, and the end
+    first_positions: Ints  # of each group, and the end
     first_tiles: Ints
     origins: Floats
     radii: Floats
@@ -54,16 +54,16 @@ def lay_out(
     pieces = -(-(spans[nodes, 1] - spans[nodes, 0]) // _GROUP_ROWS)
     piece = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
     nodes = np.repeat(nodes, pieces)
-    first_places = np.append(spans[nodes, 0] + piece * _GROUP_ROWS, len(order))
-    first_tiles = np.append(0, np.cumsum(-(-np.diff(first_places) // TILE)))
+    first_positions = np.append(spans[nodes, 0] + piece * _GROUP_ROWS, len(order))
+    first_tiles = np.append(0, np.cumsum(-(-np.diff(first_positions) // TILE)))
     d = rows.shape[1]
     values = aligned_zeros((int(first_tiles[-1]), d, TILE), np.float32)
     scale = 1 / float(np.sqrt(max(distortion, 1e-300)))
-    groups = first_places, first_tiles, tree.centroids[nodes], np.empty(len(nodes))
+    groups = first_positions, first_tiles, tree.centroids[nodes], np.empty(len(nodes))
     tiles = Tiles(rows, weights, order, values, *groups, np.zeros(len(values)), scale)
     map_items(
         lambda share: _fill(tiles, in_place(rows), *share, tile_space(d)),
-        shares(np.diff(first_places) * (d + 8), 1 << 19),
+        shares(np.diff(first_positions) * (d + 8), 1 << 19),
     )
     return tiles
 
@@ -112,14 +112,18 @@ def narrow(
 
 @kernel
 def _fill(tiles: Tiles, rows: Rows, first: int, last: int, turned: Floats) -> None:
-    order, d, end = tiles.order, tiles.rows.shape[1], tiles.first_places[last]
+    order, d, end = tiles.order, tiles.rows.shape[1], tiles.first_positions[last]
     for group in range(first, last):
-        stop, farthest, tile = tiles.first_places[group + 1], splat(0.0), tiles.first_tiles[group]
-        for start in range(tiles.first_places[group], stop, TILE):
+        stop, farthest, tile = (
+            tiles.first_positions[group + 1],
+            splat(0.0),
+            tiles.first_tiles[group],
+        )
+        for start in range(tiles.first_positions[group], stop, TILE):
             read_tile(rows, order, start, stop, turned)
-            for place in range(start, min(start + TILE, stop)):
-                prefetch(tiles.weights, order[unsigned(min(place + TILE, end - 1))])
-                weight = tiles.weights[unsigned(order[unsigned(place)])]
+            for position in range(start, min(start + TILE, stop)):
+                prefetch(tiles.weights, order[unsigned(min(position + TILE, end - 1))])
+                weight = tiles.weights[unsigned(order[unsigned(position)])]
                 tiles.heaviest[tile] = max(tiles.heaviest[tile], weight)
             for lane in range(0, TILE, DOUBLE_LANES):
                 squares = splat(0.0)

@@ -6,11 +6,11 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.metric.kcenter import k_center
 from vqdesign.stages.results import Estimate, Net, Partition, Reduced
-from vqdesign.stages.tree import Tree, grow, plant
+from vqdesign.stages.tree import Tree, grow, root_tree
 
-_CELLS_PER_CODEWORD = {"draft": (2, 8), "fast": (3, 32), "normal": (3, 128), "best": (3, 512)}
 _ROWS_PER_CELL = 24  # finer cells cost more to make than they save
 
 
@@ -37,7 +37,7 @@ class TreeReduced(Reduced):
 
 def estimate(data: TrainingSet, k: int) -> TreeEstimate:
     """Grow the tree to k leaves. Their centroids are a codebook, so their distortion is ≥ Δ."""
-    tree = grow(data, plant(data), k)
+    tree = grow(data, root_tree(data), k)
     distortion = float(tree.errors[tree.children == 0].sum()) / data.total_weight
     return TreeEstimate(0.0, distortion * (1 + 1e-9), tree)
 
@@ -46,20 +46,22 @@ def bracket(data: TrainingSet, start: TreeEstimate, k: int) -> Estimate:
     """Add a lower end."""
     if k == 1:
         return Estimate(data.variance * (1 - 1e-9), start.upper_bound)
-    return Estimate(lower_end(data, k, data.total_weight), start.upper_bound)
+    return Estimate(separation_bound(data, k, data.total_weight), start.upper_bound)
 
 
-def lower_end(some: TrainingSet, k: int, total_weight: float) -> float:
+def separation_bound(some: TrainingSet, k: int, total_weight: float) -> float:
     """Bound a set from some of its rows: of k + 1 that are far apart, two share a codeword."""
     gap, share = k_center(some.rows, k).radius, float(some.weights.min()) / total_weight
     return gap * gap * share / 2 * (1 - 1e-9)
 
 
 def partition(
-    data: TrainingSet, start: TreeEstimate, k: int, epsilon: float | None, effort: str
+    data: TrainingSet, start: TreeEstimate, k: int, epsilon: float | None, effort: Effort
 ) -> TreePartition:
     """Grow the tree as far as `effort` asks, and until no cell's distortion is above εΔ̂/k."""
-    n, (least, most) = len(data.rows), _CELLS_PER_CODEWORD[effort]
+    n = len(data.rows)
+    # The least and the most cells for each codeword.
+    least, most = effort.pick(draft=(2, 8), fast=(3, 32), normal=(3, 128), best=(3, 512))
     cells = min(n, max(least * k, min(most * k, max(n // _ROWS_PER_CELL, 64))))
     limit = np.inf if epsilon is None else epsilon * start.upper_bound / k * (1 - 1e-9)
     tree = grow(data, start.tree, cells, limit * data.total_weight)

@@ -8,9 +8,9 @@ import numpy as np
 from vqdesign.arrays import Flags, Floats
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.errors import InputError
-from vqdesign.stages.adaptive import TreeEstimate, lower_end
+from vqdesign.stages.adaptive import TreeEstimate, separation_bound
 from vqdesign.stages.results import Estimate, Partition
-from vqdesign.stages.tree import Tree, grow, plant
+from vqdesign.stages.tree import Tree, grow, root_tree
 from vqdesign.streaming.dataset import Assign, StreamedSet
 from vqdesign.streaming.passes import Chunk
 from vqdesign.streaming.router import Router
@@ -30,7 +30,7 @@ def estimate(data: StreamedSet, start: TreeEstimate, k: int) -> Estimate:
 def bracket(data: StreamedSet, start: Estimate, k: int) -> Estimate:
     """Add a lower end."""
     some = data.sample(max(_LEAST_PER_CODEWORD * k, CELL_VALUES // 8 // (data.d + 4), 64))
-    return Estimate(lower_end(some, k, data.total_weight), start.upper_bound)
+    return Estimate(separation_bound(some, k, data.total_weight), start.upper_bound)
 
 
 def partition(
@@ -58,7 +58,7 @@ def partition(
             members |= _members(*data.gather(_Inside(router, lone), 4 * room), router, lone)
         router = router.grafted(
             {
-                cell: grow(own, plant(own), min(len(own.rows), _PIECES), most / 2)
+                cell: grow(own, root_tree(own), min(len(own.rows), _PIECES), most / 2)
                 for cell, own in members.items()
             }
         )

@@ -19,7 +19,7 @@ from vqdesign.formats.shards import View
 from vqdesign.formats.spool import narrowed
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
-from vqdesign.stages.tree import Tree, grow, plant
+from vqdesign.stages.tree import Tree, grow, root_tree
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.gather import Gathering, HashRange, TooManyRows
 from vqdesign.streaming.passes import Both, Chunk, Job, Sums
@@ -120,7 +120,7 @@ def draw_for(data: StreamedSet, k: int, rows: int) -> Draw:
     pilot = training_set(table.take()[0]).rows
     # The tree fits its own rows too well, so the other half tells how many a level keeps.
     own, other = training_set(pilot[::2]), pilot[1::2].copy()
-    needs = _needs(grow(own, plant(own), min(cells, len(own.rows) // 4)), other, loads)
+    needs = _needs(grow(own, root_tree(own), min(cells, len(own.rows) // 4)), other, loads)
     most = _WORST_ODDS * distinct / rows
     level = _level(needs(other, hashes_of(other)), rows / distinct, 1 / most)
     return Draw(needs, level, rows, most=most)

@@ -9,7 +9,7 @@ from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.errors import InputError
 from vqdesign.kernels.ordering import lexicographic
-from vqdesign.search.finish import Found, rehouse
+from vqdesign.search.finish import MeasuredCodebook, relocate_unused
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS
 
@@ -32,18 +32,20 @@ def check_step(sample: TrainingSet, k: int, constraints: Constraints) -> None:
 def polish_streamed(
     data: StreamedSet,
     sample: TrainingSet,
-    rough: Found,
+    rough: MeasuredCodebook,
     given: Floats | None,
     effort: str,
     constraints: Constraints,
-) -> Found:
+) -> MeasuredCodebook:
     """Return the best codebook that a pass measured. It keeps the contract, as `finish` does.
 
     `rough` was found on other rows, and `sample` holds some of this set's own. The result is no
     worse than the free codewords `given`.
     """
     scale = float(np.sqrt(rough.measured.distortion))
-    found = _polish(data, sample, constraints.others(rough.codebook), scale, effort, constraints)
+    found = _polish(
+        data, sample, constraints.without_fixed(rough.codebook), scale, effort, constraints
+    )
     if given is not None:
         given = constraints.snap(given) + 0.0
         if data.measure_codebook(constraints.join(given)).distortion < found.measured.distortion:
@@ -58,25 +60,25 @@ def _polish(
     scale: float,
     effort: str,
     constraints: Constraints,
-) -> Found:
+) -> MeasuredCodebook:
     passes, tolerance = _PLANS[effort]
     last_means, best = None, None
     while True:
         ranking = lexicographic(constraints.join(words))
         codebook, places = (
             constraints.join(words)[ranking],
-            np.argsort(ranking)[constraints.pinned :],
+            np.argsort(ranking)[constraints.n_fixed :],
         )
         sums = data.sum_cells(Nearest(codebook), codebook, np.full(len(codebook), scale))
         if (unused := np.flatnonzero(sums.farthest[places] < 0)).size:
             if passes > 1 and best is None:  # the others need not wait for it
                 words, passes = constraints.snap(sums.centroids[places]) + 0.0, passes - 1
-            rehouse(sample, constraints.join(words), words, unused, constraints)
+            relocate_unused(sample, constraints.join(words), words, unused, constraints)
             last_means = None
             continue
         if sums.unweighed > sums.error / 100:
             raise InputError(UNEVEN_WEIGHTS)
-        found = Found(codebook, Measurement(data.per_vector(sums.error), sums.masses))
+        found = MeasuredCodebook(codebook, Measurement(data.per_vector(sums.error), sums.masses))
         gained = best is None or found.measured.distortion < best.measured.distortion
         best = found if gained or best is None else best
         means, passes = sums.centroids[places], passes - 1

@@ -11,9 +11,10 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.nearest import nearest
-from vqdesign.search.local import Search
+from vqdesign.search.local import CodebookSearch
 from vqdesign.stages import adaptive
 from vqdesign.streaming.coreset import draw_for, gathered, most_rows
 from vqdesign.streaming.dataset import StreamedSet
@@ -47,18 +48,18 @@ def _too_few(d: int) -> int:
     return _TOO_FEW * min(max(32 // d, 1), 8)
 
 
-def divide(sample: TrainingSet, k: int, count: int, effort: str) -> Regions:
+def divide(sample: TrainingSet, k: int, count: int, effort: Effort) -> Regions:
     """Borders between the rough codewords' cells lose less, but cost more to find rows by."""
-    words, centres = (_searched(sample, size, "fast") for size in (k, count))
+    words, centres = (_searched(sample, size, Effort.FAST) for size in (k, count))
     homes = nearest(words, centres)[0]
     marks, owners = (
-        (centres, np.arange(count, dtype=np.int32)) if effort == "fast" else (words, homes)
+        (centres, np.arange(count, dtype=np.int32)) if effort is Effort.FAST else (words, homes)
     )
     sampled = np.bincount(owners[nearest(sample.rows, marks)[0]], minlength=count)
     return Regions(marks, owners, words, homes, sampled)
 
 
-def search_regions(data: StreamedSet, regions: Regions, effort: str) -> Floats:
+def search_regions(data: StreamedSet, regions: Regions, effort: Effort) -> Floats:
     """Return as many codewords as the rough codebook has."""
     k, saved = len(regions.words), Checkpoint("regions", regions)
     room = most_rows(data.d, k)
@@ -80,8 +81,12 @@ def search_regions(data: StreamedSet, regions: Regions, effort: str) -> Floats:
     return words
 
 
-def _searched(rows: TrainingSet, k: int, effort: str) -> Floats:
-    return Search.grown(rows, adaptive.estimate(rows, k), k, effort).find(effort).codebook
+def _searched(rows: TrainingSet, k: int, effort: Effort) -> Floats:
+    return (
+        CodebookSearch.from_estimate(rows, adaptive.estimate(rows, k), k, effort)
+        .find(effort)
+        .codebook
+    )
 
 
 @dataclass(frozen=True)

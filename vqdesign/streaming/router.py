@@ -10,7 +10,7 @@ from vqdesign.kernels.distance import squared_distance
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import unsigned
 from vqdesign.stages.tree import Tree
-from vqdesign.stages.tree.route import Forks, forks_of, route
+from vqdesign.stages.tree.route import SplitPlanes, route, split_planes
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Router:
     def __call__(self, rows: Floats) -> tuple[Indices, Floats]:
         """Return each row's cell, and its squared distance to that cell's anchor."""
         labels, errors = np.zeros(len(rows), np.int32), np.empty(len(rows))
-        route(self._forks, rows, np.arange(len(rows), dtype=np.int32), labels)
+        route(self._planes, rows, np.arange(len(rows), dtype=np.int32), labels)
         _name_cells(rows, self.centroids, self._cells, labels, errors)
         return labels, errors
 
     @cached_property
-    def _forks(self) -> Forks:
-        return forks_of(self.children, self.centroids)
+    def _planes(self) -> SplitPlanes:
+        return split_planes(self.children, self.centroids)
 
     @cached_property
     def _cells(self) -> Ints:

@@ -13,7 +13,7 @@ from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import unsigned
 from vqdesign.search.scalar import cell_means, optimal_cuts
-from vqdesign.stages.tree import grow, plant
+from vqdesign.stages.tree import grow, root_tree
 from vqdesign.streaming.cells import cell_sums
 from vqdesign.streaming.coreset import most_rows
 from vqdesign.streaming.dataset import StreamedSet
@@ -28,7 +28,7 @@ _REACH = 64  # runs to open on each side of a threshold, if their values fit
 def best_scalars(data: StreamedSet, sample: TrainingSet, k: int, exact: bool) -> Floats | None:
     """Return the k codewords, in one pass and another if `exact`; or None if too few runs fit."""
     runs = min(max(_RUNS_PER_CODEWORD[exact] * k, _LEAST_RUNS), _MOST_RUNS, len(sample.rows))
-    tree = grow(sample, plant(sample), runs)
+    tree = grow(sample, root_tree(sample), runs)
     anchors = np.sort(tree.centroids[tree.children == 0, 0])
     edges = (anchors[:-1] + anchors[1:]) / 2
     sums = cell_sums(data, sample, _Runs(edges, anchors), anchors[:, None])

@@ -7,7 +7,7 @@ from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
 from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
-from vqdesign.search.finish import Found
+from vqdesign.search.finish import MeasuredCodebook
 from vqdesign.spec import Spec
 from vqdesign.stages.results import Estimate, Partition, Reduced
 from vqdesign.streaming import cells
@@ -50,17 +50,17 @@ class StreamedSolver(Solver):
     def reduced(self, run: Pipeline) -> Reduced:
         return Reduced(run.partition.centroids, run.partition.weights)
 
-    def search(self, run: Pipeline) -> Found:
+    def search(self, run: Pipeline) -> MeasuredCodebook:
         spec = run.spec
         check_step(run.coreset.rows, spec.k, spec.constraints)
         sample, rough = self._rough(run)
         run.release(*_ON_THE_CORESET)
         return self.polish(sample, rough, spec)
 
-    def polish(self, coreset: TrainingSet, rough: Found, spec: Spec) -> Found:
+    def polish(self, coreset: TrainingSet, rough: MeasuredCodebook, spec: Spec) -> MeasuredCodebook:
         return polish_streamed(self.data, coreset, rough, spec.start, spec.effort, spec.constraints)
 
-    def _rough(self, run: Pipeline) -> tuple[TrainingSet, Found]:
+    def _rough(self, run: Pipeline) -> tuple[TrainingSet, MeasuredCodebook]:
         """Return some of the rows, and the codebook to polish as it codes them."""
         data, spec = self.data, run.spec
         k, effort, sample = spec.k, spec.effort, run.coreset.rows
@@ -69,14 +69,14 @@ class StreamedSolver(Solver):
         free = spec.constraints.free and k > 1
         if free and data.d == 1:
             if (words := best_scalars(data, sample, k, effort is not Effort.FAST)) is not None:
-                return sample, Found(words, sample.measure_codebook(words))
+                return sample, MeasuredCodebook(words, sample.measure_codebook(words))
         elif free and spec.start is None and (count := region_count(data, k)) > 1:
             regions = divide(sample, k, count, effort)
             sample = training_set(sample.rows[::8], sample.weights[::8])
             run.release("coreset")
             words = search_regions(data, regions, effort)
-            return sample, Found(words, sample.measure_codebook(words))
-        return sample, run.run_stage("search", Found, run.search_coreset, "coreset")
+            return sample, MeasuredCodebook(words, sample.measure_codebook(words))
+        return sample, run.run_stage("search", MeasuredCodebook, run.search_coreset, "coreset")
 
     def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:
         return prove_streamed(self.data, codebook, epsilon, effort.at_least_fast)

@@ -34,7 +34,7 @@ def check_size(data: Dataset, k: int, constraints: Constraints) -> None:
             if constraints.step is None
             else "distinct rows once rounded to the step"
         )
-        fixed = ", the fixed codewords included" if constraints.pinned else ""
+        fixed = ", the fixed codewords included" if constraints.n_fixed else ""
         raise InputError(f"K is {k}, but the data has only {most} {what}{fixed}; lower K")
 
 

@@ -13,7 +13,7 @@ from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import training_set
 from vqdesign.effort import Effort
 from vqdesign.pipeline import Pipeline
-from vqdesign.search.finish import Found, finish
+from vqdesign.search.finish import MeasuredCodebook, finish
 from vqdesign.search.local import improve
 from vqdesign.spec import Spec
 from vqdesign.stages.tree import best_cut
@@ -23,7 +23,7 @@ _CELLS_PER_CODEWORD = 128
 _UNSEEN = 0.005  # of the distortion
 
 
-def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[Found]:
+def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCodebook]:
     """Return a codebook for each ascending size, up to spec.k. None is worse than the last."""
     run = Pipeline(data, spec)
     if data.in_memory:
@@ -33,7 +33,7 @@ def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[Found]:
     sample = run.coreset.rows
     rough = dict(zip(sizes, _on_rows(Pipeline(sample, spec), sizes), strict=True))
 
-    def polish(k: int, start: Floats | None = None) -> Found:
+    def polish(k: int, start: Floats | None = None) -> MeasuredCodebook:
         effort = spec.effort.at_least_fast if k == spec.k and start is None else Effort.FAST
         own = Spec(k, effort=effort, init=None if start is None else (start,))
         return run.solver.polish(sample, rough[k], own)
@@ -41,10 +41,12 @@ def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[Found]:
     return _never_worse(map(polish, sizes), lambda words: polish(len(words), words))
 
 
-def _never_worse(found: Iterable[Found], improved: Callable[[Floats], Found]) -> list[Found]:
+def _never_worse(
+    found: Iterable[MeasuredCodebook], improved: Callable[[Floats], MeasuredCodebook]
+) -> list[MeasuredCodebook]:
     """Where a smaller codebook wins, repeat its words up to the next size, and improve that."""
 
-    def better(last: Found, own: Found) -> Found:
+    def better(last: MeasuredCodebook, own: MeasuredCodebook) -> MeasuredCodebook:
         if own.measured.distortion <= last.measured.distortion:
             return own
         return improved(np.resize(last.codebook, own.codebook.shape))
@@ -52,24 +54,24 @@ def _never_worse(found: Iterable[Found], improved: Callable[[Floats], Found]) ->
     return list(accumulate(found, better))
 
 
-def _on_rows(run: Pipeline, sizes: list[int]) -> list[Found]:
+def _on_rows(run: Pipeline, sizes: list[int]) -> list[MeasuredCodebook]:
     """The largest size gets the full search. The others reuse its stages, with a lighter polish."""
     largest, search, effort, data = run.found, run.search, run.spec.effort, run.coreset.rows
     long_line = data.d == 1 and len(data.rows) >= _LONG_LINE and effort is not Effort.BEST
     coarse = {k for k in sizes[:-1] if _cells_suffice(run, k)}
     cells = training_set(search.reduced.rows, search.reduced.weights) if coarse else data
 
-    def find(k: int) -> Found:
+    def find(k: int) -> MeasuredCodebook:
         if k in coarse:
             return finish(data, Pipeline(cells, replace(run.spec, k=k)).found.codebook)
         # With so many cells, the optimum on them is that on the rows to about five digits.
         on_cells = long_line and len(search.reduced.rows) >= _CELLS_PER_CODEWORD * k
         return search.find(Effort.FAST if on_cells else effort, k=k)
 
-    def improved(words: Floats) -> Found:
+    def improved(words: Floats) -> MeasuredCodebook:
         grown = finish(data, words).codebook  # moves each repeat to where it is needed
         better = improve(data, grown, effort.at_least_fast)
-        return Found(better, data.measure_codebook(better))
+        return MeasuredCodebook(better, data.measure_codebook(better))
 
     smaller = each_part("curve", find, sizes[-2::-1])  # the slowest first
     return _never_worse([*smaller[::-1], largest], improved)
@@ -83,8 +85,8 @@ def _cells_suffice(run: Pipeline, k: int) -> bool:
     return bool(reduced.errors.sum() < _UNSEEN * tree.errors[best_cut(tree, k)].sum())
 
 
-def _one_by_one(data: Dataset, spec: Spec, sizes: list[int]) -> list[Found]:
-    def find(k: int, start: Floats | None = None) -> Found:
+def _one_by_one(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCodebook]:
+    def find(k: int, start: Floats | None = None) -> MeasuredCodebook:
         return Pipeline(data, replace(spec, k=k, init=None if start is None else (start,))).found
 
     found = []

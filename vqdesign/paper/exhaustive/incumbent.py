@@ -4,6 +4,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
 from vqdesign.metric.boxsearch import search_boxes
@@ -58,7 +59,7 @@ class Incumbent:
     def search_locally(self) -> None:
         """Offer what the adaptive search makes of the best codebook."""
         with listening(Listener()):
-            self.descend(improve(training_set(self.rows, self.weights), self.words, "best"))
+            self.descend(improve(training_set(self.rows, self.weights), self.words, Effort.BEST))
 
     def _assign(self, words: Floats) -> tuple[Indices, float]:
         self.passes += 1

@@ -13,7 +13,7 @@ from vqdesign.arrays import Floats, Ints, Singles
 from vqdesign.check.boxes import bounding_box
 from vqdesign.data.training import TrainingSet
 from vqdesign.proof.boxes.tiles import Tiles, tiled
-from vqdesign.stages.tree import grow, plant
+from vqdesign.stages.tree import grow, root_tree
 
 _FIRST_CELLS = 24  # for each codeword
 _WIDEST_GAP = 1e7
@@ -77,7 +77,7 @@ class Ground:
             Axis(column, extent, math.sqrt(self.price_unit), gap)
             for column, extent in zip(data.rows.T, self.box.T, strict=True)
         ]
-        self.tree, self._cells = plant(data), 0
+        self.tree, self._cells = root_tree(data), 0
         self.level = self._finer()
         self.landmarks = self.to_units(self.tree.centroids[self.tree.leaves()[::16]]).astype(float)
 

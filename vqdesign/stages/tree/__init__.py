@@ -7,8 +7,8 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.data.training import TrainingSet
-from vqdesign.stages.tree.sampled import draw, measure_leaves, refill
-from vqdesign.stages.tree.split import Nodes, split
+from vqdesign.stages.tree.sampled import draw_sample, measure_leaves, route_all_rows
+from vqdesign.stages.tree.split import TreeArrays, split
 
 _SAMPLED_PER_CELL = 16
 _LEAST_SAMPLE = 2048
@@ -32,8 +32,8 @@ class Tree:
         """The number of leaves."""
         return len(self.children) // 2 + 1
 
-    def on(self, data: TrainingSet) -> Nodes:
-        return Nodes(data.rows, data.weights, **vars(self))
+    def on(self, data: TrainingSet) -> TreeArrays:
+        return TreeArrays(data.rows, data.weights, **vars(self))
 
     def sizes(self, nodes: Ints) -> Ints:
         """Return how many rows each of these nodes holds."""
@@ -45,7 +45,7 @@ class Tree:
         return leaves[np.argsort(self.spans[leaves, 0])]
 
 
-def plant(data: TrainingSet) -> Tree:
+def root_tree(data: TrainingSet) -> Tree:
     """Return the tree of one node."""
     centre, error = data.moments
     return Tree(
@@ -78,18 +78,18 @@ def _grow_in_rounds(
 ) -> Tree:
     """Split the worst leaves first. This rearranges `tree.order`."""
     size = len(tree.children)
-    tree = _with_room(tree, max(2 * cells - 1, size))
+    tree = _resized(tree, max(2 * cells - 1, size))
     leaves = np.flatnonzero(tree.children[:size] == 0)
     while (parents := _next_splits(tree, leaves, cells, limit)).size:
-        born = np.arange(size, size + 2 * len(parents))
-        size += len(born)
+        new_nodes = np.arange(size, size + 2 * len(parents))
+        size += len(new_nodes)
         if size > len(tree.children):
-            tree = _with_room(tree, min(2 * size, 2 * len(data.rows)))
-        tree.children[parents] = born[::2]
+            tree = _resized(tree, min(2 * size, 2 * len(data.rows)))
+        tree.children[parents] = new_nodes[::2]
         split(tree.on(data), parents)
-        leaves = np.concatenate([leaves[tree.children[leaves] == 0], born])
+        leaves = np.concatenate([leaves[tree.children[leaves] == 0], new_nodes])
         task.advance(len(parents))
-    return tree if size == len(tree.children) else _with_room(tree, size)
+    return tree if size == len(tree.children) else _resized(tree, size)
 
 
 def _grow_by_sample(data: TrainingSet, tree: Tree, cells: int, task: progress.Task) -> Tree:
@@ -97,19 +97,21 @@ def _grow_by_sample(data: TrainingSet, tree: Tree, cells: int, task: progress.Ta
     # With such a row, a sample whose error is right is so only by luck.
     if outlier_errors(data, tree, old).max() > tree.errors[old].sum() / 20:
         return tree
-    sample, start, places = thinned(data, tree, max(_SAMPLED_PER_CELL * cells, _LEAST_SAMPLE))
-    if misleads(start, tree):
+    sample, start, positions = sample_leaves(
+        data, tree, max(_SAMPLED_PER_CELL * cells, _LEAST_SAMPLE)
+    )
+    if sample_misleads(start, tree):
         return tree
     small = _grow_in_rounds(sample, start, cells, np.inf, task)
     leaves = small.leaves()
     sizes, grown = small.sizes(leaves), replace(small, order=tree.order)
     for name in ("spans", "centroids", "masses", "errors", "outliers"):
         getattr(grown, name)[:size] = getattr(tree, name)
-    refill(grown.on(data), old, leaves, places[small.order], sizes)
+    route_all_rows(grown.on(data), old, leaves, positions[small.order], sizes)
     return grown
 
 
-def thinned(
+def sample_leaves(
     data: TrainingSet, tree: Tree, count: int, least: Floats | float = 0.0
 ) -> tuple[TrainingSet, Tree, Ints]:
     """Return a weighted sample of about `count` rows, the tree on it, and its places in `order`.
@@ -119,12 +121,12 @@ def thinned(
     leaves = tree.leaves()
     roots = np.sqrt(tree.errors[leaves])
     counts = np.maximum(roots / max(roots.sum(), 1e-300) * count, np.maximum(least, 2.0))
-    places, weights = draw(tree.on(data), leaves, counts)
-    sample = TrainingSet(data.rows.take(tree.order[places], axis=0), weights, data.fingerprint)
-    order, spans = np.arange(len(places), dtype=np.int32), places.searchsorted(tree.spans)
-    small = _with_room(replace(tree, order=order, spans=spans), len(spans))  # a copy
+    positions, weights = draw_sample(tree.on(data), leaves, counts)
+    sample = TrainingSet(data.rows.take(tree.order[positions], axis=0), weights, data.fingerprint)
+    order, spans = np.arange(len(positions), dtype=np.int32), positions.searchsorted(tree.spans)
+    small = _resized(replace(tree, order=order, spans=spans), len(spans))  # a copy
     measure_leaves(small.on(sample), leaves)
-    return sample, small, places
+    return sample, small, positions
 
 
 def outlier_errors(data: TrainingSet, tree: Tree, leaves: Ints) -> Floats:
@@ -134,24 +136,26 @@ def outlier_errors(data: TrainingSet, tree: Tree, leaves: Ints) -> Floats:
     return data.weights[far] * (gaps * gaps).sum(axis=1)
 
 
-def misleads(small: Tree, tree: Tree) -> bool:
-    """Return whether a few rows hold so much of the error that `thinned` got it wrong."""
+def sample_misleads(small: Tree, tree: Tree) -> bool:
+    """Return whether a few rows hold so much of the error that `sample_leaves` got it wrong."""
     leaves = tree.leaves()
     return not 0.75 < small.errors[leaves].sum() / max(tree.errors[leaves].sum(), 1e-300) < 1.33
 
 
 def best_cut(tree: Tree, k: int) -> Ints:
     """Return k nodes that cover the rows, by the splits that gain most or those made first."""
-    kids, errors, gains = tree.children, tree.errors, _gains(tree)
+    children, errors, gains = tree.children, tree.errors, _gains(tree)
     # A split's turn comes no sooner than its parent's.
-    level = np.flatnonzero(kids[:1])
+    level = np.flatnonzero(children[:1])
     while len(level):
-        below = np.concatenate([kids[level], kids[level] + 1])
+        below = np.concatenate([children[level], children[level] + 1])
         gains[below] = np.minimum(gains[below], np.tile(gains[level], 2))
-        level = below[kids[below] > 0]
+        level = below[children[below] > 0]
     greedy = np.argsort(-gains, kind="stable")[: k - 1]
-    earliest = np.flatnonzero((kids > 0) & (kids < 2 * k - 1))
-    return min(_ends(tree, greedy), _ends(tree, earliest), key=lambda cut: errors[cut].sum())
+    earliest = np.flatnonzero((children > 0) & (children < 2 * k - 1))
+    return min(
+        _cut_after(tree, greedy), _cut_after(tree, earliest), key=lambda cut: errors[cut].sum()
+    )
 
 
 def many_outliers(tree: Tree, cut: Ints) -> bool:
@@ -160,7 +164,7 @@ def many_outliers(tree: Tree, cut: Ints) -> bool:
     return bool(8 * np.count_nonzero(masses < masses.mean() / 64) >= len(cut))
 
 
-def buries_splits(tree: Tree, cut: Ints) -> bool:
+def has_late_gains(tree: Tree, cut: Ints) -> bool:
     """Return whether as many splits would leave far less error, if they need not be nested."""
     leaves = tree.children == 0
     unused = np.sort(_gains(tree)[~leaves])[: tree.size - len(cut)]
@@ -169,11 +173,13 @@ def buries_splits(tree: Tree, cut: Ints) -> bool:
 
 def _gains(tree: Tree) -> Floats:
     """Return the error that each node's split removes."""
-    kids, errors = tree.children, tree.errors
-    return np.where(kids > 0, errors - errors[kids] - errors[kids + (kids > 0)], -np.inf)
+    children, errors = tree.children, tree.errors
+    return np.where(
+        children > 0, errors - errors[children] - errors[children + (children > 0)], -np.inf
+    )
 
 
-def _ends(tree: Tree, splits: Ints) -> Ints:
+def _cut_after(tree: Tree, splits: Ints) -> Ints:
     """Return the nodes that these splits leave."""
     ends = np.zeros(len(tree.children), np.bool_)
     ends[0] = ends[tree.children[splits]] = ends[tree.children[splits] + 1] = True
@@ -181,7 +187,7 @@ def _ends(tree: Tree, splits: Ints) -> Ints:
     return np.flatnonzero(ends)
 
 
-def _with_room(tree: Tree, size: int) -> Tree:
+def _resized(tree: Tree, size: int) -> Tree:
     resized = {}
     for field in fields(Tree)[1:]:
         old = getattr(tree, field.name)[:size]

@@ -7,22 +7,27 @@ from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import sums_space
 from vqdesign.kernels.pool import map_blocks, map_items, shares, thread_count
 from vqdesign.kernels.simd import unsigned
-from vqdesign.stages.tree.route import forks_of, route
-from vqdesign.stages.tree.split import Nodes, measure_node
+from vqdesign.stages.tree.route import route, split_planes
+from vqdesign.stages.tree.split import TreeArrays, measure_node
 
 _TASK_VALUES = 1 << 18
 
 
-def draw(nodes: Nodes, leaves: Ints, counts: Floats) -> tuple[Ints, Floats]:
+def draw_sample(nodes: TreeArrays, leaves: Ints, counts: Floats) -> tuple[Ints, Floats]:
     """Return ascending places, about `counts` (2 or more) from each leaf, and their weights."""
-    places, weights = np.empty(len(nodes.order), np.int64), np.empty(len(nodes.order))
-    drawn = _draw(nodes, leaves, counts, nodes.weights.max(), places, weights)
-    return places[:drawn].copy(), weights[:drawn].copy()
+    positions, weights = np.empty(len(nodes.order), np.int64), np.empty(len(nodes.order))
+    drawn = _draw_sample(nodes, leaves, counts, nodes.weights.max(), positions, weights)
+    return positions[:drawn].copy(), weights[:drawn].copy()
 
 
 @kernel
-def _draw(
-    nodes: Nodes, leaves: Ints, counts: Floats, heaviest: float, places: Ints, weights: Floats
+def _draw_sample(
+    nodes: TreeArrays,
+    leaves: Ints,
+    counts: Floats,
+    heaviest: float,
+    positions: Ints,
+    weights: Floats,
 ) -> int:
     """Space the draws evenly, half by rows and half by weight."""
     drawn = 0
@@ -32,48 +37,50 @@ def _draw(
         # Where no row is heavy enough to be certain, most need not be looked at.
         skip = max(int(1 / (per_row + half * min(heaviest / mass, 1.0))), 1)
         first, credit, total = drawn, 0.5, 0.0
-        for place in range(start + skip // 2, stop, skip):
-            weight = nodes.weights[nodes.order[place]]
+        for position in range(start + skip // 2, stop, skip):
+            weight = nodes.weights[nodes.order[position]]
             chance = min(skip * (per_row + half * (weight / mass)), 1.0)
             credit += chance
             if credit >= 1:
-                places[drawn], weights[drawn] = place, weight / chance
+                positions[drawn], weights[drawn] = position, weight / chance
                 credit, total, drawn = credit - 1, total + weight / chance, drawn + 1
         for i in range(first, drawn):
             weights[i] = max(weights[i] / total * mass, 5e-324)
     return drawn
 
 
-def refill(nodes: Nodes, old: Ints, leaves: Ints, places: Ints, sizes: Ints) -> None:
+def route_all_rows(
+    nodes: TreeArrays, old: Ints, leaves: Ints, positions: Ints, sizes: Ints
+) -> None:
     """Set `order`, and the spans and moments of the nodes below the `old` leaves.
 
-    Both kinds of leaves are in order. `places` lists the sampled rows, `sizes` for each leaf.
+    Both kinds of leaves are in order. `positions` lists the sampled rows, `sizes` for each leaf.
     """
     d, first_new = nodes.rows.shape[1], 2 * len(old) - 1
     if d == 1:  # the rows are sorted, and each leaf can start at its first sampled one
-        starts = np.sort(places)[np.cumsum(sizes) - sizes]
+        starts = np.sort(positions)[np.cumsum(sizes) - sizes]
         starts[starts.searchsorted(nodes.spans[old, 0])] = nodes.spans[old, 0]
     else:
-        starts = _sort_by_leaf(nodes, old, leaves, places, sizes)
+        starts = _sort_by_leaf(nodes, old, leaves, positions, sizes)
     nodes.spans[leaves, 0], nodes.spans[leaves, 1] = starts, np.append(starts[1:], len(nodes.order))
     measure_leaves(nodes, leaves[leaves >= first_new])
     _join_children(nodes, first_new)
 
 
-def measure_leaves(nodes: Nodes, leaves: Ints) -> None:
+def measure_leaves(nodes: TreeArrays, leaves: Ints) -> None:
     """Set the moments of these leaves from their rows."""
     d = nodes.rows.shape[1]
     tasks = shares((nodes.spans[leaves, 1] - nodes.spans[leaves, 0]) * (d + 8), _TASK_VALUES)
     map_items(lambda task: _measure(nodes, leaves[slice(*task)], sums_space(d)), tasks)
 
 
-def _sort_by_leaf(nodes: Nodes, old: Ints, leaves: Ints, places: Ints, sizes: Ints) -> Ints:
+def _sort_by_leaf(nodes: TreeArrays, old: Ints, leaves: Ints, positions: Ints, sizes: Ints) -> Ints:
     """Return each leaf's first place. The sort is stable, so the threads change nothing."""
-    forks, order = forks_of(nodes.children, nodes.centroids), nodes.order.copy()
+    planes, order = split_planes(nodes.children, nodes.centroids), nodes.order.copy()
     ends = np.repeat(old.astype(np.int32), nodes.spans[old, 1] - nodes.spans[old, 0])
     block = _TASK_VALUES // (nodes.rows.shape[1] + 8) + 1
-    map_blocks(lambda a, b: route(forks, nodes.rows, order[a:b], ends[a:b]), len(ends), block)
-    ends[places] = np.repeat(leaves, sizes)  # so that no leaf is empty
+    map_blocks(lambda a, b: route(planes, nodes.rows, order[a:b], ends[a:b]), len(ends), block)
+    ends[positions] = np.repeat(leaves, sizes)  # so that no leaf is empty
     block = max(block, len(ends) // thread_count() + 1)
     counts = np.zeros((-(-len(ends) // block), len(nodes.children)), np.int64)
     map_blocks(lambda a, b: _count(ends[a:b], counts[a // block]), len(ends), block)
@@ -81,7 +88,9 @@ def _sort_by_leaf(nodes: Nodes, old: Ints, leaves: Ints, places: Ints, sizes: In
     counts[:, leaves] = (by_leaf.cumsum().reshape(by_leaf.shape) - by_leaf).T
     starts = counts[0, leaves]
     map_blocks(
-        lambda a, b: _deal(order[a:b], ends[a:b], counts[a // block], nodes.order), len(ends), block
+        lambda a, b: _scatter(order[a:b], ends[a:b], counts[a // block], nodes.order),
+        len(ends),
+        block,
     )
     return starts
 
@@ -93,20 +102,20 @@ def _count(ends: Indices, counts: Ints) -> None:
 
 
 @kernel
-def _deal(rows: Indices, ends: Indices, next_places: Ints, order: Indices) -> None:
+def _scatter(rows: Indices, ends: Indices, next_positions: Ints, order: Indices) -> None:
     for i in range(len(rows)):
-        order[unsigned(next_places[unsigned(ends[i])])] = rows[i]
-        next_places[unsigned(ends[i])] += 1
+        order[unsigned(next_positions[unsigned(ends[i])])] = rows[i]
+        next_positions[unsigned(ends[i])] += 1
 
 
 @kernel
-def _measure(nodes: Nodes, leaves: Ints, sums: Floats) -> None:
+def _measure(nodes: TreeArrays, leaves: Ints, sums: Floats) -> None:
     for leaf in leaves:
         measure_node(nodes, leaf, sums)
 
 
 @kernel
-def _join_children(nodes: Nodes, first_new: int) -> None:
+def _join_children(nodes: TreeArrays, first_new: int) -> None:
     spans, centroids, masses, errors = nodes.spans, nodes.centroids, nodes.masses, nodes.errors
     for node in range(len(masses) - 1, first_new - 1, -1):
         first = nodes.children[node]

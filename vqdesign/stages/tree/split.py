@@ -29,7 +29,7 @@ _MEANS_STEPS = 3
 _TASK_VALUES = 1 << 18
 
 
-class Nodes(NamedTuple):
+class TreeArrays(NamedTuple):
     """A `Tree` and its rows, as kernels take them."""
 
     rows: Floats
@@ -43,7 +43,7 @@ class Nodes(NamedTuple):
     outliers: Ints
 
 
-class _Scratch(NamedTuple):
+class _SplitScratch(NamedTuple):
     """Each line of values is padded with zeros to whole vectors."""
 
     probes: Floats  # measured from the cell's centroid, in units of its spread
@@ -55,7 +55,7 @@ class _Scratch(NamedTuple):
     spare: Indices
 
 
-def split(nodes: Nodes, parents: Ints) -> None:
+def split(nodes: TreeArrays, parents: Ints) -> None:
     """Split each parent, of two rows or more, into the nodes children[parent] and the next."""
     parents = parents[np.argsort(nodes.spans[parents, 0])]
     sizes, width = nodes.spans[parents, 1] - nodes.spans[parents, 0], padded(nodes.rows.shape[1])
@@ -64,7 +64,7 @@ def split(nodes: Nodes, parents: Ints) -> None:
         largest = sizes[slice(*share)].max()
         count = min(largest, _PROBES) + 1
         lines, masses = aligned_zeros((count + 4, width)), np.empty((3, count))
-        scratch = _Scratch(
+        scratch = _SplitScratch(
             lines[4:],
             masses[0],
             masses[1:],
@@ -80,7 +80,7 @@ def split(nodes: Nodes, parents: Ints) -> None:
 
 
 @kernel
-def _split(nodes: Nodes, parents: Ints, scratch: _Scratch) -> None:
+def _split(nodes: TreeArrays, parents: Ints, scratch: _SplitScratch) -> None:
     rows, spans, centroids = nodes.rows, nodes.spans, nodes.centroids
     for parent in parents:
         start, stop = spans[parent, 0], spans[parent, 1]
@@ -97,7 +97,7 @@ def _split(nodes: Nodes, parents: Ints, scratch: _Scratch) -> None:
 
 
 @inline
-def measure_node(nodes: Nodes, node: int, sums: Floats) -> None:
+def measure_node(nodes: TreeArrays, node: int, sums: Floats) -> None:
     """Set a node's moments from its rows. Its centroid comes in as a guess."""
     chosen = nodes.order[nodes.spans[node, 0] : nodes.spans[node, 1]]
     found = cell_moments(nodes.rows, nodes.weights, chosen, nodes.centroids[node], sums)
@@ -105,16 +105,16 @@ def measure_node(nodes: Nodes, node: int, sums: Floats) -> None:
 
 
 @inline
-def _take_probes(nodes: Nodes, parent: int, scale: float, scratch: _Scratch) -> int:
+def _take_probes(nodes: TreeArrays, parent: int, scale: float, scratch: _SplitScratch) -> int:
     """Take evenly spaced rows and last the outlier, which may hold most of the error."""
     start, d = nodes.spans[parent, 0], nodes.rows.shape[1]
     size = nodes.spans[parent, 1] - start
     count = min(size, max(min(size // 4, _PROBES), 16))
     width, step, unit = scratch.probes.shape[1], size / count, 1 / nodes.masses[parent]
-    for place in range(start, start + size * (size * d <= _CACHED_VALUES)):
-        prefetch(nodes.weights, nodes.order[place])
+    for position in range(start, start + size * (size * d <= _CACHED_VALUES)):
+        prefetch(nodes.weights, nodes.order[position])
         for at in range(0, d, DOUBLE_LANES):
-            prefetch(nodes.rows, nodes.order[place] * d + at)
+            prefetch(nodes.rows, nodes.order[position] * d + at)
     for probe in range(count + 1):
         i, share = nodes.outliers[parent], 1.0 * (count < size)
         if probe < count:
@@ -137,7 +137,7 @@ def _dot(table: Floats, line: int, other: Floats, other_line: int) -> float:
 
 
 @kernel
-def _choose_plane(count: int, scratch: _Scratch) -> float:
+def _choose_plane(count: int, scratch: _SplitScratch) -> float:
     """Set a plane's normal and return its offset.
 
     Power iteration starts from the last probe; then 2-means on the probes turns the plane.
@@ -175,7 +175,7 @@ def _choose_plane(count: int, scratch: _Scratch) -> float:
 
 
 @inline
-def _sum_sides(count: int, scratch: _Scratch) -> None:
+def _sum_sides(count: int, scratch: _SplitScratch) -> None:
     probes, parts, width = scratch.probes, scratch.parts, scratch.probes.shape[1]
     for at in range(0, width, DOUBLE_LANES):
         low = high = splat(0.0)
@@ -187,24 +187,26 @@ def _sum_sides(count: int, scratch: _Scratch) -> None:
 
 
 @inline
-def _divide(rows: Floats, chosen: Indices, centre: Floats, offset: float, scratch: _Scratch) -> int:
+def _divide(
+    rows: Floats, chosen: Indices, centre: Floats, offset: float, scratch: _SplitScratch
+) -> int:
     """Put the rows below the plane first, in their order, and return how many they are."""
     d, normal, spare, last = rows.shape[1], scratch.normal, scratch.spare, len(chosen) - 1
     ahead, low = rows_ahead(d), 0
     # Two loops: a store whose address waits on a sum would stall every load.
-    for place in range(len(chosen)):
-        i, soon = chosen[place], chosen[unsigned(min(place + ahead, last))]
+    for position in range(len(chosen)):
+        i, soon = chosen[position], chosen[unsigned(min(position + ahead, last))]
         prefetch(rows, soon * d)
         along = (load_some(rows, i * d, d) - load_some(centre, 0, d)) * load(normal, 0)
         for at in range(DOUBLE_LANES, d, DOUBLE_LANES):
             prefetch(rows, soon * d + at)
             gap = load_some(rows, i * d + at, d - at) - load_some(centre, at, d - at)
             along = along + gap * load(normal, at)
-        spare[place] = i ^ -(total(along) > offset)
-    for place in range(len(chosen)):
-        marked = spare[place]
-        chosen[unsigned(low)], spare[unsigned(place - low)] = marked, ~marked
+        spare[position] = i ^ -(total(along) > offset)
+    for position in range(len(chosen)):
+        marked = spare[position]
+        chosen[unsigned(low)], spare[unsigned(position - low)] = marked, ~marked
         low += marked >= 0
-    for place in range(low, len(chosen)):
-        chosen[unsigned(place)] = spare[unsigned(place - low)]
+    for position in range(low, len(chosen)):
+        chosen[unsigned(position)] = spare[unsigned(position - low)]
     return low

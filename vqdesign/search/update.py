@@ -7,12 +7,12 @@ from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.distance import distance_by_lanes
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, lowest_bit, prefetch, rows_ahead, signed, unsigned
-from vqdesign.search.state import CAREFUL, EAGER, Cells, Shortlists
+from vqdesign.search.state import HARTIGAN_BATCH, HARTIGAN_SERIAL, Clustering, Shortlists
 from vqdesign.search.tiles import Tiles
 
 
 @inline
-def _shift(rows: Floats, i: int, weight: float, cell: int, cells: Cells) -> None:
+def _shift(rows: Floats, i: int, weight: float, cell: int, cells: Clustering) -> None:
     """Add row i to a cell, or with a negative weight take it out."""
     means, before = cells.means, cells.masses[cell]
     cells.counts[cell] += 1 if weight > 0 else -1
@@ -31,34 +31,38 @@ def _shift(rows: Floats, i: int, weight: float, cell: int, cells: Cells) -> None
 
 
 @kernel
-def move(
-    tiles: Tiles, cells: Cells, lists: Shortlists, goal: int, moved: Flags, queue: Indices
+def move_rows(
+    tiles: Tiles, cells: Clustering, lists: Shortlists, rule: int, moved: Flags, queue: Indices
 ) -> int:
     """Move the restless rows in order, flag the cells that change, and count the moves."""
     rows, order, masses, waiting, moves = tiles.rows, tiles.order, cells.masses, 0, 0
     for group in range(len(tiles.radii)):
         for tile in range(tiles.first_tiles[group], tiles.first_tiles[group + 1]):
-            start = tiles.first_places[group] + (tile - tiles.first_tiles[group]) * TILE
-            restless = lists.restless[tile]
-            while restless:
-                queue[waiting] = start + lowest_bit(restless)
-                restless &= restless - 1
+            start = tiles.first_positions[group] + (tile - tiles.first_tiles[group]) * TILE
+            to_reassign = lists.to_reassign[tile]
+            while to_reassign:
+                queue[waiting] = start + lowest_bit(to_reassign)
+                to_reassign &= to_reassign - 1
                 waiting += 1
     for turn in range(waiting):
         soon = order[unsigned(queue[min(turn + rows_ahead(rows.shape[1]), waiting - 1)])]
         prefetch(tiles.weights, soon)
         for axis in range(0, rows.shape[1], DOUBLE_LANES):
             prefetch(rows, soon * rows.shape[1] + axis)
-        place = unsigned(queue[turn])
-        i, old, new = signed(order[place]), signed(cells.labels[place]), signed(lists.wanted[place])
+        position = unsigned(queue[turn])
+        i, old, new = (
+            signed(order[position]),
+            signed(cells.labels[position]),
+            signed(lists.targets[position]),
+        )
         weight = tiles.weights[i]
-        free = old < 0 or cells.words[old, 0] == np.inf
+        free = old < 0 or cells.codewords[old, 0] == np.inf
         # Rounding would lose the rows left behind by one that is nearly all of its cell.
         if not free and (cells.counts[old] == 1 or weight > (1 - 1e-9) * masses[old]):
             continue
         # A heavy row shifts both means so far that the scan's view of them is soon stale.
-        heavy = goal == EAGER and not free and 4 * weight > min(masses[old], masses[new])
-        if goal == CAREFUL or heavy:
+        heavy = rule == HARTIGAN_BATCH and not free and 4 * weight > min(masses[old], masses[new])
+        if rule == HARTIGAN_SERIAL or heavy:
             saved = distance_by_lanes(rows, i, cells.means, old) * masses[old]
             added = distance_by_lanes(rows, i, cells.means, new) * masses[new]
             if not added / (masses[new] + weight) * (1 + 1e-9) < saved / (masses[old] - weight):
@@ -67,27 +71,32 @@ def move(
             _shift(rows, i, -weight, old, cells)
             moved[old] = True
         _shift(rows, i, weight, new, cells)
-        cells.labels[place], moved[new] = new, True
+        cells.labels[position], moved[new] = new, True
         moves += 1
     return moves
 
 
 @kernel
-def push(
-    cells: Cells, last_means: Floats, momentum: float, steps: Floats, pinned: int, moved: Flags
+def update_codewords(
+    cells: Clustering,
+    last_means: Floats,
+    momentum: float,
+    steps: Floats,
+    n_fixed: int,
+    moved: Flags,
 ) -> None:
     """Put each codeword at its cell's mean, and `momentum` of the mean's last move beyond.
 
-    It goes on the grid of each column's step, if there are any. The first `pinned` codewords stay.
+    It goes on the grid of each column's step, if there are any. The first `n_fixed` codewords stay.
     """
-    words, means = cells.words, cells.means
-    for j in range(pinned, len(words)):
+    codewords, means = cells.codewords, cells.means
+    for j in range(n_fixed, len(codewords)):
         if cells.counts[j]:
             changed = False
-            for axis in range(words.shape[1]):
-                word = means[j, axis] + momentum * (means[j, axis] - last_means[j, axis])
+            for axis in range(codewords.shape[1]):
+                codeword = means[j, axis] + momentum * (means[j, axis] - last_means[j, axis])
                 if len(steps):
-                    word = np.rint(word / steps[axis]) * steps[axis]
-                changed |= word != words[j, axis]
-                words[j, axis], last_means[j, axis] = word, means[j, axis]
+                    codeword = np.rint(codeword / steps[axis]) * steps[axis]
+                changed |= codeword != codewords[j, axis]
+                codewords[j, axis], last_means[j, axis] = codeword, means[j, axis]
             moved[j] |= changed

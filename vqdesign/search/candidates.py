@@ -8,13 +8,13 @@ from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import lanes_at_most, lowest_bit, signed, splat, store, unsigned
 from vqdesign.metric.boxdistance import to_boxes, to_rows
 from vqdesign.metric.boxtree import WIDTH, BoxTree, box_tree
-from vqdesign.search.state import Scratch
+from vqdesign.search.state import PassScratch
 from vqdesign.search.tiles import Tiles
 
-_DISTRICT = 24  # groups that are pruned together first, which pays when K is large
+_SUPERGROUP = 24  # groups that are pruned together first, which pays when K is large
 _NEIGHBOURS = 16
-_INDEXED_WORDS, _INDEXED_GROUPS = 2048, 256  # with fewer of either, districts are quicker
-_LEAF_WORDS = 32
+_INDEXED_CODEWORDS, _INDEXED_GROUPS = 2048, 256  # with fewer of either, districts are quicker
+_LEAF_CODEWORDS = 32
 _LARGEST = float(np.finfo(np.float64).max)
 
 NO_INDEX = BoxTree(
@@ -27,28 +27,28 @@ NO_INDEX = BoxTree(
 )
 
 
-def index_of(words: Floats, groups: int) -> BoxTree:
+def index_of(codewords: Floats, groups: int) -> BoxTree:
     """Return a k-d tree of the codewords in use, if so many groups repay one.
 
     Without it each district tries every codeword, which is quadratic where K nears n.
     """
-    used = np.flatnonzero(np.isfinite(words[:, 0])).astype(np.int32)
-    if len(used) < _INDEXED_WORDS or groups < _INDEXED_GROUPS:
+    used = np.flatnonzero(np.isfinite(codewords[:, 0])).astype(np.int32)
+    if len(used) < _INDEXED_CODEWORDS or groups < _INDEXED_GROUPS:
         return NO_INDEX
-    index = box_tree(words[used], _LEAF_WORDS)
+    index = box_tree(codewords[used], _LEAF_CODEWORDS)
     return index._replace(members=used[index.members])  # a spare lane is infinitely far anyway
 
 
 @inline
-def _reach(second: float, radius: float) -> float:
+def _pruning_radius_squared(second: float, radius: float) -> float:
     """Return how far from a ball's centre, squared, a point's two nearest codewords can be."""
-    reach = 1.001 * (np.sqrt(second) + 2 * radius)
-    return min(reach * reach, _LARGEST)
+    limit = 1.001 * (np.sqrt(second) + 2 * radius)
+    return min(limit * limit, _LARGEST)
 
 
 @kernel
-def _within_reach(
-    origin: Floats, radius: float, columns: Floats, distances: Floats, names: Indices
+def _ball_candidates(
+    origin: Floats, radius: float, columns: Floats, distances: Floats, candidates: Indices
 ) -> int:
     """Name the columns that can be nearest or second nearest to a point of a ball."""
     least, second, count = np.inf, np.inf, 0
@@ -61,32 +61,32 @@ def _within_reach(
     for j in range(columns.shape[1]):
         if distances[j] < second:
             least, second = min(least, distances[j]), max(least, distances[j])
-    reach = _reach(second, radius)
+    limit = _pruning_radius_squared(second, radius)
     for j in range(columns.shape[1]):
-        if distances[j] <= reach:
-            names[count], distances[count] = j, distances[j]
+        if distances[j] <= limit:
+            candidates[count], distances[count] = j, distances[j]
             count += 1
     return count
 
 
 @kernel
-def _within_reach_by_index(
-    origins: Floats, group: int, radius: float, index: BoxTree, scratch: Scratch
+def _ball_candidates_by_index(
+    origins: Floats, group: int, radius: float, index: BoxTree, scratch: PassScratch
 ) -> int:
-    """Name the same codewords as `_within_reach`, in another order. Nearer boxes go first."""
-    names, distances, stack = scratch.names, scratch.distances, scratch.locals
+    """Name the same codewords as `_ball_candidates`, in another order. Nearer boxes go first."""
+    candidates, distances, stack = scratch.candidates, scratch.distances, scratch.nearby
     lanes, gaps = scratch.columns[:WIDTH], scratch.columns[WIDTH:]
-    least, second, reach, count = np.inf, np.inf, _LARGEST, 0
+    least, second, limit, count = np.inf, np.inf, _LARGEST, 0
     stack[0], gaps[0], height = 0, 0.0, 1
     while height:
         height -= 1
         node, bottom = signed(stack[height]), height
-        if gaps[height] > reach:
+        if gaps[height] > limit:
             continue
         if node >= 0:
             squares = to_boxes(index.boxes, node, origins, group)
             store(lanes, 0, squares)
-            near = lanes_at_most(squares, splat(reach))
+            near = lanes_at_most(squares, splat(limit))
             while near:
                 lane, at = lowest_bit(near), height
                 while at > bottom and gaps[at - 1] < lanes[lane]:
@@ -98,32 +98,35 @@ def _within_reach_by_index(
         for tile in range(index.first_tile[~node], index.first_tile[~node + 1]):
             squares = to_rows(index.tiles, tile, origins, group)
             store(lanes, 0, squares)
-            near = lanes_at_most(squares, splat(reach))
+            near = lanes_at_most(squares, splat(limit))
             while near:
                 lane = lowest_bit(near)
-                names[count], distances[count] = index.members[tile * WIDTH + lane], lanes[lane]
+                candidates[count], distances[count] = (
+                    index.members[tile * WIDTH + lane],
+                    lanes[lane],
+                )
                 near, count = near & (near - 1), count + 1
                 if lanes[lane] < second:
                     least, second = min(least, lanes[lane]), max(least, lanes[lane])
-                    reach = _reach(second, radius)
+                    limit = _pruning_radius_squared(second, radius)
     kept = 0
-    for place in range(count):
-        names[kept], distances[kept] = names[place], distances[place]
-        kept += distances[place] <= reach
+    for position in range(count):
+        candidates[kept], distances[kept] = candidates[position], distances[position]
+        kept += distances[position] <= limit
     return kept
 
 
 @inline
-def enter_district(
-    tiles: Tiles, first: int, last: int, columns: Floats, scratch: Scratch
+def prune_for_supergroup(
+    tiles: Tiles, first: int, last: int, columns: Floats, scratch: PassScratch
 ) -> tuple[int, int]:
     """Put the codewords within reach of some groups from `first` on in `scratch`.
 
     Returns where those groups end, which is early if they leap away, and the number of codewords.
     """
     origins, radii, end, radius = tiles.origins, tiles.radii, first + 1, 0.0
-    while end < min(first + _DISTRICT, last):
-        leap = _DISTRICT * (radii[end] + radii[first])
+    while end < min(first + _SUPERGROUP, last):
+        leap = _SUPERGROUP * (radii[end] + radii[first])
         if distance_by_lanes(origins, end, origins, first) > leap * leap > 0:
             break
         end += 1
@@ -131,47 +134,49 @@ def enter_district(
     for group in range(first, end):
         away = np.sqrt(distance_by_lanes(origins, group, origins, middle))
         radius = max(radius, away + radii[group])
-    count = _within_reach(origins[middle], radius, columns, scratch.distances, scratch.locals)
+    count = _ball_candidates(origins[middle], radius, columns, scratch.distances, scratch.nearby)
     for axis in range(len(columns)):
-        for place in range(count):
-            scratch.columns[axis * count + place] = columns[axis, unsigned(scratch.locals[place])]
+        for position in range(count):
+            scratch.columns[axis * count + position] = columns[
+                axis, unsigned(scratch.nearby[position])
+            ]
     return end, count
 
 
 @inline
-def candidates(
+def group_candidates(
     tiles: Tiles,
     group: int,
     labels: Indices,
     index: BoxTree,
     near: int,
     breadth: float,
-    scratch: Scratch,
+    scratch: PassScratch,
 ) -> int:
     """Name and count the codewords that the group should try: of the index, or the district's.
 
     In many dimensions nearly all are within reach. So a group keeps only those that its rows have,
     and about `breadth` × (their number + _NEIGHBOURS) of the nearest.
     """
-    names, distances, marks = scratch.names, scratch.distances, scratch.slot_of
+    candidates, distances, marks = scratch.candidates, scratch.distances, scratch.slot_of
     origins, radius = tiles.origins, tiles.radii[group]
     if index.depth:
-        count = _within_reach_by_index(origins, group, radius, index, scratch)
+        count = _ball_candidates_by_index(origins, group, radius, index, scratch)
     else:
         columns = scratch.columns[: origins.shape[1] * near].reshape((origins.shape[1], near))
-        count = _within_reach(origins[group], radius, columns, distances, names)
-        for place in range(count):
-            names[place] = scratch.locals[unsigned(names[place])]
+        count = _ball_candidates(origins[group], radius, columns, distances, candidates)
+        for position in range(count):
+            candidates[position] = scratch.nearby[unsigned(candidates[position])]
     if count <= breadth * _NEIGHBOURS:
         return count
-    own, held, kept = labels[tiles.first_places[group] : tiles.first_places[group + 1]], 0, 0
+    own, held, kept = labels[tiles.first_positions[group] : tiles.first_positions[group + 1]], 0, 0
     for label in own:
         held += label < 0 or marks[unsigned(label)] == 0
         marks[unsigned(max(label, 0))] = 1
     limit = _nearly_nth(distances[:count], breadth * (held + _NEIGHBOURS))
-    for place in range(count):
-        names[unsigned(kept)] = names[place]
-        kept += (distances[place] <= limit) | (marks[unsigned(names[place])] != 0)
+    for position in range(count):
+        candidates[unsigned(kept)] = candidates[position]
+        kept += (distances[position] <= limit) | (marks[unsigned(candidates[position])] != 0)
     for label in own:
         marks[unsigned(max(label, 0))] = 0
     return kept
@@ -185,8 +190,8 @@ def _nearly_nth(values: Floats, n: float) -> float:
         low, high = min(low, value), max(high, value)
     for _ in range(24 * (len(values) > n)):
         middle, under = np.sqrt(low) * np.sqrt(high) if low else high / 64, 0
-        for place in range(len(values)):
-            under += values[place] <= middle
+        for position in range(len(values)):
+            under += values[position] <= middle
         low, high = (middle, high) if under < n else (low, middle)
         if n <= under <= 1.1 * n:
             break

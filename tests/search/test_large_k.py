@@ -6,15 +6,17 @@ import pytest
 import vqdesign
 from tests.support.naive import SHAPES, rows_of
 from vqdesign.kernels.nearest import nearest
-from vqdesign.search import reach
-from vqdesign.search.closest import closest
+from vqdesign.search import candidates as pruning
+from vqdesign.search.large_k import nearest_for_large_k
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_tree_gives_the_bits_of_the_plain_search(shape, monkeypatch):
-    rows, words = np.split(rows_of(shape, 10_000, 2), [1000])
-    monkeypatch.delattr("vqdesign.search.closest.nearest")
-    for found, expected in zip(closest(rows, words), nearest(rows, words), strict=True):
+    rows, codewords = np.split(rows_of(shape, 10_000, 2), [1000])
+    monkeypatch.delattr("vqdesign.search.large_k.nearest")
+    for found, expected in zip(
+        nearest_for_large_k(rows, codewords), nearest(rows, codewords), strict=True
+    ):
         assert np.array_equal(found, expected)
 
 
@@ -24,5 +26,5 @@ def test_an_index_of_the_codewords_costs_no_distortion(k, monkeypatch):
     found = vqdesign.design(rows, k, effort="fast", threads=1)
     again = vqdesign.design(rows, k, effort="fast", threads=3)
     assert found.codebook.tobytes() == again.codebook.tobytes()
-    monkeypatch.setattr(reach, "_INDEXED_WORDS", 10**9)
+    monkeypatch.setattr(pruning, "_INDEXED_CODEWORDS", 10**9)
     assert found.distortion <= 1.01 * vqdesign.design(rows, k, effort="fast").distortion

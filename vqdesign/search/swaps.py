@@ -1,0 +1,147 @@
+"""Leave a local optimum: add codewords at net points, then drop those that are least missed."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.search.descent import Descent, copy_of
+from vqdesign.search.large_k import nearest_for_large_k
+from vqdesign.stages.adaptive import TreeNet
+
+_TOLERANCE = 1e-6
+_SETBACK = 0.2  # the most that a kept jump may lose, as a share of one codeword's error
+_POINTS_PER_CODEWORD = 48
+_REMOVAL_ROUNDS = 10
+_RANDOM_AFTER = 12
+
+
+def swap_search(
+    descent: Descent, net: TreeNet, sizes: Sequence[int], passes: int, patience: int
+) -> None:
+    """Try a jump of each of `sizes` codewords, and stop after `patience` failures in a row.
+
+    Choices get more random as failures mount. The descent ends with the best cells it has seen.
+    """
+    rng = np.random.Generator(np.random.PCG64(0))
+    k = len(descent.in_use())
+    net = _insertion_sites(descent, net, max(_POINTS_PER_CODEWORD * k, 512))
+    best = current = copy_of(descent.cells)
+    least = last = descent.error
+    saved, bits = descent.checkpoint("jumps", sizes, passes, patience), rng.bit_generator
+    first, failures, best, current, least, last, bits.state = saved.resume(
+        (0, 0, best, current, least, last, bits.state)
+    )
+    for turn, size in enumerate(sizes[first:], first):
+        # Greedy choices undo each other at small K, so a long run of failures tries blind ones.
+        at_random = failures > _RANDOM_AFTER and failures % 2 == 1
+        added = _insert(descent, net, size, min(0.5 + failures / 8, 1.0), at_random, rng)
+        if not added:
+            break
+        descent.descend(1 if at_random else passes, _TOLERANCE)
+        chance = rng.random(k + added)
+        _remove(
+            descent,
+            added,
+            chance * chance * chance if at_random else 1 - 0.6 * min(failures / 16, 1) * chance,
+        )
+        descent.descend(passes, _TOLERANCE)
+        descent.refine(passes // 4, _TOLERANCE)
+        error = descent.error
+        failures = 0 if error < least * (1 - _TOLERANCE) else failures + 1
+        if error < max(last, least * (1 + _SETBACK * rng.random() / k)):
+            current, last = copy_of(descent.cells), error
+            if error < least:
+                best, least = current, error
+        else:
+            descent.cells = copy_of(current)
+        if failures >= patience:
+            break
+        saved.offer((turn + 1, failures, best, current, least, last, bits.state))
+    saved.settle((len(sizes), failures, best, best, least, last, bits.state))
+    descent.cells = best
+
+
+def _insertion_sites(descent: Descent, net: TreeNet, coarse: int) -> TreeNet:
+    """Return the net's `coarse` first points, and the later ones that are far from any codeword.
+
+    A tree that grew on a sample gives an outlier its node late.
+    """
+    codewords, chosen = descent.cells.codewords[descent.in_use()], np.arange(len(net.points))
+    if len(chosen) > coarse:
+        gains = nearest_for_large_k(net.points[coarse:], codewords)[1] * net.weights[coarse:]
+        far = np.flatnonzero(gains > descent.error / (8 * len(codewords)))
+        chosen = np.append(chosen[:coarse], coarse + far)
+    return TreeNet(descent.constraints.snap(net.points[chosen]), net.weights[chosen])
+
+
+def remove_down_to(descent: Descent, k: int) -> None:
+    """Drop codewords until k are left, in ever smaller batches, as merging one at a time would."""
+    descent.descend(2, _TOLERANCE)
+    for turn in range(_REMOVAL_ROUNDS, 0, -1):
+        used = len(descent.in_use())
+        if used > k:
+            if turn == 1:
+                _remove(descent, used - k, np.ones(used))
+            else:  # a full batch could reach the costly codewords, once the heirs are passed over
+                count = min(-(-(used - k) // 2), -(-used // 4))
+                _remove(descent, count, np.ones(used), among=2 * count)
+            descent.descend(2, _TOLERANCE)
+
+
+def _insert(
+    descent: Descent,
+    net: TreeNet,
+    count: int,
+    noise: float,
+    at_random: bool,
+    rng: np.random.Generator,
+) -> int:
+    """Put a codeword in each of up to `count` cells of great error, and return how many.
+
+    It goes to the net point whose rows gain most. `noise`, from 0 to 1, randomises both choices.
+    """
+    cells, used = descent.cells, descent.in_use()
+    labels, distances = nearest_for_large_k(net.points, cells.codewords[used])
+    owners = used[labels]
+    # The gain of splitting off the point's rows, unless they are most of the cell.
+    rest = cells.masses[owners] - net.weights
+    balance = np.minimum(net.weights, rest) / np.maximum(net.weights, rest)
+    gains = distances * balance * cells.masses[owners]
+    gains = np.sign(gains) if at_random else gains
+    gains *= 1 - noise * rng.random(len(gains))
+    best = np.zeros(len(cells.codewords))
+    np.maximum.at(best, owners, gains)
+    point_of = np.zeros(len(best), np.int64)
+    winners = np.flatnonzero(gains == best[owners])
+    np.maximum.at(point_of, owners[winners], winners)
+    # A cell's error predicts its gain better in a smooth density; the net does among outliers.
+    priorities = best if rng.random() < 0.5 else descent.errors() * (best > 0)
+    priorities = priorities * (1 - noise * rng.random(len(best)))
+    chosen = np.argsort(-priorities, kind="stable")[: min(count, np.count_nonzero(priorities))]
+    free = np.flatnonzero(np.isinf(cells.codewords[:, 0]))[: len(chosen)]
+    cells.codewords[free] = net.points[point_of[chosen]]
+    return len(chosen)
+
+
+def _remove(descent: Descent, count: int, discounts: Floats, among: int | None = None) -> None:
+    """Take the `count` codewords whose loss costs least out of use, but not also their heirs.
+
+    If only the `among` least costly may go, fewer than `count` may be found.
+    """
+    used, (removal_costs, runners_up) = descent.in_use(), descent.removal_costs()
+    ranking = used[np.argsort(removal_costs[used] * discounts, kind="stable")]
+    ranking = ranking[ranking >= descent.constraints.n_fixed][:among]
+    dropped: set[int] = set()
+    needed: set[int] = set()
+    for codeword, runner_up in zip(ranking.tolist(), runners_up[ranking].tolist(), strict=True):
+        if len(dropped) == count:
+            break
+        if codeword not in needed and runner_up not in dropped:
+            dropped.add(codeword)
+            needed.add(runner_up)
+    others = (
+        codeword for codeword in ranking.tolist() if codeword not in dropped and among is None
+    )
+    descent.cells.codewords[[*dropped, *islice(others, count - len(dropped))]] = np.inf
