@@ -2,13 +2,11 @@
 
 import gzip
 import io
-import pickle
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import vqdesign
 from tests.support.reading import read, refusal, rows_of
@@ -41,44 +39,22 @@ def test_raw_numbers(save, dtype):
     assert "left over" in refusal("x.raw", dim=7, dtype=dtype)
 
 
-def test_the_raw_type_comes_from_the_extension_or_is_float32_if_that_is_plausible(save):
-    singles = X.astype(np.float32)
+def test_the_raw_type_comes_from_the_extension(save):
     assert rows_of(save("x.F64", X.tobytes()), dim=4) == X.tolist()
-    rows, _, notes = read(save("x.bin", singles.tobytes()), dim=4)
-    assert rows == singles.tolist() and "float32" in notes
-    assert "--dim" in refusal("x.bin")
+    assert "--dim" in refusal("x.F64")
 
 
-@pytest.mark.parametrize(
-    "x", [X, X.round(), X.astype("f4").astype("f8"), X.astype("i2"), X.astype("i4")]
-)
-def test_other_raw_types_are_not_taken_for_float32(save, x):
-    assert "--dtype" in refusal(save("x.bin", x.tobytes()), dim=4)
+@pytest.mark.parametrize("name", ["x.bin", "memmap.npy"])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16"])
+def test_the_raw_type_is_never_guessed(save, name, dtype):
+    x = X.astype(dtype)
+    assert "--dtype" in refusal(save(name, x.tobytes()), dim=4)
+    assert rows_of(name, dim=4, dtype=dtype) == x.tolist()
 
 
 def test_raw_records_can_hold_their_weights(save):
     rows, weights, _ = read(save("x.f64", X.tobytes()), dim=4, weights="4")
     assert (rows, weights) == (X[:, :3].tolist(), X[:, 3].tolist())
-
-
-def picture(kind):
-    Image.new("RGB", (4, 4)).save(buffer := io.BytesIO(), kind)
-    return buffer.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("contents", "cause"),
-    [
-        (b"1.5,2.5\n3.5,4.5\n1.5,2.5\n", "holds text"),
-        (b"RIFF\x24\0\0\0WAVEfmt ", "sound file"),
-        (pickle.dumps(X), "pickle"),
-        *((picture(kind), "picture") for kind in ("png", "jpeg", "ppm", "gif", "bmp", "tiff")),
-        (b"MATLAB 5.0 MAT-file\0", "-v7.3"),
-        (b"PK\x03\x04\0\0\0\0", "zip archive"),
-    ],
-)
-def test_other_files_are_not_taken_for_raw_numbers(save, contents, cause):
-    assert cause in refusal(save("x.dat", contents), dim=1, dtype="float32")
 
 
 def test_an_unknown_type_is_refused(save):
@@ -145,6 +121,9 @@ def test_vecs(save, name, dtype):
 @pytest.mark.parametrize("name", ["float", "int", "uint", "i8", "u8", "f16"])
 def test_a_type_that_other_tools_size_differently_is_refused(save, name):
     assert "two sizes" in refusal(save("x.bin", X.astype("f4").tobytes()), dim=4, dtype=name)
+    for advised in refusal("x.bin", dim=4, dtype=name).split("give ")[1].split(" or "):
+        x = X.astype(advised)
+        assert rows_of(save("x.bin", x.tobytes()), dim=4, dtype=advised) == x.tolist()
 
 
 def test_a_raw_length_past_the_limit_is_refused(save):

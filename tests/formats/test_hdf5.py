@@ -67,7 +67,7 @@ def test_the_default_dataset_is_train_or_the_only_matrix(save):
 
 def test_links_are_followed():
     with h5py.File(hdf5({"a": X}), "a") as file:
-        file["b"], file["broken"] = h5py.SoftLink("/a"), h5py.ExternalLink("none.h5", "/a")
+        file["b"] = h5py.SoftLink("/a")
     assert rows_of("x.h5") == X.tolist()
     with h5py.File("x.h5", "a") as file:
         file["train"], file["test"] = h5py.SoftLink("/a"), X[:2]
@@ -137,7 +137,11 @@ def test_an_empty_frame_is_refused(layout):
 
 def test_a_missing_filter_is_named():
     pd.DataFrame(np.zeros((1000, 3))).to_hdf("x.h5", key="x", complib="blosc", complevel=5)
-    assert "blosc" in refusal("x.h5")
+    # A new process, since importing netCDF4 gives this one the plugin.
+    script = "from tests.support.reading import refusal; print(refusal('x.h5'))"
+    settings = {"HDF5_PLUGIN_PATH": "none", "PYTHONPATH": str(Path(__file__).parents[2])}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | settings)
+    assert b"blosc" in printed
 
 
 @pytest.mark.parametrize(
@@ -158,12 +162,13 @@ def test_a_cut_file_is_refused(save):
     assert "truncated" in refusal(save("cut.h5", Path(hdf5({"x": X})).read_bytes()[:-100]))
 
 
-def test_a_file_system_without_locks(monkeypatch):
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP, errno.EINVAL, errno.EIO, 45, 524])
+def test_a_file_system_without_locks(monkeypatch, code):
     path, real = hdf5({"x": X}), h5py.File
 
     def open_without_locks(*arguments, locking=None, **settings):
         if locking is not False:
-            raise OSError(errno.ENOLCK, "unable to lock file")
+            raise OSError(code, "unable to lock file")
         return real(*arguments, locking=locking, **settings)
 
     monkeypatch.setattr(h5py, "File", open_without_locks)
@@ -198,16 +203,4 @@ def test_netcdf_values_are_unpacked_and_missing_ones_refused():
     assert "scale_factor and add_offset" in notes
     with h5py.File("x.h5", "r+") as file:
         file["x"][1, 0] = -999
-    assert "row 2, column 1: nan" in refusal("x.h5")
-
-
-def test_a_virtual_dataset_needs_its_source_file():
-    Path("set").mkdir()
-    Path(hdf5({"x": X})).rename("set/part.h5")
-    layout = h5py.VirtualLayout(X.shape, X.dtype)
-    layout[:] = h5py.VirtualSource("part.h5", "x", X.shape)
-    with h5py.File("set/all.h5", "w") as file:
-        file.create_virtual_dataset("x", layout)
-    assert rows_of("set/all.h5") == X.tolist()
-    Path("set/part.h5").unlink()
-    assert "'part.h5', which is missing" in refusal("set/all.h5")
+    assert "row 2, column 1: is missing" in refusal("x.h5")

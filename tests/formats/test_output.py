@@ -1,5 +1,9 @@
+import errno
+import fcntl
 import os
 import stat
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -11,6 +15,7 @@ import pytest
 from tests.support.codes import read_codebook
 from tests.support.reading import read
 from vqdesign.errors import InputError
+from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.matrices import matrix_bytes
 from vqdesign.formats.output import SamePlace, check_outputs, write_files, writing
 from vqdesign.formats.row_output import write_rows
@@ -31,6 +36,42 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(save):
     with pytest.raises(InputError, match="missing/y: cannot be written"):
         write_files({"x": b"new", "missing/y": b"new"})
     assert folder() == {"x": b"old"}
+
+
+@pytest.mark.parametrize("name", ["x", "checkpoint-gather-part-" + "0" * 40 + ".npz"])
+def test_a_killed_jobs_file_is_swept_and_a_live_ones_is_not(save, name):
+    script = (
+        "import sys; from vqdesign.formats.output import writing\n"
+        "with writing(sys.argv[1]): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    settings = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    with subprocess.Popen([sys.executable, "-c", script, name], env=settings, **pipes) as job:
+        job.stdout.readline()
+        (hidden,) = folder()
+        os.utime(hidden, (0, 0))
+        Artifacts(Path())
+        assert hidden in folder()
+        os.utime(hidden)
+        job.kill()
+    save(".x.notes.part", "mine")
+    check_outputs({"-o": name}) if name == "x" else Artifacts(Path())
+    assert folder() == {".x.notes.part": b"mine"}
+
+
+def test_without_a_lock_to_go_by_a_file_is_swept_after_a_day(save, monkeypatch):
+    def cannot_lock(*_):
+        raise OSError(errno.ENOTSUP, "not supported")
+
+    elsewhere = save(f".y.{'0' * 20}.part", "of another machine")
+    Artifacts(Path())
+    monkeypatch.setattr(fcntl, "flock", cannot_lock)
+    with writing("x"):
+        Artifacts(Path())
+    assert set(folder()) == {"x", elsewhere}
+    os.utime(elsewhere, (0, 0))
+    Artifacts(Path())
+    assert set(folder()) == {"x"}
 
 
 def test_a_link_is_written_through_and_the_mode_is_kept(save):

@@ -83,7 +83,7 @@ class CodeFiles:
 dtype_option = click.option(
     "--codebook-dtype",
     type=click.Choice(["float32", "float64"]),
-    help="The type of a raw codebook that is not named .f32 or .f64. Default: float32.",
+    help="The type of a raw codebook that is not named .f32 or .f64.",
 )
 stored_weights_option = column_weights_option("Default: those stored with the code.")
 beam_option = click.option(

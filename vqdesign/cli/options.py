@@ -163,7 +163,7 @@ def _reading_options(dim_help: str) -> Decorator:
         click.option(
             "--dtype",
             metavar="TYPE",
-            help="The type of raw numbers, such as float32, float64, int16 or uint8.",
+            help="The type of raw numbers, such as float32 or int16. Default: by the extension.",
         ),
         click.option(
             "--header/--no-header",

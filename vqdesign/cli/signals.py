@@ -35,8 +35,8 @@ def exit_on_signals() -> None:
 def _exit(number: int) -> NoReturn:
     try:
         # Importing here could wait on a lock, and if it is not loaded it has written nothing.
-        if output := sys.modules.get("vqdesign.formats.output"):
-            output.discard_unfinished()
+        if unfinished := sys.modules.get("vqdesign.formats.unfinished"):
+            unfinished.discard_unfinished()
         if os.isatty(2):
             os.write(2, b"\n")  # leave the line of a progress bar
     finally:

@@ -4,7 +4,6 @@ A result is a dataclass of arrays, numbers, text, bytes and other such dataclass
 """
 
 import json
-import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -19,12 +18,12 @@ from vqdesign import progress
 from vqdesign.errors import InputError
 from vqdesign.formats.output import check_outputs, writing
 from vqdesign.formats.stream import reason
+from vqdesign.formats.unfinished import sweep
 
 Result = TypeVar("Result")
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"
-_ABANDONED_SECONDS = 24 * 3600
 
 
 class Artifacts:
@@ -37,10 +36,7 @@ class Artifacts:
             raise InputError(f"{folder}: cannot hold artifacts: {reason(error)}") from error
         check_outputs({"artifacts": folder / "artifact.npz"})
         self._folder, self._written = folder, set[Path]()
-        for unfinished in folder.glob(".*-" + "[0-9a-f]" * 16 + ".npz.*.part"):  # of killed jobs
-            with suppress(OSError):
-                if time.time() - unfinished.stat().st_mtime > _ABANDONED_SECONDS:
-                    unfinished.unlink()
+        sweep(folder)
 
     def load(self, stage: str, key: Mapping[str, Any], kind: type[Result]) -> Result | None:
         try:

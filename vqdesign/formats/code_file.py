@@ -115,9 +115,6 @@ def _plain(stream: Stream, notes: list[str]) -> Record:
 
 
 def _raw(stream: Stream, d: int | None, dtype: str | None, notes: list[str]) -> Record:
-    said: list[str] = []
-    advice = "--codebook-dtype (SPTK 4 writes float64)" if d else "--dim, if it is raw numbers"
-    with without_options(f"give {advice}"):
-        table = _matrix(stream, ReadOptions(dim=d, dtype=dtype), said)
-    notes += [note.replace("--dtype", "--codebook-dtype") for note in said]
-    return table
+    typed = "--codebook-dtype, or name it .f32 or .f64 (SPTK 3 writes float32, and 4 float64)"
+    with without_options(f"if it is raw numbers, give {typed if d else '--dim'}"):
+        return _matrix(stream, ReadOptions(dim=d, dtype=dtype), notes)

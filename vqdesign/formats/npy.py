@@ -20,7 +20,7 @@ _LARGEST_HEADER = 1 << 22
 def _header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype, int]:
     """Read the shape, whether it is stored by columns, the type, and where the values start."""
     try:
-        version = npy.read_magic(stream)
+        version = npy.read_magic(io.BytesIO(stream.read(npy.MAGIC_LEN)))
         field = stream.read(2 if version == (1, 0) else 4)
         size = min(int.from_bytes(field, "little"), _LARGEST_HEADER)
         # NumPy has no public reader for version 3, which differs from 2 only in being UTF-8.

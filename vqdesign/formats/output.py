@@ -12,8 +12,7 @@ from typing import IO, Any, BinaryIO
 from vqdesign.errors import InputError
 from vqdesign.formats.stream import input_name, reason
 from vqdesign.formats.suffixes import FilePath
-
-_unfinished: set[Path] = set()
+from vqdesign.formats.unfinished import beside, sweep
 
 
 class SamePlace(InputError):
@@ -69,12 +68,11 @@ def writing(path: FilePath) -> Iterator[BinaryIO]:
                 yield file
         else:
             target = Path(os.path.realpath(path))
-            with _beside(target) as temporary:
-                with temporary.open("x+b") as file:
-                    with suppress(OSError):
-                        temporary.chmod(stat.S_IMODE(target.stat().st_mode))
-                    yield file
-                    _settle(file)
+            with beside(target) as (temporary, file):
+                with suppress(OSError):
+                    temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+                yield file
+                _settle(file)
                 temporary.replace(target)
 
 
@@ -105,28 +103,9 @@ def zipping(path: FilePath, file: BinaryIO) -> AbstractContextManager[Any]:
     return gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file)
 
 
-def discard_unfinished() -> None:
-    """Remove all half-written files. For a process that is about to exit without unwinding."""
-    for temporary in list(_unfinished):
-        with suppress(OSError):
-            temporary.unlink()
-
-
 def _settle(file: BinaryIO) -> None:
     file.flush()
     os.fsync(file.fileno())
-
-
-@contextmanager
-def _beside(target: Path) -> Iterator[Path]:
-    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.part")
-    _unfinished.add(temporary)
-    try:
-        yield temporary
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
-        _unfinished.discard(temporary)
 
 
 @contextmanager
@@ -148,8 +127,8 @@ def _try_writing(path: FilePath) -> None:
     if not _is_stream(path):
         if not target.parent.is_dir():
             raise InputError(f"{path}: there is no folder {target.parent}; create it first")
-        with _beside(target) as temporary:
-            temporary.touch(exist_ok=False)
+        with beside(target):
+            sweep(target.parent, target.name)
 
 
 def _name(path: FilePath) -> str:

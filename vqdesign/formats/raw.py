@@ -1,16 +1,18 @@
 """Numbers with no header, one vector after another, as SPTK and Codec2 keep them."""
 
 import re
+import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
+from vqdesign.formats.foreign import counted_headers, skipping
 from vqdesign.formats.limits import check_shape
 from vqdesign.formats.options import NeedsOption, ReadOptions
-from vqdesign.formats.stream import Stream
+from vqdesign.formats.stream import HEAD_BYTES, Stream
 from vqdesign.formats.suffixes import RAW_TYPES
 from vqdesign.formats.table import Piece, Table, is_real, numbered, pick, piece_rows
 
@@ -21,38 +23,65 @@ _TWO_SIZES = {
     "uint": "uint32 or uint64",
     "i8": "int8 or int64",
     "u8": "uint8 or uint64",
-    "f16": "float16 or float128",
+    "f16": "float16 or longdouble",
 }
 _WRITTEN_NUMBERS = re.compile(rb"[^\n\x00]*\n[-+0-9.eE,;\s]{8,}")
+_LINES_OF_TEXT = re.compile(rb"(?=.{64})(?=[^\n]*\n[^\n]*\d)[\t\n\r -~]*", re.DOTALL)
 
 
 def raw_table(stream: Stream, options: ReadOptions) -> Table:
-    dim = options.dim
-    if dim is None:
-        raise NeedsOption(
-            f"{stream.name}: is not UTF-8 text, HDF5 or .npy",
-            "for raw numbers, give the length of a vector with --dim and their type with --dtype",
-        )
+    dim, stated = options.dim, options.dtype or RAW_TYPES.get(stream.suffix)
+    dtype = number_type(stated) if stated else None
+    short = len(stream.head) < HEAD_BYTES
+    _refuse_header(stream, len(stream.head) if short else stream.size, dtype, dim)
+    if dim is None or dtype is None:
+        what = "has no .npy header" if stream.suffix == ".npy" else "is not text, HDF5 or .npy"
+        needs = ["the length of a vector with --dim"] * (dim is None)
+        needs += ["their type with --dtype, such as float32"] * (dtype is None)
+        raise NeedsOption(f"{stream.name}: {what}", f"for raw numbers, give {' and '.join(needs)}")
     check_shape(stream.name, 0, dim)
-    stated = options.dtype or RAW_TYPES.get(stream.suffix)
-    dtype = number_type(stated or "float32")
-    if dtype.itemsize > 1 and _WRITTEN_NUMBERS.fullmatch(stream.head):
-        raise InputError(f"{stream.name}: holds text, not raw {dtype.name}; leave out --dtype")
-    if not stated and not _could_be_float32(stream.head):
-        raise NeedsOption(
-            f"{stream.name}: does not look like float32, and a raw file does not tell its type",
-            "give it with --dtype (SPTK 4 writes float64)",
+    if RAW_TYPES.get(stream.suffix) != "uint8" and (
+        _WRITTEN_NUMBERS.fullmatch(stream.head)
+        or (dtype.itemsize > 1 and _LINES_OF_TEXT.fullmatch(stream.head))
+    ):
+        raise InputError(
+            f"{stream.name}: holds text, not raw {dtype.name}; leave out --dtype, or name it .csv"
         )
+
+    def blocks(run: range | None) -> Iterator[Numbers]:
+        def at_end(size: int) -> None:
+            _refuse_header(stream, 0 if stream.path else size, dtype, dim)  # a pipe's size is new
+
+        way_out = (
+            f"; to skip a header, of 12 bytes say: {skipping(stream, 12)} "
+            f"| vqdesign ... - --dim {dim} --dtype {shlex.quote(stated or '')}"
+        )
+        what = f"vectors of {dim} {dtype.name} values"
+        return records(stream, dtype, dim, what, run, at_end, way_out)
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
-        blocks = records(stream, dtype, dim, f"vectors of {dim} {dtype.name} values", run)
-        return numbered((pick(block, columns) for block in blocks), run)
+        return numbered((pick(block, columns) for block in blocks(run)), run)
 
     length, rest = divmod(stream.size, dim * dtype.itemsize)
-    table = Table(stream.name, dim, read, cut=True, length=length, seekable=not rest)
-    if not stated:
-        table.notes.append("read as raw float32; --dtype names another type")
-    return table
+    return Table(stream.name, dim, read, cut=True, length=length, seekable=not rest)
+
+
+def _refuse_header(stream: Stream, size: int, dtype: np.dtype | None, dim: int | None) -> None:
+    """Refuse a file that starts with counts of what follows them. A `size` of 0 is not known."""
+    # Read as floats, counts are too small to be anyone's data. Integers can be counts by chance,
+    # above all in a tiny file, so there the header must also give a length that fits, and an
+    # extension overrules it.
+    whole = dtype is not None and dtype.kind != "f"
+    if not size or (whole and (size <= 128 or stream.suffix in RAW_TYPES)):
+        return
+    for d, problem in counted_headers(stream, size):
+        if not whole:
+            raise InputError(f"{stream.name}: {problem}")
+        if d == dim or (d > 1 and dtype is not None and dtype.itemsize < 4):
+            raise InputError(
+                f"{stream.name}: {problem} (if it has no header after all, name it "
+                ".u8, .i16 or .i32, and keep --dtype)"
+            )
 
 
 def number_type(name: str) -> np.dtype:
@@ -66,29 +95,32 @@ def number_type(name: str) -> np.dtype:
     raise InputError(f"--dtype: {name!r} is not a real number type; try float32, float64 or int16")
 
 
-def _could_be_float32(head: bytes) -> bool:
-    """Read as float32, integers and the low halves of float64 are zero or of any size at all."""
-    with np.errstate(invalid="ignore"):
-        sizes = np.abs(np.frombuffer(head, np.float32, len(head) // 4))
-        ordinary = (sizes == 0) | ((sizes > 1e-15) & (sizes < 1e15))
-        return bool(sizes[::2].any() and ordinary.mean() > 0.98)
-
-
 def records(
-    stream: Stream, dtype: np.dtype, width: int, what: str, run: range | None = None
+    stream: Stream,
+    dtype: np.dtype,
+    width: int,
+    what: str,
+    run: range | None = None,
+    at_end: Callable[[int], None] = lambda size: None,
+    way_out: str = "",
 ) -> Iterator[Numbers]:
     """Yield the rest of `stream`, or a `run` of it, as rows of `width` values.
 
-    A partial last row is an error.
+    `at_end` is told the number of bytes before the last rows are. A partial last row is an error.
     """
     row_bytes, total = width * dtype.itemsize, 0
     stream.skip(run.start * row_bytes if run else 0)
-    wanted = len(run) * row_bytes if run else sys.maxsize
-    while data := stream.read(min(piece_rows(width) * row_bytes, wanted - total)):
-        total += len(data)
+    wanted, step = len(run) * row_bytes if run else sys.maxsize, piece_rows(width) * row_bytes
+    while True:
+        total += len(data := stream.read(min(step, wanted - total)))
+        if len(data) < step:
+            at_end(total)
         if total % row_bytes:
             raise InputError(
-                f"{stream.name}: {total:,} bytes do not divide into {what} "
-                f"({total % row_bytes} left over); it is cut short, or of another shape or type"
+                f"{stream.name}: {total:,} bytes do not divide into {what} ({total % row_bytes} "
+                f"left over), so it is cut short, or of another shape or type{way_out}"
             )
-        yield np.frombuffer(data, dtype).reshape(-1, width)
+        if data:
+            yield np.frombuffer(data, dtype).reshape(-1, width)
+        if len(data) < step:
+            return

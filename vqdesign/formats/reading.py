@@ -37,6 +37,7 @@ class Rows(NamedTuple):
     length: int
     grain: int
     blocks: Callable[[range | None], Iterator[Block]]
+    linked: Callable[[], tuple[Stamp, ...]] = tuple
 
 
 class Precedent(NamedTuple):
@@ -151,7 +152,7 @@ def open_rows(
             return checked if d == width else _recut(table.name, checked, d)
 
         seekable = table.seekable and stream.path is not None and length and not rest
-        yield Rows(d, length, width // math.gcd(width, d) if seekable else 0, blocks)
+        yield Rows(d, length, width // math.gcd(width, d) if seekable else 0, blocks, table.linked)
 
 
 def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:

@@ -183,6 +183,7 @@ class _Opener:
         if remote and stamp is None and (path == "-" or os.path.exists(path)):  # noqa: PTH110
             raise InputError(f"{name}: workers can read only files; save it where they can see it")
         with open_rows(path, self._options, self._notes, self._earlier, stamp) as rows:
+            stamp = stamp and replace(stamp, linked=rows.linked())
             self.d = rows.d
             if stamp is not None and (remote or rows.grain):
                 run = range(rows.length) if rows.grain else None

@@ -19,6 +19,7 @@ class Stamp:
     size: int
     modified: int
     born: int
+    linked: tuple["Stamp", ...] = ()  # of the other files that hold its values
 
     @staticmethod
     def of(path: FilePath) -> "Stamp":
@@ -41,6 +42,8 @@ class Stamp:
         self._check()
 
     def _check(self) -> None:
+        for other in self.linked:
+            other._check()
         now = Stamp.of(self.path)
         if (now.size, now.modified) != (self.size, self.modified):
             raise InputError(f"{self.path}: changed during the run; run again once it is complete")

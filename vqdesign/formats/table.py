@@ -9,6 +9,7 @@ import numpy as np
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NeedsOption, NoRows
+from vqdesign.formats.stamp import Stamp
 from vqdesign.formats.text.cells import disguised_among
 from vqdesign.wording import quoted
 
@@ -49,6 +50,8 @@ class Table:
     length: int = 0
     notes: list[str] = field(default_factory=list)
     seekable: bool = False
+    # Checks any other files that hold its values, and returns their stamps.
+    linked: Callable[[], tuple[Stamp, ...]] = tuple
 
 
 def column_label(column: int, names: Sequence[str] | None) -> str:

@@ -1,8 +1,6 @@
 """Attributes and runs of rows, as every HDF5 layout needs them."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -62,16 +60,3 @@ def _why_unreadable(dataset: h5py.Dataset, error: OSError) -> str:
                 "plugin; set HDF5_PLUGIN_PATH, or save it with gzip (zlib) compression"
             )
     return f"cannot be read: {reason(error)}"
-
-
-def check_sources(name: str, dataset: h5py.Dataset) -> None:
-    """Refuse a virtual dataset that has lost a file, whose rows HDF5 would give as zeros."""
-    if not dataset.is_virtual or os.getenv("HDF5_VDS_PREFIX"):
-        return
-    folder = Path(dataset.file.filename).parent
-    for file in sorted({source.file_name for source in dataset.virtual_sources()} - {"."}):
-        places = Path(file), folder / file, folder / Path(file).name
-        if "%" not in file and not any(place.exists() for place in places):  # % is a pattern
-            raise InputError(
-                f"{name}: takes rows from {file!r}, which is missing; put it beside this file"
-            )

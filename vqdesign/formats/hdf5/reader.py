@@ -2,25 +2,28 @@
 
 import errno
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import h5py
 import numpy as np
 
 from vqdesign.errors import InputError
-from vqdesign.formats.hdf5.datasets import check_sources, read_run, slices, text_attribute
-from vqdesign.formats.hdf5.netcdf import packing_of, unpacked
+from vqdesign.formats.hdf5.datasets import read_run, slices, text_attribute
+from vqdesign.formats.hdf5.netcdf import Packing, check_length, coordinate_names, is_dimension
 from vqdesign.formats.hdf5.pandas import pandas_table
+from vqdesign.formats.hdf5.storage import PIPED, Storage
 from vqdesign.formats.hdf5.writer import check_version
 from vqdesign.formats.options import NeedsOption, ReadOptions
+from vqdesign.formats.stamp import Stamp
 from vqdesign.formats.stream import Stream
-from vqdesign.formats.table import Piece, Table, array_table, is_real
+from vqdesign.formats.table import Piece, Table, array_table, column_label, is_real
 from vqdesign.wording import listed, quoted
 
-# 524 is the kernel's own "not supported", which some network file systems let through.
-_CANNOT_LOCK = {errno.ENOLCK, errno.ENOSYS, errno.EROFS, errno.EOPNOTSUPP, 524}
+_RENAMED = "_nc4_non_coord_"  # NetCDF puts this before a variable that has a dimension's name
 
 
 def open_hdf5(stream: Stream) -> h5py.File:
@@ -29,7 +32,8 @@ def open_hdf5(stream: Stream) -> h5py.File:
         try:
             file = h5py.File(stream.path or stream.spooled(), "r")
         except OSError as error:
-            if error.errno not in _CANNOT_LOCK:
+            # File systems that cannot lock say so by many codes. Any other fault will recur.
+            if error.errno in (None, errno.EAGAIN) or not stream.path:
                 raise
             file = h5py.File(stream.path, "r", locking=False)
     except OSError as error:
@@ -46,69 +50,114 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
     file = open_hdf5(stream)
     if text_attribute(file, "type") == "sparse":
         raise InputError(f"{stream.name}: is a sparse ann-benchmarks set; save dense vectors")
-    weights = file.get(options.weights) if options.weights else None
-    if not isinstance(weights, h5py.Dataset):
-        weights = None
     try:
-        found = _contents(file)
+        found, lost = _contents(file)
     except (RuntimeError, KeyError) as error:
         raise InputError(f"{stream.name}: the HDF5 file is damaged ({error})") from error
+
+    def get(path: str) -> Any:
+        for link in lost:
+            if f"{path.strip('/')}/".startswith(f"{link}/"):
+                raise InputError(f"{stream.name}: {quoted(link)} {lost[link]}")
+        return found[path] if path in found else file.get(path)
+
+    weights = get(options.weights) if options.weights else None
+    if not isinstance(weights, h5py.Dataset):
+        weights = None
     others = {path: node for path, node in found.items() if node != weights}
-    train = "train" if file.get("train") in others.values() else None
+    train = "train" if not options.dataset and get("train") in others.values() else None
+    for link in () if options.dataset or train else lost:  # it may have been the one to choose
+        raise NeedsOption(f"{stream.name}: {quoted(link)} {lost[link]}", "or give --dataset")
     path = options.dataset or train or _default_dataset(stream.name, others)
-    node = found[path] if path in found else file.get(path)
+    node = get(path)
     if node is None or not (isinstance(node, h5py.Dataset) or _is_pandas(node)):
         raise InputError(f"{stream.name}: has no dataset {quoted(path)}; {_listing(found)}")
     name = f"{stream.name}, dataset {quoted(path)}"
+    nodes = [node] if weights is None else [node, weights]
+    linked = cache(lambda: _check_storage(name, nodes, stream))
+    if not _is_pandas(node) and not node.size:
+        linked()  # a virtual dataset can be empty for want of its first source
     table = pandas_table(name, node) if _is_pandas(node) else _table(name, node, options.dim)
     if not options.dataset and not train and len(others) > 1:
         table.notes.append(f"chosen among {listed(list(map(quoted, others)))}")
     if (distance := text_attribute(file, "distance")) not in (None, "euclidean"):
         table.notes.append(f"its distance is {distance!r}, but rows are used as they are stored")
     if weights is not None:
-        return _with_weights(table, weights)
-    if options.weights and not table.names and not options.weights.isdecimal():
+        table = _with_weights(table, weights)
+    elif options.weights and not table.names and not options.weights.isdecimal():
         raise InputError(
             f"{stream.name}: --weights: has no dataset {quoted(options.weights)}; {_listing(found)}"
         )
-    return table
+
+    def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
+        if run is None:  # a run is read under the stamps that `linked` gave earlier
+            for stamp in linked():
+                stream.resources.enter_context(stamp.unchanged())
+        return table.read(columns, run)
+
+    return replace(table, read=read, linked=linked)
+
+
+def _check_storage(name: str, nodes: list[Any], stream: Stream) -> tuple[Stamp, ...]:
+    """Refuse datasets that are not all there, and return the stamps of their files."""
+    storage = Storage(name, stream.resources)
+    for node in nodes:
+        filled = False
+        if isinstance(node, h5py.Dataset) and is_real(node.dtype):
+            check_length(name, node)
+            # Cells that read as missing are refused one by one, and only in the chosen columns.
+            blank = Packing(name, node).unpacked(np.full(1, node.fillvalue, node.dtype))
+            filled = bool(np.isnan(blank[0]))
+        storage.check(node, filled=filled)
+    return tuple(storage.stamps)
 
 
 def _is_pandas(node: Any) -> bool:
     return isinstance(node, h5py.Group) and "pandas_type" in node.attrs
 
 
-def _contents(file: h5py.File) -> dict[str, Any]:
-    """Return, by path, each pandas frame and each dataset that could hold vectors."""
+def _contents(file: h5py.File) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return, by path, whatever could hold vectors, and what is wrong with each broken link."""
     found: dict[str, Any] = {}
-    seen = set()  # a link is one more name for the same dataset
-    hidden = ["#refs#/", "#subsystem#/"]
-
-    # The links are listed first, because h5py cannot pass on an error from inside a visit.
-    links: list[bytes] = []
-    file.id.links.visit(links.append)
-    for link in links:
-        if (path := link.decode(errors="replace")).startswith(tuple(hidden)):
-            continue
-        try:
-            node = file.get(link)
-        except RuntimeError:  # a soft link that leads back to itself
-            continue
-        if isinstance(node, h5py.Group):
-            if _is_pandas(node):
-                found[path] = node
-            if _is_pandas(node) or "MATLAB_sparse" in node.attrs:
-                hidden.append(f"{path}/")
-        elif isinstance(node, h5py.Dataset) and _holds_numbers(node) and node not in seen:
-            found[path] = node
+    lost: dict[str, str] = {}
+    seen, groups = {file["/"]}, [("", file["/"])]  # a link is one more name for the same thing
+    for folder, group in groups:
+        for link in group.id:
+            path = folder + link.decode(errors="replace").removeprefix(_RENAMED)
+            external = group.id.links.get_info(link).type == h5py.h5l.TYPE_EXTERNAL
+            if external and file.driver == "fileobj":
+                lost[path] = PIPED
+                continue
+            try:
+                node = group.get(link)
+            except (RuntimeError, OSError):  # as for a link that leads back to itself
+                node = None
+            if node is None and external:
+                other, inner = map(os.fsdecode, group.id.links.get_val(link))
+                lost[path] = (
+                    f"is a link to {inner!r} in {other!r}, which is missing or cannot be opened; "
+                    "put that beside this file"
+                )
+            elif node is None and path == "train":
+                lost[path] = "is a link to nothing; restore what it led to"
+            if node is None or node in seen or path in ("#refs#", "#subsystem#"):
+                continue
             seen.add(node)
-    return found
+            if _is_pandas(node) or (isinstance(node, h5py.Dataset) and _holds_numbers(node)):
+                found[path] = node
+            elif isinstance(node, h5py.Group) and "MATLAB_sparse" not in node.attrs:
+                groups.append((f"{path}/", node))
+    return found, lost
 
 
 def _holds_numbers(dataset: h5py.Dataset) -> bool:
     if "MATLAB_empty" in dataset.attrs or "MATLAB_object_decode" in dataset.attrs:
         return False
-    if text_attribute(dataset, "MATLAB_class") == "char" or not dataset.shape:
+    if (
+        text_attribute(dataset, "MATLAB_class") == "char"
+        or not dataset.shape
+        or is_dimension(dataset)
+    ):
         return False
     return is_real(dataset.dtype.base) or dataset.dtype.kind == "c" or bool(dataset.dtype.names)
 
@@ -121,13 +170,15 @@ def _shape(dataset: h5py.Dataset) -> tuple[int, ...]:
 
 
 def _default_dataset(name: str, found: dict[str, Any]) -> str:
+    coordinates = coordinate_names(found.values())
+    data = {path: node for path, node in found.items() if path.split("/")[-1] not in coordinates}
     matrices = [
         path
-        for path, node in found.items()
+        for path, node in (data or found).items()
         if _is_pandas(node) or node.dtype.names or len(_shape(node)) > 1
     ]
-    longer = [path for path, node in found.items() if _is_pandas(node) or node.size > 1]
-    for choice in (matrices, longer, found):
+    longer = [path for path, node in (data or found).items() if _is_pandas(node) or node.size > 1]
+    for choice in (matrices, longer, data or found):
         if len(choice) == 1:
             return next(iter(choice))
     if not found:
@@ -151,23 +202,31 @@ def _table(name: str, dataset: h5py.Dataset, dim: int | None) -> Table:
     if matlab and len(shape) == 1:
         axis = dataset.shape.index(dataset.size)
 
-    check_sources(name, dataset)
-    packing = packing_of(dataset)
+    packing = Packing(name, dataset)
 
     def blocks(run: range) -> Iterator[Any]:
         for block in slices(name, [dataset], run, axis)[0]:
-            yield unpacked(block.T if matlab else block, packing)
+            yield packing.unpacked(block.T if matlab else block)
 
     table = array_table(name, shape, dataset.dtype.base, blocks, dim)
-    if scaling := [key for key in ("scale_factor", "add_offset") if key in packing]:
-        table.notes.append(f"its values are unpacked by {' and '.join(scaling)}")
+    if packing.scaling:
+        table.notes.append(f"its values are unpacked by {' and '.join(packing.scaling)}")
     if matlab and len(shape) > 1:
         table.notes.append(f"each row of MATLAB's {' x '.join(map(str, shape))} array is a vector")
     if "columns" in dataset.attrs and np.shape(names := dataset.attrs["columns"]) == (table.width,):
         table.names = [
             x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in names
         ]
-    return table
+
+    def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
+        for piece in table.read(columns, run):
+            if piece.values.dtype.kind == "f" and np.isnan(piece.values.min(initial=0)):
+                row, column = np.argwhere(np.isnan(piece.values))[0].tolist()
+                label = column_label(columns[column], table.names)
+                raise packing.refusal(f"{name}, {piece.place(row)}, {label}")
+            yield piece
+
+    return replace(table, read=read) if packing.marks else table
 
 
 def _with_weights(table: Table, weights: h5py.Dataset) -> Table:
@@ -178,14 +237,13 @@ def _with_weights(table: Table, weights: h5py.Dataset) -> Table:
             f"{table.name}: --weights needs one number for each of its {table.length} rows, "
             f"but {quoted(weights.name)} holds {weights.dtype} of shape {shape}"
         )
-    check_sources(table.name, weights)
-    axis, packing = shape.index(table.length), packing_of(weights)
+    axis, packing = shape.index(table.length), Packing(table.name, weights)
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
         start = run.start if run else 0
         for values, place, *_ in table.read(columns, run):
             masses = read_run(table.name, weights, axis, slice(start, start + len(values)))
             start += len(values)
-            yield Piece(values, place, unpacked(masses, packing).reshape(-1))
+            yield Piece(values, place, packing.unpacked(masses).reshape(-1))
 
     return replace(table, read=read, weighted=True)
