@@ -25,8 +25,8 @@ from .api.network import channel as channel
 from .api.network import descriptions as descriptions
 from .api.network import multiresolution as multiresolution
 from .api.network import remote as remote
+from .api.network import reorder as reorder
 from .api.network import side_info as side_info
-from .api.network_reorder import reorder as reorder
 from .api.proofs import certify as certify
 from .api.proofs import verify as verify
 from .api.sources import source as source

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.naive import SHAPES, rows_of
 from vqdesign import InputError
-from vqdesign.api.facts import entropy
+from vqdesign.codes.facts import entropy
 from vqdesign.data.canonical import order_rows
 from vqdesign.data.hashing import PRIME, hash_rows, weighted_hash_sum
 from vqdesign.data.training import find_extent, training_set

@@ -4,9 +4,10 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from vqdesign.api.columns import names_of, weights_for
+from vqdesign.api.columns import in_order, names_of, weights_for
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.context import Context
 from vqdesign.codes.files import code_bytes, load
 from vqdesign.codes.tables import code_of_tables, recompose, structure_of
 from vqdesign.data.validation import as_count, as_vectors
@@ -94,6 +95,18 @@ def as_code(
         return code
     structure = structure_of(code, "a beam or column weights")
     return recompose(code, structure=replace(structure, **changes))
+
+
+def as_context(code: Code, given: Context) -> Context:
+    """Return the context with the columns of its side and its target in the code's order.
+
+    Their names may differ altogether from those in training: naming other columns is usual.
+    """
+    if (roles := code.roles) is None:
+        return given
+    side = in_order(given.side, roles.names("side"), "side", renamed=True)
+    target = in_order(given.target, roles.names("target"), "target", renamed=True)
+    return replace(given, side=side, target=target)
 
 
 def _is_several_tables(code: Any) -> bool:

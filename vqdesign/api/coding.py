@@ -1,19 +1,21 @@
 """Use a code: encode vectors with it, decode its indices, or measure it."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Iterable, Iterator
 from numbers import Real
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.codes import CodeLike, WeightsLike, as_code
+from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.codes.code import Code
+from vqdesign.codes.context import Context
 from vqdesign.data.validation import as_doubles, as_matrix, check_range
 from vqdesign.errors import InputError
 from vqdesign.formats.table import piece_rows
@@ -95,74 +97,89 @@ def _check_rows(rows: Numbers, before: int) -> None:
             check_range(as_doubles(rows[start : start + step]), before + start)
 
 
-def decode(indices: ArrayLike, codebook: CodeLike, **decoder: Any) -> Floats:
-    """Return the (n, d) vectors that the indices from `encode` stand for.
+def decode(
+    indices: ArrayLike,
+    codebook: CodeLike,
+    *,
+    side: ArrayLike | None = None,
+    receiver: str | None = None,
+    lost: ArrayLike | None = None,
+    layers: int | None = None,
+) -> Floats:
+    """Turn indices back into vectors.
 
-    A network code's decoder also takes:
-    side: each row's side information.
-    receiver: the name of a broadcast's receiver.
-    lost: packets, counted from 1, that never arrive. An index of -1 is a lost packet too.
-    layers: how many layers of a multiresolution code to use; by default, all those given.
+    Parameters
+    ----------
+    indices : array of shape (n,), or (n, tables) for a code of several tables
+        As `encode` returns them. For a network code, -1 marks a lost packet or layer.
+    codebook : array of shape (k, d), Code, Design or path
+    side : array of shape (n,) or (n, s), optional
+        Each row's side information, for a network code that was designed with it.
+    receiver : str, optional
+        For a `broadcast` code, the name of the receiver that decodes.
+    lost : int or list of int, optional
+        For a `descriptions` code, the packets that never arrive, counted from 1.
+    layers : int, optional
+        For a `multiresolution` code, how many layers to use. By default, all that are given.
+
+    Returns
+    -------
+    array of shape (n, d)
+        For a network code, d counts the columns that its decoder rebuilds.
+
+    Examples
+    --------
+    >>> vqdesign.decode([1, 0], [[0.0, 0.0], [1.0, 2.0]]).tolist()
+    [[1.0, 2.0], [0.0, 0.0]]
     """
     code = as_code(codebook)
+    context = as_context(code, Context(side=side, receiver=receiver, lost=lost, layers=layers))
     if _has_no_rows(indices):
-        return np.empty((0, code.d))
-    if _is_network(code, decoder):
-        from vqdesign.api.network_coding import decode_network
-
-        (vectors,) = decode_network([indices], cast(Any, code), "indices", False, **decoder)
-        return vectors
-    return code.decode(_as_indices(indices, code, 0, "indices"))
-
-
-def _is_network(code: Code, given: dict[str, Any]) -> bool:
-    for option, value in given.items():
-        if value is not None and code.kind != "network":
-            raise InputError(f"--{option} is only for network codes, and this one is {code.kind}")
-    return code.kind == "network"
+        return np.empty((0, code.decoded_width(context)))
+    (vectors,) = code.decode_blocks([indices], context, in_pieces=False)
+    return vectors
 
 
 def decode_blocks(
-    blocks: Iterable[ArrayLike], codebook: CodeLike, *, name: str = "indices", **decoder: Any
+    blocks: Iterable[ArrayLike],
+    codebook: CodeLike,
+    *,
+    name: str = "indices",
+    side: ArrayLike | None = None,
+    receiver: str | None = None,
+    lost: ArrayLike | None = None,
+    layers: int | None = None,
 ) -> Iterator[Floats]:
-    """Yield the vectors for blocks of indices, a few megabytes at a time."""
-    code, done = as_code(codebook), 0
-    blocks = (block for block in blocks if not _has_no_rows(block))
-    if _is_network(code, decoder):
-        from vqdesign.api.network_coding import decode_network
+    """Decode a stream of indices in bounded memory.
 
-        yield from decode_network(blocks, cast(Any, code), name, True, **decoder)
-        return
-    for block in blocks:
-        indices = _as_indices(block, code, done, name)
-        done += len(indices)
-        for start in range(0, len(indices), step := piece_rows(code.d)):
-            yield code.decode(indices[start : start + step])
+    Parameters
+    ----------
+    blocks : iterable of arrays
+        Consecutive rows of indices, each block as for `decode`.
+    codebook : array of shape (k, d), Code, Design or path
+    name : str, default "indices"
+        What error messages call the stream, such as the name of its file.
+    side, receiver, lost, layers : optional
+        As for `decode`. `side` has a row for each row of the whole stream.
 
+    Returns
+    -------
+    iterator of arrays of shape (rows, d)
+        The vectors in order, a few megabytes at a time. A large block gives several arrays.
 
-def _as_indices(values: ArrayLike, code: Code, before: int, name: str) -> Indices:
-    given, sizes = as_matrix(values, name), np.array(code.sizes)
-    if given.shape[1] != len(sizes):
-        raise InputError(
-            f"{name}: has {given.shape[1]} to a row, but the code needs {len(sizes)}: "
-            "one index for each of its tables"
-        )
-    if given.dtype.kind != "f" and given.min() >= 0 and given.max() < min(code.sizes):
-        return given.astype(np.int32, copy=False)
-    valid = (given >= 0) & (given < sizes)
-    if given.dtype.kind == "f":
-        valid &= given == np.floor(given)
-    if not valid.all():
-        row, column = np.argwhere(~valid)[0]
-        raise InputError(
-            f"{name}, row {before + row + 1}, column {column + 1}: {given[row, column]:.15g} is "
-            f"not an index from 0 to {sizes[column] - 1}; use the codebook that encoded it"
-        )
-    return given.astype(np.int32)
+    Examples
+    --------
+    >>> blocks = vqdesign.decode_blocks([[1, 0], [1]], [[0.0], [5.0]])
+    >>> np.concatenate(list(blocks)).tolist()
+    [[5.0], [0.0], [5.0]]
+    """
+    code = as_code(codebook)
+    context = as_context(code, Context(side=side, receiver=receiver, lost=lost, layers=layers))
+    yield from code.decode_blocks((b for b in blocks if not _has_no_rows(b)), context, name)
 
 
 def evaluate(
-    x: "Vectors",
+    x: Vectors,
     codebook: CodeLike,
     *,
     weights: ArrayLike | None = None,
@@ -178,19 +195,14 @@ def evaluate(
     """
     # Imported here, so that decoding loads no compiler.
     from vqdesign.api.datasets import as_dataset
-    from vqdesign.api.facts import figures
 
     started = time.perf_counter()
     with using_threads(threads):
-        given = sized(x)  # a network code sorts the rows itself, beside their other columns
+        given = sized(x)
         code = as_code(codebook, given.d, column_weights, beam, columns=names_of(given))
-        x = in_order(given, code.columns)
-        if _is_network(code, {"side": side, "target": target}):
-            from vqdesign.api.network_measure import evaluate_network
-
-            return evaluate_network(x, cast(Any, code), weights, side, target)
-        data = as_dataset(x, weights)
-        measured = data.measure(code)
-        facts = {**data.facts(), **figures(data, code, measured), **proof_facts(None)}
+        context = as_context(code, Context(side=side, target=target))
+        data = as_dataset(*code.join_context(in_order(given, code.columns), weights, context))
+        measured, facts = code.evaluate(data)
+    facts |= proof_facts(None)
     seconds = {"evaluate": time.perf_counter() - started}
     return Evaluation(**vars(measured), facts=facts, stage_seconds=seconds)

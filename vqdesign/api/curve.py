@@ -14,12 +14,12 @@ from vqdesign.api.arguments import as_epsilon
 from vqdesign.api.codes import WeightsLike
 from vqdesign.api.columns import names_of, weights_for
 from vqdesign.api.datasets import Vectors, as_dataset
-from vqdesign.api.facts import snr_db
 from vqdesign.api.results import Result
 from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
 from vqdesign.codes.code import Code
+from vqdesign.codes.facts import snr_db
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.curve import codebooks
 from vqdesign.codes.training.weighted import unstretch

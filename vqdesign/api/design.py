@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
-from vqdesign.api.facts import figures
 from vqdesign.api.results import Bracket, Design, Points, proof_facts
 from vqdesign.api.spec import as_constraints, as_held_out, as_spec, lined_up, with_structure
+from vqdesign.codes.facts import figures
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
 from vqdesign.errors import InputError

@@ -5,9 +5,8 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
@@ -15,11 +14,10 @@ from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.coding import evaluate
 from vqdesign.api.columns import in_order
 from vqdesign.api.results import Result
-from vqdesign.codes import export as formats
 from vqdesign.codes.code import Code
+from vqdesign.codes.export import ExportOptions, Written
 from vqdesign.codes.files import hdf5_file
 from vqdesign.codes.narrowing import float32_harms
-from vqdesign.codes.tables import structure_of
 from vqdesign.errors import InputError
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath
@@ -94,21 +92,13 @@ def export(
     if sptk_version is not None and (format != "sptk" or sptk_version not in (3, 4)):
         raise InputError("sptk_version is only for the format sptk, and is 3 or 4")
     facts: dict[str, Any] = {"format": format, "d": code.d, "k": max(code.sizes), **code.facts()}
-    rounded, unrounded, warnings = code, code, []
     if format == "h5":
-        contents = [hdf5_file(code, {})]
-    elif code.kind == "network":
-        from vqdesign.network import export as network_export
-
-        given = name or "codebook", ctype, frac_bits, sptk_version
-        contents, rounded = network_export.write(cast(Any, code), format, *given)
-        warnings = [network_export.LOSS] * (format != "c")
+        written = Written([hdf5_file(code, {})], code)
     else:
-        structure_of(code, f"the format {format}")
-        written = _write(code, format, name or "codebook", ctype, frac_bits, sptk_version)
-        contents = written.files
-        rounded, unrounded = formats.as_read(written.code, format), formats.as_read(code, format)
-        facts, warnings = facts | written.facts, formats.losses(code, written, format)
+        options = ExportOptions(format, name or "codebook", ctype, frac_bits, sptk_version)
+        written = code.export(options)
+    rounded, unrounded, warnings = written.code, written.unrounded or code, written.warnings
+    facts |= written.facts
     if data is not None:
         from vqdesign.data.training import training_set
 
@@ -124,7 +114,7 @@ def export(
         known = facts.get("distortion_as_designed", facts.get("distortion_before_rounding"))
         _refuse_narrowing(code, code.distortion if known is None else known, _NARROW[format])
     result = Export(
-        contents=contents,
+        contents=written.files,
         code=rounded,
         distortion=facts.get("distortion"),
         warnings=warnings,
@@ -138,28 +128,8 @@ def export(
     return result
 
 
-def _refuse_narrowing(code: Any, distortion: float | None, way_out: str) -> None:
-    if shape := code.structure:
-        starts = range(0, len(code.tables), shape.stages)
-        parts = [code.tables[start : start + shape.stages] for start in starts]
-        every = np.ones(code.d) if code.column_weights is None else code.column_weights
-        weights = [every[shape.spans[start]] for start in starts]
-    else:  # a network's distortion is the weighted sum of its decoders'
-        parts = [(table.reshape(-1, table.shape[2]),) for table in code.tables]
-        weights = [np.full(len(each.columns), each.weight) for each in code.network.decoders]
-    if float32_harms(parts, weights, distortion):
+def _refuse_narrowing(code: Code, distortion: float | None, way_out: str) -> None:
+    if float32_harms(*code.weighted_tables(), distortion):
         raise InputError(
             f"float32 has too few digits for these codewords, and would add distortion; {way_out}"
         )
-
-
-def _write(
-    code: Code, format: str, name: str, ctype: str | None, bits: int | None, sptk: int | None
-) -> formats.Written:
-    if format == "c":
-        return formats.to_c(code, name, ctype, bits)
-    if format == "sptk":
-        return formats.to_sptk(code, "float64" if sptk == 4 else "float32")
-    if format == "codec2":
-        return formats.to_codec2(code)
-    return formats.to_faiss(code) if format == "faiss" else formats.to_matrices(code, format)

@@ -2,31 +2,39 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
-from vqdesign.api.columns import names_of
-from vqdesign.api.network_measure import NO_COLUMNS, NetworkEvaluation, as_samples, network_figures
-from vqdesign.api.network_proofs import certificate_of
-from vqdesign.api.results import Design, proof_facts
-from vqdesign.arrays import LARGEST
+from vqdesign.api.codes import CodeLike, as_code
+from vqdesign.api.columns import in_order, names_of, sized
+from vqdesign.api.datasets import as_dataset
+from vqdesign.api.results import Design, Result, proof_facts
+from vqdesign.arrays import LARGEST, Ints
 from vqdesign.check.verdict import Verdict
+from vqdesign.codes.code import Code
+from vqdesign.codes.context import Context
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_matrix, as_weights
+from vqdesign.distributions.sobol import sobol_points
 from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError
+from vqdesign.formats.shards import Shards
 from vqdesign.kernels.pool import using_threads
+from vqdesign.network import renumber as reordering
 from vqdesign.network import scenarios
 from vqdesign.network.channels import Channel
 from vqdesign.network.distribution import design_on
+from vqdesign.network.evaluation import NO_COLUMNS, figures, in_memory, joint_rows
 from vqdesign.network.model import Network
 from vqdesign.network.observed import Observed
 from vqdesign.network.proof import prove_network
-from vqdesign.network.record import Networked
 from vqdesign.network.samples import Samples
 from vqdesign.network.side import as_side
 from vqdesign.network.sight import side_of
@@ -47,24 +55,19 @@ _OPTIONS = """
     """
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class NetworkDesign(NetworkEvaluation, Design):
-    """A code for `encode`, `decode`, `evaluate` and `save_code`, and its figures."""
-
-
 def _scenario(function: Function) -> Function:
     function.__doc__ = f"{(function.__doc__ or '').rstrip()}{_OPTIONS}"
     return function
 
 
 @_scenario
-def multiresolution(x: Any, k: Any, mix: ArrayLike | None = None, **options: Any) -> NetworkDesign:
+def multiresolution(x: Any, k: Any, mix: ArrayLike | None = None, **options: Any) -> Design:
     """Design layers of the sizes `k`. Decoder n gets the first n, and has the weight mix[n]."""
     return _design(partial(scenarios.multiresolution, k, mix), x, **options)
 
 
 @_scenario
-def descriptions(x: Any, k: Any, loss: Any, **options: Any) -> NetworkDesign:
+def descriptions(x: Any, k: Any, loss: Any, **options: Any) -> Design:
     """Design packets of the sizes `k`, any of which may be lost.
 
     loss: a packet's chance of loss; one for each packet; or a table, each row of which has 1
@@ -74,7 +77,7 @@ def descriptions(x: Any, k: Any, loss: Any, **options: Any) -> NetworkDesign:
 
 
 @_scenario
-def side_info(x: Any, k: int, side: ArrayLike, **options: Any) -> NetworkDesign:
+def side_info(x: Any, k: int, side: ArrayLike, **options: Any) -> Design:
     """Design k indices for a decoder that also knows `side`, which the encoder never sees."""
     if side is None:
         raise InputError("side information needs --side")
@@ -82,7 +85,7 @@ def side_info(x: Any, k: int, side: ArrayLike, **options: Any) -> NetworkDesign:
 
 
 @_scenario
-def broadcast(x: Any, spec: Mapping[str, Any], **options: Any) -> NetworkDesign:
+def broadcast(x: Any, spec: Mapping[str, Any], **options: Any) -> Design:
     """Design one description, in parts, for receivers that each get some and want some columns.
 
     spec: such as {"sources": {"a": [1, 2], "b": [3]}, "parts": {"common": 4, "own": 8},
@@ -92,7 +95,7 @@ def broadcast(x: Any, spec: Mapping[str, Any], **options: Any) -> NetworkDesign:
 
 
 @_scenario
-def channel(x: Any, k: int, ber: float | None = None, **options: Any) -> NetworkDesign:
+def channel(x: Any, k: int, ber: float | None = None, **options: Any) -> Design:
     """Design k indices for a channel that flips each bit with the chance `ber`.
 
     gray: the indices are Gray-coded before they are sent.
@@ -104,7 +107,7 @@ def channel(x: Any, k: int, ber: float | None = None, **options: Any) -> Network
 
 
 @_scenario
-def remote(x: Any, k: int, target: ArrayLike | None = None, **options: Any) -> NetworkDesign:
+def remote(x: Any, k: int, target: ArrayLike | None = None, **options: Any) -> Design:
     """Design k indices for an encoder that sees `x`, and a decoder that wants `target`."""
     if target is None and options.get("noise") is None:
         raise InputError("a remote source needs --target, or --noise with --source")
@@ -128,7 +131,7 @@ def _design(
     method: str = "adaptive",
     threads: int | None = None,
     layout: Mapping[str, Any] | None = None,
-) -> NetworkDesign:
+) -> Design:
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     asked, effort = effort, as_effort(effort).at_least_fast
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
@@ -148,30 +151,36 @@ def _design(
                 count = len(as_matrix(x))
                 masses = None if weights is None else as_weights(weights, count)
                 levels = side_of(side := as_side(side, count), masses, side_levels)
-            data = as_samples(x, weights, levels, side, target)
+            if levels is None and target is None and isinstance(x, Dataset | Shards | str):
+                joint = in_memory(as_dataset(x, weights))
+                data = Samples(joint, joint.d)
+            else:
+                joint = joint_rows(x, weights, levels, Context(side=side, target=target))
+                data = Samples(joint, as_matrix(x).shape[1], len(levels) if levels else 1)
             network = carrier.carrying(build(data.wanted.shape[1]))
             made, measured, held_out = train(
                 network, data, levels, effort, epsilon if paper else None
             )
-        code = Networked(
-            **vars(replace(made, layout=layout)),
-            columns=names_of(x),
-            distortion=measured.distortion,
-        )
-        fields, facts = network_figures(code, data, measured)
+        code = replace(made, layout=layout, columns=names_of(x), distortion=measured.distortion)
+        overall, facts = figures(code, data, measured)
         facts |= {"epsilon": epsilon, "effort": asked, "method": method}
-        fields["held_out_distortion"] = facts["held_out_distortion"] = held_out
+        facts["held_out_distortion"] = held_out
         seconds, verdict = {"search": time.perf_counter() - started}, None
         if epsilon is not None and facts.get("estimated"):
             advice = "here the distortion is only an estimate: leave out --epsilon"
             verdict = Verdict(distortion=measured.distortion, lower_bound=None, advice=advice)
         elif epsilon is not None:
-            verdict, node = prove_network(code, data, measured, epsilon, effort)
-            certificate = certificate_of(code, facts | verdict.facts(), node)
-            verdict = replace(verdict, certificate_bytes=certificate.to_bytes())
+            verdict = prove_network(code, data, measured, epsilon, effort)
             seconds["prove"] = time.perf_counter() - started - seconds["search"]
     facts |= proof_facts(verdict)
-    return NetworkDesign(code=code, **fields, verdict=verdict, facts=facts, stage_seconds=seconds)
+    return Design(
+        code=code,
+        **vars(overall),
+        held_out_distortion=held_out,
+        verdict=verdict,
+        facts=facts,
+        stage_seconds=seconds,
+    )
 
 
 def _check_kinds(
@@ -189,3 +198,65 @@ def _check_kinds(
         raise InputError(NO_COLUMNS)
     if isinstance(x, Source) and paper:
         raise InputError("--method paper needs a tiny file for a network; use --method adaptive")
+
+
+_POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # that stand for a source
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reordered(Result):
+    """orders[t][i] is the old index of the codeword that now has index i in table t."""
+
+    code: Code = field(repr=False)
+    orders: list[Ints] = field(repr=False)
+    distortion: float
+    distortion_before: float
+
+
+def reorder(
+    codebook: CodeLike,
+    x: Any = None,
+    *,
+    ber: float | None = None,
+    gray: bool = False,
+    matrix: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    effort: str = "normal",
+    threads: int | None = None,
+) -> Reordered:
+    """Renumber each table's codewords so that a channel's errors cost least. None is changed.
+
+    x: rows or a source that show how often each is sent. Without them all count alike, and the
+        distortion is only what the channel adds.
+    ber, gray, matrix: as for `channel`.
+    """
+    started, carrier = time.perf_counter(), Channel(ber, matrix, gray)
+    if not carrier.given:
+        raise InputError("a channel needs --ber or --matrix")
+    with using_threads(threads):
+        x = None if x is None else sized(x)
+        code = as_code(codebook, None if x is None else x.d, columns=names_of(x))
+        x = in_order(x, code.columns)
+        data = None if x is None or isinstance(x, Source) else training_set(x, weights)
+        head = data.facts() if data else {}
+        if isinstance(x, Source):
+            points = sobol_points(x, min(_POINTS, _MOST_VALUES // x.d), "measure")
+            data, head = TrainingSet(*points, ""), {**x.facts(), "estimated": True}
+        if code.structure is None:
+            raise InputError("a network code's indices already suit its network; design it again")
+        found = reordering.reorder(code, data, carrier, as_effort(effort).at_least_fast)
+    figures: dict[str, Any] = {"distortion": found.after, "distortion_before": found.before}
+    facts = {
+        **head,
+        "d": code.d,
+        "k": max(code.sizes),
+        **code.facts(),
+        **figures,
+        **proof_facts(None),
+    }
+    facts["noiseless_distortion"] = found.noiseless if data else None
+    facts["orders"] = [np.asarray(order).tolist() for order in found.orders]
+    seconds = {"reorder": time.perf_counter() - started}
+    return Reordered(
+        code=found.code, orders=found.orders, **figures, facts=facts, stage_seconds=seconds
+    )

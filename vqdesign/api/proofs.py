@@ -11,27 +11,27 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_effort, as_epsilon
-from vqdesign.api.codes import CodeLike, WeightsLike, as_code
+from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.datasets import Vectors, as_dataset
-from vqdesign.api.facts import figures
 from vqdesign.api.results import Design, Proven
 from vqdesign.check.certificate import Certificate
-from vqdesign.check.claim import Claim, check
+from vqdesign.check.claim import Claim
 from vqdesign.check.parts import PartsClaim
 from vqdesign.check.verdict import Verdict
+from vqdesign.codes import registry
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
-from vqdesign.codes.tables import compose, permuted
+from vqdesign.codes.context import Context
+from vqdesign.codes.facts import figures
+from vqdesign.codes.tables import compose
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
-from vqdesign.formats.names import column_order
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
-from vqdesign.network.claim import NetworkClaim
 from vqdesign.spec import Structure
 from vqdesign.version import VERSION
 
@@ -113,29 +113,26 @@ def verify(
     with using_threads(threads):
         with _about(name):
             given = _as_certificate(certificate)
-            if isinstance(given.claim, NetworkClaim):
-                from vqdesign.api.network_proofs import verify_network
-
-                columns = {"weights": weights, "side": side, "target": target}
-                network = None if codebook is None else as_code(codebook)
-                names = given.columns or (network.columns if network else None)
-                x = in_order(x, names, other="the certificate")
-                return _verified(*verify_network(x, given, columns, k, network, epsilon), started)
-            if side is not None or target is not None:
-                raise InputError("it is not for a network code; leave out --side and --target")
+            code = _code_of(given.claim)
         rows = sized(x)
         wanted = None if codebook is None else as_code(codebook, rows.d, columns=names_of(rows))
-        names = given.columns or (wanted.columns if wanted else None)
-        data = as_dataset(in_order(rows, names, other="the certificate"), weights)
+        code = replace(code, columns=given.columns or (wanted.columns if wanted else None))
+        rows = in_order(rows, code.columns, other="the certificate")
         with _about(name):
-            if wanted is not None and wanted.structure is None:
-                raise InputError("it is not for a network code")
-            if wanted and (order := column_order(wanted.columns, names, "codebook", "it")):
-                wanted = permuted(wanted, order) or wanted
-            code = replace(_code_of(given.claim), columns=names)
-            _match(code, k, wanted)
-            claim, measured = check(data, given.claim, given.proof, epsilon)
-        return _verified(code, claim, data.facts() | figures(data, code, measured), started)
+            code.check_same(k, wanted)
+            context = as_context(code, Context(side=side, target=target))
+            joined = code.join_context(rows, weights, context)
+        data = as_dataset(*joined)
+        with _about(name):
+            claim, facts = code.verify(data, given.claim, given.proof, epsilon)
+        return _verified(code, claim, facts, started)
+
+
+def certified_code(path: FilePath) -> Code:
+    """Return the code that a certificate's file is about, without checking the claim."""
+    content = _read(path)
+    with _about(input_name(path)):
+        return _code_of(_as_certificate(content).claim)
 
 
 def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -> Verified:
@@ -170,8 +167,9 @@ def _read(path: FilePath) -> bytes:
 
 
 def _as_certificate(given: Certificate | bytes) -> Certificate:
-    # Importing a kind of step lets certificates hold it.
+    # Importing a kind of step or claim lets certificates hold it.
     import vqdesign.distributions.bounds
+    import vqdesign.network.claim
     import vqdesign.streaming.bounds  # noqa: F401
 
     if not isinstance(given, Certificate | bytes):
@@ -180,22 +178,9 @@ def _as_certificate(given: Certificate | bytes) -> Certificate:
 
 
 def _code_of(claim: Claim) -> Code:
+    if (record := claim.record()) is not None:
+        return registry.build(record)
     if not isinstance(claim, PartsClaim):
         return Codebook(claim.codebook)
     tables = [part.codebook for part in claim.parts()]
     return compose(tables, Structure(column_weights=claim.column_weights))
-
-
-def _match(own: Code, k: int | None, wanted: Code | None) -> None:
-    def contents(code: Code) -> list[Any]:
-        return [sorted(table.tolist()) for table in code.tables]
-
-    for size in (k, None if wanted is None else wanted.sizes[0]):
-        if size not in (None, own.sizes[0]):
-            raise InputError(f"it is for K = {own.sizes[0]}, not K = {size}")
-    if wanted is None:
-        return
-    if contents(own) != contents(wanted):
-        raise InputError("it is for another codebook; run certify to prove this one")
-    if own.facts() != wanted.facts():
-        raise InputError("it is for other column weights; run certify to prove this code")

@@ -40,6 +40,11 @@ class Evaluation(Result):
     counts: Floats = field(repr=False)
     distortion_error: float | None = field(default=0.0, repr=False)
 
+    @property
+    def distortions(self) -> dict[str, float]:
+        """The distortion of each decoder by its name, if the code names its decoders."""
+        return {each["name"]: each["distortion"] for each in self.facts.get("decoders", ())}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Proven(Result):

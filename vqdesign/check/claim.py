@@ -10,6 +10,7 @@ from vqdesign.data.dataset import Bounded, Dataset
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.rounding import below
 from vqdesign.errors import InputError
+from vqdesign.formats.code_file import Record
 from vqdesign.wording import percent, proven
 
 # A later release may add in another order, and must still accept this one's figures.
@@ -39,6 +40,10 @@ class Claim:
     @property
     def ratio(self) -> float:
         return ratio(self.distortion, self.lower_bound)
+
+    def record(self) -> Record | None:
+        """Return the code as its own file holds it, unless `codebook` is all of its tables."""
+        return None
 
     def measure(self, data: Dataset) -> Bounded:
         """Measure the codebook, and give a rigorous upper bound on its distortion."""

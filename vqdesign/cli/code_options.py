@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -65,13 +66,36 @@ class CodeFiles:
     column_weights: tuple[float, ...] | dict[str, float] | None = None
     beam: int | None = None
 
-    def load(self, job: Job, d: int | None, vectors: Any = None) -> "Code":
-        """Return the code, for vectors of length `d`, and for these `vectors`, where known."""
+    def load(
+        self, job: Job, d: int | None, vectors: Any = None, *, whole: "Code | None" = None
+    ) -> "Code":
+        """Return the code, for vectors of length `d`, and for these `vectors`, where known.
+
+        `whole` is the result of `read_whole`, which saves reading the file again.
+        """
         from vqdesign.api.codes import as_code
         from vqdesign.api.columns import names_of
 
-        code, columns = self.read(job, d), names_of(vectors)
+        code, columns = whole or self.read(job, d), names_of(vectors)
         return as_code(code, d, self.column_weights, self.beam, columns=columns)
+
+    def read_whole(self, job: Job) -> "Code | None":
+        """Return the code if one file of our own holds it, so that it can say how to read INPUT.
+
+        Other files, such as raw numbers, cannot be read until the length of a vector is known.
+        """
+        from vqdesign.formats.detect import is_hdf5
+        from vqdesign.formats.stream import open_stream
+
+        if len(self.paths) != 1 or not Path(self.paths[0]).is_file():
+            return None
+        with open_stream(self.paths[0]) as stream:
+            if not is_hdf5(stream):
+                return None
+            from vqdesign.formats.hdf5.reader import open_hdf5
+
+            names_its_kind = "code" in open_hdf5(stream).attrs
+        return self.read(job, None) if names_its_kind else None
 
     def read(self, job: Job, d: int | None) -> "Code":
         """Return the code as it is stored, not yet checked against any vectors."""

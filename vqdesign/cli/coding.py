@@ -9,7 +9,7 @@ import click
 
 import vqdesign
 from vqdesign import progress
-from vqdesign.cli import network_files, options
+from vqdesign.cli import code_inputs, options
 from vqdesign.cli.code_options import (
     CodeFiles,
     code_options,
@@ -73,12 +73,13 @@ def encode(
     from vqdesign.formats.indices import write_indices
 
     started = time.perf_counter()
-    blocks = network_files.encoder_blocks(job, inputs, codebook)
+    whole = codebook.read_whole(job)
+    blocks = code_inputs.encoder_blocks(job, inputs, whole)
     try:
         first = [next(blocks)]
     except NoRows:
         first = []
-    code = codebook.load(job, first[0].d if first else inputs.options.dim, *first)
+    code = codebook.load(job, first[0].d if first else inputs.options.dim, *first, whole=whole)
     indices = vqdesign.encode_blocks(chain(first, blocks), code, slack=slack)
     count = write_indices(output, kind, layout, _counted("encode", indices), code.sizes)
     job.finish(_report(count, code, started))
@@ -106,7 +107,7 @@ def encode(
 @click.option(
     "--no-header", is_flag=True, help="Leave out the names of the columns, if the code has any."
 )
-@network_files.decoder_options
+@code_inputs.decoder_options
 @options.job_options
 def decode(
     job: Job,
@@ -136,6 +137,7 @@ def decode(
     job.check_paths({"the vectors (-o)": output}, [indices, *codebook.paths, decoder["side"]])
     import numpy as np
 
+    from vqdesign.codes.context import Context
     from vqdesign.formats.indices import read_indices
     from vqdesign.formats.row_output import write_rows
     from vqdesign.formats.singles import as_type
@@ -144,14 +146,14 @@ def decode(
     started = time.perf_counter()
     code = codebook.load(job, dim)
     blocks = read_indices(indices, is_raw, layout, code.sizes)
-    decoder["side"] = network_files.read_side(job, decoder["side"], code)
+    decoder["side"] = code_inputs.read_side(job, decoder["side"], code)
     vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
-    typed = (
-        as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, code.d))])
-    )
-    names = None if no_header else code.decoded_columns(decoder["receiver"])
+    context = Context(**decoder)
+    d = code.decoded_width(context)
+    typed = (as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, d))]))
+    names = None if no_header else code.decoded_columns(context)
     count = write_rows(output, kind, _counted("decode", typed), "vectors", names)
-    job.finish(_report(count, code, started))
+    job.finish(_report(count, code, started) | {"d": d})
 
 
 def _is_raw(path: str, layout: str | None) -> bool:

@@ -112,7 +112,7 @@ def design(
     from vqdesign.codes.files import code_bytes
 
     start = CodeFiles(init, codebook_dtype).read(job, data.d) if init else None
-    if start is not None and start.kind != "network":  # which `design` refuses
+    if start is not None and start.structure is not None:  # `design` refuses any other
         _check_outputs(output, certificate, start.kind)
     pinned = CodeFiles((fix,), codebook_dtype).read(job, data.d) if fix else None
     held_out = read_held_out(job, inputs, validate)

@@ -3,14 +3,14 @@
 import click
 
 import vqdesign
-from vqdesign.cli import network_files, options
+from vqdesign.cli import code_inputs, options
 from vqdesign.cli.code_options import CodeFiles, searched_code_options
 from vqdesign.cli.job import Inputs, Job
 
 
 @click.command()
 @searched_code_options
-@network_files.role_options
+@code_inputs.role_options
 @options.source_options
 @options.job_options
 def evaluate(job: Job, inputs: Inputs, codebook: CodeFiles, **roles: str | None) -> None:
@@ -25,7 +25,7 @@ def evaluate(job: Job, inputs: Inputs, codebook: CodeFiles, **roles: str | None)
     """
     output = job.spare_output
     job.check_paths({"the distortion": output}, [*inputs.paths, *codebook.paths])
-    result = vqdesign.evaluate(**network_files.evaluated(job, inputs, codebook, roles))
+    result = vqdesign.evaluate(**code_inputs.evaluated(job, inputs, codebook, roles))
     job.finish(
         result.report(), {output: f"{float(result.distortion)!r}\n".encode()} if output else {}
     )

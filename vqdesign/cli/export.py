@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import vqdesign
-from vqdesign.cli import network_files, options
+from vqdesign.cli import code_inputs, options
 from vqdesign.cli.code_options import CodeFiles, beam_option, code_options, stored_weights_option
 from vqdesign.cli.job import Inputs, Job, warn
 from vqdesign.errors import InputError
@@ -97,7 +97,7 @@ def export(
         raise click.UsageError(error.message.command_line) from error
     job.check_paths({"the code (-o)": output} if format in ("c", "faiss", "h5") else {}, reads)
     if inputs.paths:
-        given |= network_files.evaluated(job, inputs, codebook, {}, streamed=False)
+        given |= code_inputs.evaluated(job, inputs, codebook, {}, streamed=False)
         given["data"] = given.pop("x")
     else:
         given["codebook"] = codebook.load(job, inputs.options.dim)

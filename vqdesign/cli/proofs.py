@@ -1,9 +1,11 @@
 """`vqdesign certify` and `vqdesign verify`."""
 
+from pathlib import Path
+
 import click
 
 import vqdesign
-from vqdesign.cli import network_files, options
+from vqdesign.cli import code_inputs, options
 from vqdesign.cli.code_options import (
     CodeFiles,
     code_options,
@@ -71,7 +73,7 @@ def certify(
 @click.option("-k", "k", type=options.COUNT, metavar="K", help="Fail unless it is for this K.")
 @code_options(codebook_option("Fail unless it is for this codebook."), stored_weights_option)
 @options.epsilon_option("Fail unless it proves 1+E. Default: whatever it claims.")
-@network_files.role_options
+@code_inputs.role_options
 @options.source_options
 @options.job_options
 def verify(
@@ -95,10 +97,11 @@ def verify(
     job.check_paths({}, [*inputs.paths, certificate, *codebook.paths])
     if codebook.column_weights and not codebook.paths:
         raise click.UsageError("--column-weights needs --codebook: a certificate holds its own")
-    network = network_files.certified_network(certificate)
-    data = network_files.read_for(job, inputs, network, roles)
-    code = (
-        codebook.load(job, None if network else data["x"].d, data["x"]) if codebook.paths else None
-    )
+    from vqdesign.api.proofs import certified_code
+
+    # The code says which columns to read. A pipe can be read only once, and `verify` does that.
+    certified = certified_code(certificate) if Path(certificate).is_file() else None
+    data = code_inputs.read_for(job, inputs, certified, roles)
+    code = codebook.load(job, data["x"].d, data["x"]) if codebook.paths else None
     result = vqdesign.verify(**data, certificate=certificate, k=k, codebook=code, epsilon=epsilon)
     job.finish(result.report())

@@ -7,6 +7,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import BLOCK_VALUES
 from vqdesign.codes.composite import Composite
+from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.quantizer import Encoder
 from vqdesign.errors import InputError
 from vqdesign.kernels.cached import cached_property
@@ -72,7 +73,7 @@ class Additive(Composite):
 
         return encode
 
-    def decode(self, indices: Indices) -> Floats:
+    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
         vectors = np.empty((len(indices), self.d))
         (first, own), *later = zip(self.codes, self.index_spans, strict=True)
 

@@ -2,21 +2,31 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from vqdesign.arrays import Floats, Indices
-from vqdesign.data.quantizer import Encoder, Part
+from vqdesign.codes.context import NO_CONTEXT, Context, Roles
+from vqdesign.data.quantizer import Encoder, Measurement, Part
+from vqdesign.data.validation import as_matrix
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
+from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.spec import Structure
 
 if TYPE_CHECKING:
+    from vqdesign.check.claim import Claim
+    from vqdesign.check.step import Step
     from vqdesign.check.verdict import Verdict
+    from vqdesign.codes.export import ExportOptions, Written
     from vqdesign.data.dataset import Dataset
 
 BLOCK_VALUES = 1 << 19  # decoded at a time: few enough to stay in the cache
@@ -55,8 +65,11 @@ class Code(ABC):
         """Prepare a search whose distances are within 1 + `slack` of the least."""
 
     @abstractmethod
-    def decode(self, indices: Indices) -> Floats:
-        """Return the (n, d) vectors for (n, len(sizes)) indices that are in range."""
+    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
+        """Return the (n, d) vectors for (n, len(sizes)) indices that are in range.
+
+        A code that has no use for the `context` ignores it: `decode_blocks` has refused it.
+        """
 
     @abstractmethod
     def record(self) -> Record:
@@ -74,9 +87,106 @@ class Code(ABC):
         """Return the fields that a report gives about the code's shape."""
         return self.structure.facts() if self.structure else {"code": self.kind}
 
-    def decoded_columns(self, receiver: str | None = None) -> Names:
+    # What the public functions ask of a code. One that takes a context overrides these.
+
+    @property
+    def roles(self) -> Roles | None:
+        """Which columns of a file it reads for what, unless all of them are its input."""
+        return None
+
+    def decoded_width(self, context: Context = NO_CONTEXT) -> int:
+        """Return the length of the vectors that decoding gives."""
+        return self.d
+
+    def decoded_columns(self, context: Context = NO_CONTEXT) -> Names:
         """Return the names of the columns that decoding gives."""
         return self.columns
+
+    def decode_blocks(
+        self,
+        blocks: Iterable[ArrayLike],
+        context: Context,
+        name: str = "indices",
+        in_pieces: bool = True,
+    ) -> Iterator[Floats]:
+        """Check a caller's blocks of indices, which messages call `name`, and decode them.
+
+        Yields the vectors of each block or, `in_pieces`, a few megabytes of them at a time.
+        """
+        context.refuse(self.kind)
+        done = 0
+        for block in blocks:
+            indices = self._checked(block, name, done)
+            done += len(indices)
+            step = piece_rows(self.d) if in_pieces else len(indices)
+            for start in range(0, len(indices), step):
+                yield self.decode(indices[start : start + step], context)
+
+    def _checked(self, values: ArrayLike, name: str, before: int) -> Indices:
+        """Return indices that are in range. Messages count rows on from `before`."""
+        given, sizes = as_matrix(values, name), np.array(self.sizes)
+        if given.shape[1] != len(sizes):
+            raise InputError(
+                f"{name}: has {given.shape[1]} to a row, but the code needs {len(sizes)}: "
+                "one index for each of its tables"
+            )
+        if given.dtype.kind != "f" and given.min() >= 0 and given.max() < min(self.sizes):
+            return given.astype(np.int32, copy=False)
+        valid = (given >= 0) & (given < sizes)
+        if given.dtype.kind == "f":
+            valid &= given == np.floor(given)
+        if not valid.all():
+            row, column = np.argwhere(~valid)[0]
+            raise InputError(
+                f"{name}, row {before + row + 1}, column {column + 1}: {given[row, column]:.15g} "
+                f"is not an index from 0 to {sizes[column] - 1}; use the codebook that encoded it"
+            )
+        return given.astype(np.int32)
+
+    def join_context(
+        self, x: Any, weights: ArrayLike | None, context: Context
+    ) -> tuple[Any, ArrayLike | None]:
+        """Return a caller's vectors and weights, with any columns that measuring it also needs."""
+        context.refuse(self.kind)
+        return x, weights
+
+    def evaluate(self, data: "Dataset") -> tuple[Measurement, dict[str, Any]]:
+        """Measure it on the data from `join_context`. Also return the fields of the report."""
+        from vqdesign.codes.facts import figures
+
+        measured = data.measure(self)
+        return measured, data.facts() | figures(data, self, measured)
+
+    def check_same(self, k: int | None, wanted: "Code | None") -> None:
+        """Raise InputError unless this code, from a certificate, has that K and is `wanted`."""
+        from vqdesign.codes.matching import check_same_tables
+
+        check_same_tables(self, k, wanted)
+
+    def verify(
+        self, data: "Dataset", claim: "Claim", proof: "Step", epsilon: float | None
+    ) -> "tuple[Claim, dict[str, Any]]":
+        """Recompute a claim about this code, as `check` does. Also return the report's fields."""
+        from vqdesign.check.claim import check
+        from vqdesign.codes.facts import figures
+
+        confirmed, measured = check(data, claim, proof, epsilon)
+        return confirmed, data.facts() | figures(data, self, measured)
+
+    def export(self, options: "ExportOptions") -> "Written":
+        """Return its files in another program's format."""
+        from vqdesign.codes.export import write
+
+        return write(self, options)
+
+    def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
+        """Return the tables of each part, and the weight of an error in each of its columns."""
+        shape = self.structure
+        assert shape is not None, "only a code that is made of tables can be rounded"
+        starts = range(0, len(self.tables), shape.stages)
+        weights = np.ones(self.d) if self.column_weights is None else self.column_weights
+        parts = [self.tables[start : start + shape.stages] for start in starts]
+        return parts, [weights[shape.spans[start]] for start in starts]
 
     @property
     def bound_among(self) -> str | None:

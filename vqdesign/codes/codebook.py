@@ -7,6 +7,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import BLOCK_VALUES, Code
+from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import stretch
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.data.validation import as_doubles
@@ -71,7 +72,7 @@ class Codebook(Code):
 
         return encode
 
-    def decode(self, indices: Indices) -> Floats:
+    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
         vectors = np.empty((len(indices), self.d))
 
         def work(start: int, stop: int) -> None:

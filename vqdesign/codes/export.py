@@ -1,7 +1,7 @@
 """Turn a code into the files that other programs read, and tell what each format loses."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,20 @@ from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.singles import as_type
 
 
+class ExportOptions(NamedTuple):
+    """The checked arguments of `vqdesign.export` that say what to write."""
+
+    format: str
+    name: str
+    ctype: str | None
+    frac_bits: int | None
+    sptk_version: int | None
+
+    @property
+    def sptk_dtype(self) -> str:
+        return "float64" if self.sptk_version == 4 else "float32"
+
+
 @dataclass(frozen=True)
 class Written:
     """The contents of one file, or of one for each table, and the code after rounding."""
@@ -22,6 +36,24 @@ class Written:
     files: list[bytes]
     code: Code
     facts: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    unrounded: Code | None = None  # what a reader would get but for rounding, if not the original
+
+
+def write(code: Code, options: ExportOptions) -> Written:
+    """Export a code that is made of tables. The result's code is the one that a reader gets."""
+    format = options.format
+    structure_of(code, f"the format {format}")
+    if format == "c":
+        written = to_c(code, options.name, options.ctype, options.frac_bits)
+    elif format == "sptk":
+        written = to_sptk(code, options.sptk_dtype)
+    elif format == "codec2":
+        written = to_codec2(code)
+    else:
+        written = to_faiss(code) if format == "faiss" else to_matrices(code, format)
+    read, unrounded = as_read(written.code, format), as_read(code, format)
+    return replace(written, code=read, warnings=losses(code, written, format), unrounded=unrounded)
 
 
 def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Written:

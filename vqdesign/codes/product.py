@@ -7,6 +7,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
 from vqdesign.codes.code import BLOCK_VALUES
 from vqdesign.codes.composite import Composite
+from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import spans_of, weights_in
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.kernels.cached import cached_property
@@ -77,7 +78,7 @@ class Product(Composite):
             return None
         return np.vstack(self.tables), np.cumsum([0, *self.sizes[:-1]])
 
-    def decode(self, indices: Indices) -> Floats:
+    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
         vectors, stacked = np.empty((len(indices), self.d)), self._stacked
         parts = list(zip(self.codes, spans_of(self.widths), self.index_spans, strict=True))
 

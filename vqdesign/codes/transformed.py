@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.codes.code import Code
+from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import weights_in
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.errors import InputError
@@ -94,7 +95,7 @@ class Transformed(Code):
     def encoder(self, slack: float = 0.0) -> Encoder:
         return self.transform.encoder(self.inner, slack)
 
-    def decode(self, indices: Indices) -> Floats:
+    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
         return self.transform.restore(self.inner.decode(indices))
 
     def record(self) -> Record:

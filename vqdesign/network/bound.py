@@ -10,18 +10,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vqdesign.check.claim import Claim, confirm
 from vqdesign.check.parts import proofs_in
-from vqdesign.check.step import require
+from vqdesign.check.step import Step, require
+from vqdesign.data.dataset import Dataset
 from vqdesign.data.rounding import above, below, ceiling_before_moving, margin
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions.measurement import source_ceiling
-from vqdesign.distributions.source import Source
+from vqdesign.distributions.source import COARSEST, Source
+from vqdesign.errors import InputError
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import Measured
+from vqdesign.network.evaluation import figures, measure
 from vqdesign.network.groups import LEAST_WEIGHT, Group
 from vqdesign.network.model import MOST_LINKS, Network
 from vqdesign.network.observed import Observed
 from vqdesign.network.samples import Samples, take
+
+
+def verify(
+    code: NetworkCode, dataset: Dataset, claim: Claim, proof: Step, epsilon: float | None
+) -> tuple[Claim, dict[str, Any]]:
+    """Recompute a claim about the code, or raise InputError. Also return the report's fields."""
+    data, measured = measure(code, dataset)
+    _, facts = figures(code, data, measured)
+    if facts["fingerprint"] != claim.fingerprint:
+        raise InputError(
+            f"it is for other data (fingerprint {claim.fingerprint}, not {facts['fingerprint']}); "
+            "give the same --source, or the same rows, columns and weights"
+        )
+    most, terms = ceiling(code, data, measured), terms_of(code.network, data)
+    least = lower_bound(code.network, data, terms, proof)
+    # The claim's release may have cut a source into fewer cells, which can only overstate.
+    overstated = "source" in facts and claim.distortion > measured.distortion
+    tolerance = COARSEST * claim.distortion if overstated else 0.0
+    return confirm(claim, measured.distortion, tolerance, most, least, epsilon), facts
 
 
 class Term(NamedTuple):

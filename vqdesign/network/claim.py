@@ -1,12 +1,12 @@
 """What the certificate of a network code claims. network/bound.py evaluates it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from vqdesign.check.claim import Claim
 from vqdesign.check.step import require
+from vqdesign.formats.code_file import Record
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,9 @@ class NetworkClaim(Claim, own_field="network"):
 
     holds_codebook = False
 
-    def named_arrays(self) -> dict[str, Any]:
+    def record(self) -> Record:
         for items, kind in ((self.names, str), (self.arrays, np.ndarray)):
             fits = isinstance(items, tuple) and all(isinstance(item, kind) for item in items)
             require(fits and len(items) == len(self.names), "a name for each array of its code")
-        return dict(zip(self.names, self.arrays, strict=True))
+        arrays = dict(zip(self.names, self.arrays, strict=True))
+        return Record("network", arrays, {"network": self.network})

@@ -1,16 +1,69 @@
 """Decode the parts of an index that arrived."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.context import Context
+from vqdesign.data.validation import as_count, as_matrix
 from vqdesign.errors import InputError
-from vqdesign.network.code import NetworkCode
+from vqdesign.formats.table import piece_rows
 from vqdesign.wording import listed, quoted
 
+if TYPE_CHECKING:
+    from vqdesign.network.code import NetworkCode
+
 LOST = -1  # in place of a part that did not arrive
+
+
+def check_needed(given: Any, by: Any, option: str) -> None:
+    """Refuse an option that is `given` without being needed `by` the code, or the reverse."""
+    if (given is None) != (by is None):
+        raise InputError(f"this code {'needs' if by else 'was designed without'} {option}")
+
+
+def decode_blocks(
+    code: "NetworkCode", blocks: Iterable[ArrayLike], context: Context, name: str, in_pieces: bool
+) -> Iterator[Floats]:
+    """As `Code.decode_blocks`. The side information has a row for each row of all the blocks."""
+    check_needed(side := context.side, code.side, "--side")
+    decoder, done = (
+        Receiver(code, context.receiver, _missing(code, context.lost, context.layers)),
+        0,
+    )
+    levels = None if side is None or code.side is None else code.side.levels(side)
+    width = max(table.shape[2] for table in code.tables)
+    for block in blocks:
+        indices = as_matrix(block, name)
+        if levels is not None and done + len(indices) > len(levels):
+            raise InputError(f"{name}: has more rows than the side information")
+        step = piece_rows(width) if in_pieces else len(indices)
+        for start in range(0, len(indices), step):
+            piece = indices[start : start + step]
+            own_levels = None if levels is None else levels[done : done + len(piece)]
+            yield decoder.decode(piece, own_levels, name, done)
+            done += len(piece)
+    if levels is not None and done < len(levels):
+        raise InputError(f"{name}: has {done:,} rows, but the side information has {len(levels):,}")
+
+
+def _missing(code: "NetworkCode", lost: ArrayLike | None, layers: int | None) -> list[int]:
+    """Return the parts that never arrive."""
+    count, scenario = len(code.network.sizes), code.network.scenario
+    for given, option, own in (
+        (lost, "--lost", "descriptions"),
+        (layers, "--layers", "multiresolution"),
+    ):
+        if given is not None and scenario != own:
+            raise InputError(f"{option} is for {own} codes, and this one is {scenario}")
+    packets = [] if lost is None else [as_count(p, "--lost") for p in np.ravel(lost).tolist()]
+    kept = count if layers is None else as_count(layers, "--layers")
+    if max([*packets, kept]) > count:
+        raise InputError(f"this code has only {count} {'layers' if layers else 'packets'}")
+    return [*(packet - 1 for packet in packets), *range(kept, count)]
 
 
 class Receiver:
@@ -19,7 +72,7 @@ class Receiver:
     The parts in `missing` never arrive.
     """
 
-    def __init__(self, code: NetworkCode, name: str | None, missing: Sequence[int] = ()) -> None:
+    def __init__(self, code: "NetworkCode", name: str | None, missing: Sequence[int] = ()) -> None:
         network, numbers = code.network, list(range(len(code.tables)))
         self._network, self._missing, self._levels = network, missing, code.tables[0].shape[1]
         self._needed: tuple[int, ...] = () if network.scenario == "descriptions" else (0,)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.codes import export
+from vqdesign.codes.export import ExportOptions, Written
 from vqdesign.codes.tables import compose
 from vqdesign.errors import InputError
 from vqdesign.formats import c_header
 from vqdesign.formats.singles import as_type
-from vqdesign.network.record import Networked
+from vqdesign.network.code import NetworkCode
 from vqdesign.spec import Structure
 
 _DECODERS = (
@@ -35,36 +36,37 @@ _SIDE = (
     "of {name}_cell_means less row c of {name}_cell_anchors. The decoder's level is its label's "
     "place in ascending order, or the nearest row of {name}_side_codebook."
 )
-LOSS = "this format holds only the decoders' tables; the encoder needs an .h5 file or --format c"
+_LOSS = "this format holds only the decoders' tables; the encoder needs an .h5 file or --format c"
 
 
-def write(
-    code: Networked, format: str, name: str, ctype: str | None, bits: int | None, sptk: int | None
-) -> tuple[list[bytes], Networked]:
+def write(code: NetworkCode, options: ExportOptions) -> Written:
     """Return the files, and the code with its tables as rounded there."""
+    format = options.format
     flat = compose([table.reshape(-1, table.shape[2]) for table in code.tables], Structure())
     if format == "faiss":
         raise InputError("faiss cannot hold a network code; use --format c, npy, csv or h5")
     if format == "c":
-        number = c_header.number_type(ctype, bits)
+        number = c_header.number_type(options.ctype, options.frac_bits)
         number.store(np.concatenate([table.ravel() for table in flat.tables]))
         stored = [number.store(table) for table in flat.tables]
         rounded = _with(code, list(map(number.value, stored)))
-        return [_header(rounded, c_header.identifier(name), stored, number)], rounded
+        name = c_header.identifier(options.name)
+        return Written([_header(rounded, name, stored, number)], rounded)
     if format == "sptk":
-        stored = [as_type(table, "float64" if sptk == 4 else "float32") for table in flat.tables]
-        return [table.tobytes() for table in stored], _with(code, stored)
+        stored = [as_type(table, options.sptk_dtype) for table in flat.tables]
+        files = [table.tobytes() for table in stored]
+        return Written(files, _with(code, stored), warnings=[_LOSS])
     written = export.to_codec2(flat) if format == "codec2" else export.to_matrices(flat, format)
-    return written.files, _with(code, [*written.code.tables])
+    return Written(written.files, _with(code, [*written.code.tables]), warnings=[_LOSS])
 
 
-def _with(code: Networked, flat: list[np.ndarray]) -> Networked:
+def _with(code: NetworkCode, flat: list[np.ndarray]) -> NetworkCode:
     pairs = zip(flat, code.tables, strict=True)
     return replace(code, tables=tuple(new.astype(float).reshape(old.shape) for new, old in pairs))
 
 
 def _header(
-    code: Networked, name: str, tables: list[np.ndarray], number: c_header.NumberType
+    code: NetworkCode, name: str, tables: list[np.ndarray], number: c_header.NumberType
 ) -> bytes:
     from vqdesign.network.encoder import NetworkEncoder  # the other formats need no compiler
 

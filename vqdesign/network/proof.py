@@ -1,15 +1,18 @@
 """Find a proof for each term of a network's bound, as tight as the sum needs."""
 
 import math
+from dataclasses import replace
 
-from vqdesign.check.claim import proves, ratio
+import numpy as np
+
 from vqdesign.check.parts import PartProofs
-from vqdesign.check.verdict import Verdict
+from vqdesign.check.verdict import Verdict, judge
 from vqdesign.effort import Effort
 from vqdesign.network.bound import ceiling, floor_of, lower_bound, terms_of
+from vqdesign.network.claim import NetworkClaim
+from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import Measured
 from vqdesign.network.observed import Observed
-from vqdesign.network.record import Networked
 from vqdesign.network.samples import Samples
 from vqdesign.pipeline import Pipeline, solver_for
 from vqdesign.proof.advice import with_way_out
@@ -19,8 +22,8 @@ _HOPELESS = 0.05  # how tightly to bound each decoder when their sum cannot be e
 
 
 def prove_network(
-    code: Networked, data: Samples | Observed, measured: Measured, epsilon: float, effort: Effort
-) -> tuple[Verdict, PartProofs]:
+    code: NetworkCode, data: Samples | Observed, measured: Measured, epsilon: float, effort: Effort
+) -> Verdict:
     terms, most = terms_of(code.network, data), ceiling(code, data, measured)
     found = [Pipeline(term.data, Spec(term.k, None, effort)).found for term in terms]
     pairs = list(zip(terms, found, strict=True))
@@ -32,15 +35,13 @@ def prove_network(
     ]
     node = PartProofs(tuple(proof.step for proof in proofs))
     least = lower_bound(code.network, data, terms, node)
-    certified, proven = proves(most, least, epsilon), ratio(measured.distortion, least)
+    record, rows = code.record(), data.source if isinstance(data, Observed) else data.joint
+    stored = record.attributes["network"], tuple(record.arrays), tuple(record.arrays.values())
+    figures = measured.distortion, least, None
+    claim = NetworkClaim(rows.fingerprint, np.empty((0, 0)), *figures, *stored)
+    verdict = judge(claim, node, most, epsilon)
     cause = "the bound takes each decoder alone, with no noise and no hidden columns: accept it"
     if needed < apart:
         cause = "the bounds on the decoders are loose" + ": raise --effort" * (effort != "best")
-    verdict = Verdict(
-        distortion=measured.distortion,
-        lower_bound=least,
-        certified=certified,
-        advice="" if certified else with_way_out(cause, proven),
-        among=code.bound_among,
-    )
-    return verdict, node
+    advice = "" if verdict.certified else with_way_out(cause, claim.ratio)
+    return replace(verdict, advice=advice, among=code.bound_among)

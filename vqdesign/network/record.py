@@ -1,102 +1,50 @@
-"""A network code as one of the kinds of code, and its file."""
+"""Save a network code in a file or a certificate, and read it back."""
 
 import json
-import math
-from dataclasses import asdict, dataclass
-from typing import Any, NoReturn
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
-from vqdesign.arrays import LARGEST, Floats, Indices, Numbers
-from vqdesign.codes.code import Code
-from vqdesign.data.quantizer import Encoder
-from vqdesign.data.validation import as_doubles
+from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
-from vqdesign.formats.names import Names, as_names
 from vqdesign.network.code import Estimator, NetworkCode, Odds, Partition
-from vqdesign.network.decoder import Receiver
 from vqdesign.network.model import MOST_PARTS, Decoder, Network
 from vqdesign.network.side import Side
 
 
-@dataclass(frozen=True, eq=False)
-class Networked(NetworkCode, Code):
-    """Its decoders may also take lost parts, side information or a receiver: see `Receiver`."""
-
-    @property
-    def kind(self) -> str:
-        return "network"
-
-    @property
-    def d(self) -> int:
-        return self.width
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return self.network.sizes
-
-    def encoder(self, slack: float = 0.0) -> Encoder:
-        """The search is always exact. An encoder cannot know the errors, so they are NaN."""
-        from vqdesign.network.encoder import NetworkEncoder  # decoding needs no compiler
-
-        encode = NetworkEncoder(self).encode
-        return lambda rows: (encode(as_doubles(rows)), np.broadcast_to(np.nan, len(rows)))
-
-    def decode(self, indices: Indices) -> Floats:
-        if self.side is not None:
-            raise InputError("this code needs --side")
-        return Receiver(self, None).decode(indices, None, "indices", 0)
-
-    def role_columns(self, role: str) -> Names:
-        """Return the names that the "target" or the "side" had in its design."""
-        return as_names(self.layout.get(f"{role}_columns"))
-
-    def decoded_columns(self, receiver: str | None = None) -> Names:
-        names = self.role_columns("target") if self.estimator else self.columns
-        decoders = self.network.decoders
-        wanted = next((each for each in decoders if each.name == receiver), decoders[0]).columns
-        return tuple(names[c] for c in wanted) if names and max(wanted) < len(names) else None
-
-    @property
-    def bound_among(self) -> str:
-        return "all codes for this network" + " and side levels" * bool(self.side)
-
-    def prove(self, *_: Any, **__: Any) -> NoReturn:
-        raise InputError(
-            "a network code cannot be used for certify; give a codebook, such as one of its "
-            "decoders' tables, which `export --format csv` writes"
-        )
-
-    def facts(self) -> dict[str, Any]:
-        """`k` counts the values of the whole index."""
-        shape = {"sizes": [*self.sizes], "k": math.prod(self.sizes)}
-        return {"code": self.kind, "scenario": self.network.scenario, **shape}
-
-    def record(self) -> Record:
-        network, side, partition = self.network, self.side, self.partition
-        arrays: dict[str, Any] = {f"table{n + 1}": table for n, table in enumerate(self.tables)}
-        arrays |= {f"channel{n + 1}": matrix for n, matrix in enumerate(network.channels)}
-        if self.estimator:
-            arrays |= {f"estimator_{key}": a for key, a in self.estimator._asdict().items()}
-        if partition and side:
-            arrays |= {"cell_sites": partition.sites, "cell_anchors": partition.anchors}
-            arrays |= {f"cell_{key}": a for key, a in partition.odds._asdict().items()}
-        arrays["side_codebook"] = side.codebook if side else None
-        shape = {
-            "scenario": network.scenario,
-            "sizes": network.sizes,
-            "decoders": list(map(asdict, network.decoders)),
-            "sources": network.sources,
-            "width": self.width,
-            "labels": side.labels.tolist() if side and side.labels is not None else None,
-            "layout": self.layout,
-        }
-        present = {name: array for name, array in arrays.items() if array is not None}
-        return Record(self.kind, present, {"network": json.dumps(shape)}, self.columns)
+def to_record(code: NetworkCode) -> Record:
+    """Return the arrays and the JSON description. Their names are part of the file format."""
+    network, side, partition = code.network, code.side, code.partition
+    arrays: dict[str, Any] = {f"table{n + 1}": table for n, table in enumerate(code.tables)}
+    arrays |= {f"channel{n + 1}": matrix for n, matrix in enumerate(network.channels)}
+    if code.estimator:
+        arrays |= {f"estimator_{key}": a for key, a in code.estimator._asdict().items()}
+    if partition and side:
+        arrays |= {"cell_sites": partition.sites, "cell_anchors": partition.anchors}
+        arrays |= {f"cell_{key}": a for key, a in partition.odds._asdict().items()}
+    arrays["side_codebook"] = side.codebook if side else None
+    shape = {
+        "scenario": network.scenario,
+        "sizes": network.sizes,
+        "decoders": list(map(asdict, network.decoders)),
+        "sources": network.sources,
+        "width": code.width,
+        "labels": side.labels.tolist() if side and side.labels is not None else None,
+        "layout": code.layout,
+    }
+    present = {name: array for name, array in arrays.items() if array is not None}
+    return Record(code.kind, present, {"network": json.dumps(shape)}, code.columns)
 
 
-def from_record(record: Record, _build: object = None) -> Networked:
+def contents(record: Record) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return all that tells one code from another. The layout of its training file does not."""
+    shape = json.loads(record.attributes.get("network", "{}")) | {"layout": None}
+    return shape, {name: (array.shape, array.tobytes()) for name, array in record.arrays.items()}
+
+
+def from_record(record: Record, _build: object = None) -> NetworkCode:
     """Build the code in a file, checking every shape that a kernel relies on."""
     try:
         return _built(json.loads(record.attributes["network"]), record)
@@ -106,7 +54,7 @@ def from_record(record: Record, _build: object = None) -> Networked:
         raise InputError("is damaged: the description of its network is malformed") from error
 
 
-def _built(shape: dict[str, Any], record: Record) -> Networked:
+def _built(shape: dict[str, Any], record: Record) -> NetworkCode:
     def array(name: str, *lengths: int | None, dtype: type = np.float64) -> Numbers:
         found = np.asarray(record.arrays[name])
         fits = found.ndim == len(lengths) and found.size and (np.abs(found) <= LARGEST).all()
@@ -160,7 +108,7 @@ def _built(shape: dict[str, Any], record: Record) -> Networked:
         array(f"table{n + 1}", network.symbols(decoder), levels, len(decoder.columns))
         for n, decoder in enumerate(decoders)
     )
-    return Networked(network, tables, width, estimator, partition, side, dict(shape["layout"]))
+    return NetworkCode(network, tables, width, estimator, partition, side, dict(shape["layout"]))
 
 
 def _require(condition: Any, what: str) -> None:

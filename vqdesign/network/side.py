@@ -29,6 +29,10 @@ class Side:
     def is_text(self) -> bool:
         return self.labels is not None and self.labels.dtype.kind == "U"
 
+    @property
+    def text_labels(self) -> set[str] | None:
+        return set(self.labels.tolist()) if self.labels is not None and self.is_text else None
+
     def levels(self, side: ArrayLike) -> Indices:
         """Return the level of each row of side information."""
         values = as_side(side)

@@ -8,13 +8,13 @@ import click
 
 import vqdesign
 from vqdesign.cli import options
+from vqdesign.cli.code_inputs import read_held
 from vqdesign.cli.job import Inputs, Job, exit_unless_proven
-from vqdesign.cli.network_files import read_held
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.suffixes import matrix_format
 
 
-def run(job: Job, inputs: Inputs, output: str | None, arguments: Any, given: dict) -> None:
+def run_scenario(job: Job, inputs: Inputs, output: str | None, arguments: Any, given: dict) -> None:
     """Call the public function named as `arguments`, which makes its arguments of the options."""
     if given["ber"] is not None and given["matrix"] is not None:
         raise click.UsageError("give --ber or --matrix, not both")
@@ -65,7 +65,7 @@ def _reorder(job: Job, inputs: Inputs, output: str, given: dict[str, Any]) -> No
     data = read_held(job, inputs) if inputs.paths or inputs.source else None
     d, dtype = data.d if data else inputs.options.dim, given["codebook_dtype"]
     code = vqdesign.load_code(given["codebook"], dim=d, dtype=dtype, notes=job.notes)
-    if code.kind != "network":  # which `reorder` refuses
+    if code.structure is not None:  # `reorder` refuses any other
         code_bytes(output, code, {})  # refuses a format that cannot hold it, before the work
     settings = {name: given[name] for name in ("ber", "gray", "effort")}
     matrix = read_table(job, given["matrix"])

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from vqdesign.cli import network_job, options
+from vqdesign.cli import options
 from vqdesign.cli.code_options import COUNTS, NUMBERS, dtype_option
 from vqdesign.cli.job import Inputs, Job
+from vqdesign.cli.network.run import loss_file, read_spec, read_table, run_scenario
 
 
 @click.group(cls=options.InOrder)
@@ -74,7 +75,7 @@ def _scenario(*own: options.Decorator) -> Callable[[Callable[..., Any]], click.C
     def decorate(arguments: Callable[..., dict[str, Any]]) -> click.Command:
         @functools.wraps(arguments)
         def command(job: Job, inputs: Inputs, output: str | None, **given: Any) -> None:
-            network_job.run(job, inputs, output, arguments, given)
+            run_scenario(job, inputs, output, arguments, given)
 
         inputs = functools.partial(options.source_options, required=False)
         stack = options.stacked(*own, _shared, inputs, options.job_options)
@@ -125,8 +126,8 @@ def descriptions(job: Job, loss: str, **given: Any) -> dict[str, Any]:
     Example:
       vqdesign network descriptions colours.csv -k 8,8 --loss 0.1 -o packets.h5
     """
-    if network_job.loss_file(loss):
-        return {**given, "loss": network_job.read_table(job, loss)}
+    if loss_file(loss):
+        return {**given, "loss": read_table(job, loss)}
     return {**given, "loss": [float(text) for text in loss.split(",")]}
 
 
@@ -165,7 +166,7 @@ def broadcast(job: Job, spec: str, **given: Any) -> dict[str, Any]:
          "near": {"receives": ["common", "extra"], "wants": ["warm", "cold"]},
          "far": {"receives": ["common"], "wants": ["warm"], "weight": 2}}}
     """
-    return {**given, "spec": network_job.read_spec(spec)}
+    return {**given, "spec": read_spec(spec)}
 
 
 @_scenario(

@@ -1,0 +1,29 @@
+"""Check that a certificate is about the code that the caller has in mind."""
+
+from typing import Any
+
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import permuted
+from vqdesign.errors import InputError
+from vqdesign.formats.names import column_order
+
+
+def check_same_tables(own: Code, k: int | None, wanted: Code | None) -> None:
+    """Raise InputError unless `own` has this K, and the codewords of `wanted` in any order."""
+
+    def contents(code: Code) -> list[Any]:
+        return [sorted(table.tolist()) for table in code.tables]
+
+    if wanted is not None and wanted.structure is None:
+        raise InputError(f"it is not for a {wanted.kind} code")
+    if wanted and (order := column_order(wanted.columns, own.columns, "codebook", "it")):
+        wanted = permuted(wanted, order) or wanted
+    for size in (k, None if wanted is None else wanted.sizes[0]):
+        if size not in (None, own.sizes[0]):
+            raise InputError(f"it is for K = {own.sizes[0]}, not K = {size}")
+    if wanted is None:
+        return
+    if contents(own) != contents(wanted):
+        raise InputError("it is for another codebook; run certify to prove this one")
+    if own.facts() != wanted.facts():
+        raise InputError("it is for other column weights; run certify to prove this code")
