@@ -41,7 +41,9 @@ def test_harmed_artifacts_are_made_again(tmp_path, harm):
         flipped = content[:200] + bytes([content[200] ^ 1]) + content[201:]
         harmed = {"cut": content[:-40], "flip": flipped, "foreign": foreign.read_bytes()}
         path.write_bytes(harmed[harm])
-    assert vqdesign.design(ROWS, 9, artifacts=tmp_path / "own").facts == whole.facts
+    with pytest.warns(RuntimeWarning, match="cannot be used") as reported:
+        assert vqdesign.design(ROWS, 9, artifacts=tmp_path / "own").facts == whole.facts
+    assert len(reported) == len(saved)
     assert {path: path.read_bytes() for path in saved} == saved
 
 

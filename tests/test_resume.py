@@ -2,7 +2,9 @@
 
 import itertools
 import os
-import pickle
+import zipfile
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -10,7 +12,10 @@ import pytest
 import vqdesign
 from tests.support.streaming import blobs
 from vqdesign import progress
-from vqdesign.formats import checkpoints
+from vqdesign.arrays import Floats
+from vqdesign.check.spread import ZeroBound
+from vqdesign.check.step import Step
+from vqdesign.effort import Effort
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import Checkpoint, keeping
 
@@ -24,6 +29,9 @@ class Steps(progress.Listener, progress.Task):
 
     def start(self, name, total, unit):
         return self
+
+    def warn(self, message):
+        pytest.fail(message)  # starting afresh would give the right bytes too
 
     def advance(self, steps=1, note=None):
         self.count += steps  # not calls: the number of tasks follows the threads
@@ -55,14 +63,7 @@ def check_resumes(monkeypatch, folder, work, name, every):
         if stage.startswith(f"checkpoint-{name}") and stops < 4 and next(saves) % every == 0:
             raise Stopped
 
-    def load_or_fail(reader):
-        try:
-            return pickle.Unpickler.load(reader)
-        except Exception as error:  # which `resume` would hide, by starting afresh
-            pytest.fail(f"a checkpoint could not be read back: {error}")
-
     monkeypatch.setattr(Artifacts, "save", save_and_stop)
-    monkeypatch.setattr(checkpoints._Reader, "load", load_or_fail)
     while True:
         try:
             with progress.listening(last := Steps()):
@@ -176,30 +177,77 @@ def test_a_rewritten_file_that_kept_its_date_is_surveyed_again(tmp_path, small):
     assert outcome(results[1]) == outcome(vqdesign.design(blobs(30_000, 2, 1), 4))
 
 
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return open, (str(self.path), "w")
+class Loop(NamedTuple):
+    values: Floats
 
 
-def test_a_damaged_stale_or_foreign_checkpoint_counts_as_missing(tmp_path):
+class Other(NamedTuple):
+    values: Floats
+
+
+@dataclass
+class Everything:
+    loops: list[Loop]
+    step: Step | None
+    effort: Effort
+    rest: tuple
+
+
+def test_a_state_comes_back_with_its_types_and_its_shared_arrays(tmp_path):
+    shared, rest = np.arange(3.0), (np.float32(0.1), np.inf, 2**100, b"\0", None, {"a": 1}, [()])
+    state = Everything([Loop(shared), Loop(shared)], ZeroBound(), Effort.BEST, rest)
+    with keeping(Artifacts(tmp_path), {}):
+        Checkpoint("loop", Everything).offer(state)
+        back = Checkpoint("loop", Everything).resume()
+    assert repr(back) == repr(state)
+    assert back.loops[0].values is back.loops[1].values
+
+
+def test_a_checkpoint_of_other_work_is_passed_over_in_silence(tmp_path):
     artifacts = Artifacts(tmp_path)
-    with keeping(artifacts, {"version": 1}, tidy=False):
-        Checkpoint("loop", 1).offer([np.arange(99)])
-        assert Checkpoint("loop", 1).resume(None)[0].sum() == 4851
-        assert Checkpoint("loop", 2).resume(None) is None
-    with keeping(artifacts, {"version": 2}):
-        assert Checkpoint("loop", 1).resume(None) is None
-    (file,) = tmp_path.iterdir()
+    with progress.listening(Steps()):
+        with keeping(artifacts, {"version": 1}, tidy=False):
+            Checkpoint("loop", Loop, 1).offer(Loop(np.arange(99)))
+            assert Checkpoint("loop", Loop, 1).resume().values.sum() == 4851
+            assert Checkpoint("loop", Loop, 2).resume() is None
+        with keeping(artifacts, {"version": 2}):
+            assert Checkpoint("loop", Loop, 1).resume() is None
+
+
+def with_objects(file):
+    with zipfile.ZipFile(file) as archive:
+        header = archive.read("header.json")
+    np.savez(file, values=np.array([{}]))
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("header.json", header)
+
+
+@pytest.mark.parametrize(
+    ("state", "damage"),
+    [
+        (Loop, lambda file: file.write_bytes(file.read_bytes()[:-9])),
+        (Loop, lambda file: file.write_bytes(file.read_bytes().replace(b"b\0\0", b"c\0\0"))),
+        (Loop, lambda file: file.write_bytes(b"")),
+        (Loop, with_objects),
+        (Other, lambda file: None),
+    ],
+)
+def test_a_damaged_or_foreign_checkpoint_is_reported_and_removed(tmp_path, state, damage):
+    with keeping(Artifacts(tmp_path), {}, tidy=False):
+        Checkpoint("loop", state).offer(state(np.arange(99)))
+        (file,) = tmp_path.iterdir()
+        damage(file)
+        with pytest.warns(RuntimeWarning, match=f"{file.name} cannot be used"):
+            assert Checkpoint("loop", Loop).resume() is None
+    assert not file.exists()
+
+
+def test_a_damaged_artifact_is_reported_and_remade(tmp_path):
+    x = blobs(500, 2)
+    expected = outcome(vqdesign.design(x, 4, artifacts=tmp_path))
+    (file,) = tmp_path.glob("search-*")
     sound = file.read_bytes()
-    with keeping(artifacts, {"version": 1}):
-        for damaged in (sound[:-9], sound[:500] + b"!" + sound[501:], b""):
-            file.write_bytes(damaged)
-            assert Checkpoint("loop", 1).resume(None) is None
-        foreign = Checkpoint("loop", 1)
-        trap = checkpoints._Saved(pickle.dumps((Trap(tmp_path / "sprung"), [])))
-        artifacts.save(foreign._name, foreign._key, trap)
-        assert foreign.resume(None) is None
-    assert not list(tmp_path.iterdir())
+    file.write_bytes(sound[:-9])
+    with pytest.warns(RuntimeWarning, match=f"{file.name} cannot be used"):
+        assert outcome(vqdesign.design(x, 4, artifacts=tmp_path)) == expected
+    assert file.read_bytes() == sound

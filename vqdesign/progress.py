@@ -1,5 +1,6 @@
-"""How long work tells an interface where it is. Silent unless a listener is installed."""
+"""How long work tells an interface where it is. Without a listener, only warnings show."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,6 +27,10 @@ class Listener:
 
     def resuming(self, folder: str) -> None:
         """Work that was saved in `folder` is being reused. Called for each piece."""
+
+    def warn(self, message: str) -> None:
+        """Something is amiss, such as a damaged checkpoint, but the work goes on."""
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
 _SILENT = Listener()

@@ -52,10 +52,10 @@ class Job:
 
     @contextmanager
     def running(self, threads: int | None) -> Iterator[None]:
-        from vqdesign.cli.progress import Display
+        from vqdesign.cli.progress import Display, Quiet
         from vqdesign.kernels.pool import using_threads
 
-        listener = progress.Listener() if self.quiet else Display()
+        listener = Quiet() if self.quiet else Display()
         with using_threads(threads), progress.listening(listener):
             yield
 

@@ -14,6 +14,14 @@ _FIRST_LINE_SECONDS, _LONGEST_SILENCE = 5.0, 600.0
 _LOCK = threading.RLock()
 
 
+class Quiet(progress.Listener):
+    """Shows only warnings."""
+
+    def warn(self, message: str) -> None:
+        if sys.stderr is not None:
+            print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+
 class Display(progress.Listener):
     def __init__(self) -> None:
         self._terminal = sys.stderr is not None and sys.stderr.isatty()
@@ -36,6 +44,9 @@ class Display(progress.Listener):
 
     def resuming(self, folder: str) -> None:
         self._say_once(f"Resuming from the work saved in {folder}.")
+
+    def warn(self, message: str) -> None:
+        self._say_once(f"Warning: {message}")
 
     def _say_once(self, line: str) -> None:
         with _LOCK:

@@ -1,33 +1,31 @@
 """Saved results of stages: one .npz file each, named after the stage and what it depends on.
 
-A result is a dataclass of arrays, numbers, text, bytes and other such dataclasses.
+A result is a record: see `records.py` for what it may hold.
 """
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
-
-import numpy as np
+from typing import Any, TypeVar
 
 from vqdesign import progress
 from vqdesign.errors import InputError
 from vqdesign.formats.output import check_outputs, writing
+from vqdesign.formats.records import read_record, write_record
 from vqdesign.formats.stream import reason
 from vqdesign.formats.unfinished import sweep
 
 Result = TypeVar("Result")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "header.json"
 
 
 class Artifacts:
-    """A folder of results. One that is damaged, stale or foreign counts as missing."""
+    """A folder of results. A stage's `key` holds all that its result depends on."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -39,32 +37,29 @@ class Artifacts:
         sweep(folder)
 
     def load(self, stage: str, key: Mapping[str, Any], kind: type[Result]) -> Result | None:
+        """Return the saved result, if any. One that cannot be read is reported and removed."""
+        path = self._path(stage, key)
         try:
-            # Reading a member to its end checks its CRC.
-            with zipfile.ZipFile(self._path(stage, key)) as archive:
+            with zipfile.ZipFile(path) as archive:
                 header = json.loads(archive.read(_HEADER))
-                if header["key"] != _whole_key(stage, key):
-                    return None
-                result: Result = _build(kind, "", header["values"], archive)
-        except Exception:  # a damaged archive can fail in any way
+                if header["key"] != json.loads(json.dumps(_whole_key(stage, key))):
+                    raise ValueError("it belongs to another job")
+                result = read_record(kind, header["result"], archive)
+        except FileNotFoundError:
             return None
-        if self._path(stage, key) not in self._written:
+        except Exception as error:  # a damaged archive can fail in any way
+            cause = reason(error) if isinstance(error, OSError) else "it is damaged or foreign"
+            progress.listener().warn(f"{path} cannot be used ({cause}), so its work is done again")
+            self.remove(stage, key)
+            return None
+        if path not in self._written:
             progress.listener().resuming(str(self._folder))
         return result
 
     def save(self, stage: str, key: Mapping[str, Any], result: Any) -> None:
-        values = {}
         self._written.add(self._path(stage, key))
         with writing(self._path(stage, key)) as file, zipfile.ZipFile(file, "w") as archive:
-            for name, value in _flatten(result, ""):
-                if isinstance(value, bytes):
-                    archive.writestr(zipfile.ZipInfo(name), value)
-                elif isinstance(value, np.ndarray):
-                    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as out:
-                        np.lib.format.write_array(out, value, allow_pickle=False)
-                else:
-                    values[name] = value.item() if isinstance(value, np.generic) else value
-            header = {"key": _whole_key(stage, key), "values": values}
+            header = {"key": _whole_key(stage, key), "result": write_record(result, archive)}
             archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
 
     def remove(self, stage: str, key: Mapping[str, Any]) -> None:
@@ -84,30 +79,3 @@ class Artifacts:
 
 def _whole_key(stage: str, key: Mapping[str, Any]) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "stage": stage, **key}
-
-
-def _flatten(result: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for field in fields(result):
-        value = getattr(result, field.name)
-        if is_dataclass(value):
-            yield from _flatten(value, f"{prefix}{field.name}.")
-        else:
-            yield prefix + field.name, value
-
-
-def _build(kind: Any, prefix: str, values: dict[str, Any], archive: zipfile.ZipFile) -> Any:
-    built, hints, members = {}, get_type_hints(kind), archive.namelist()
-    for field in fields(kind):
-        name = prefix + field.name
-        if name in values:
-            built[field.name] = values[name]
-        elif name in members:
-            built[field.name] = archive.read(name)
-        elif f"{name}.npy" in members:
-            with archive.open(f"{name}.npy") as member:
-                built[field.name] = np.lib.format.read_array(member, allow_pickle=False)
-                if member.read(1):
-                    raise ValueError(f"{name} is longer than its header says")
-        else:
-            built[field.name] = _build(hints[field.name], f"{name}.", values, archive)
-    return kind(**built)

@@ -1,10 +1,13 @@
 """The codebook under proof, the bound that it needs, and the work left to find that bound."""
 
+from typing import NamedTuple, TypeVar
+
 from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
 from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
+from vqdesign.data.quantizer import Measurement
 from vqdesign.data.rounding import above
 from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
@@ -17,6 +20,23 @@ from vqdesign.wording import excess
 BUDGETS = {"fast": (8e9, 2e3), "normal": (5e10, 1e4), "best": (1e12, 1e5)}
 # Prices are float32. Aiming finer, a search would branch around the optimum until its work ran out.
 FINEST = 1e-6
+
+State = TypeVar("State")
+
+
+class GoalState(NamedTuple):
+    """The attributes of a `Goal` that change between one `offer` and the next."""
+
+    codebook: Floats
+    measured: Measurement
+    ceiling: float
+    rival: Floats
+    rival_sse: float
+    spent: float
+    spent_searching: float
+    exhausted: bool
+    searches: int
+    failures: int
 
 
 class Goal:
@@ -78,12 +98,38 @@ class Goal:
             self.show(bound)
         return bound
 
-    def checkpoint(self, name: str, *changing: object) -> Checkpoint:
-        """Return a checkpoint for a loop that starts now, and changes the goal and these."""
-        data = self.data
-        start = data.fingerprint, self.codebook, self.rival, self.epsilon, self.effort, self.spent
-        fixed = data, data.rows, data.weights, self._task
-        return Checkpoint(name, start, changing=[self, *changing], fixed=fixed)
+    def checkpoint(self, name: str, kind: type[State]) -> Checkpoint[State]:
+        """Return a checkpoint for a loop that starts now."""
+        settings = self.data.fingerprint, self.epsilon, self.effort
+        return Checkpoint(name, kind, settings, self.codebook, self.rival, self.spent)
+
+    def snapshot(self) -> GoalState:
+        return GoalState(
+            self.codebook,
+            self.measured,
+            self.ceiling,
+            self.rival,
+            self.rival_sse,
+            self.spent,
+            self.spent_searching,
+            self.exhausted,
+            self.searches,
+            self.failures,
+        )
+
+    def restore(self, state: GoalState) -> None:
+        (
+            self.codebook,
+            self.measured,
+            self.ceiling,
+            self.rival,
+            self.rival_sse,
+            self.spent,
+            self.spent_searching,
+            self.exhausted,
+            self.searches,
+            self.failures,
+        ) = state
 
     def affords(self, work: float) -> bool:
         self.exhausted |= work > self.left

@@ -1,10 +1,11 @@
 """Descend from a codebook to a local optimum, on tiled rows."""
 
 import threading
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from vqdesign.arrays import Floats, Indices, Ints
+from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.constraints import Constraints
 from vqdesign.formats.checkpoints import NOT_KEPT, Checkpoint
 from vqdesign.kernels.columns import TILE
@@ -29,6 +30,29 @@ _TASK_COST = 1 << 17
 _MOST_TASKS = 16
 _MOMENTUM = 0.9
 _FEW_ROWS = 3  # to a codeword; with fewer, moves made together clash
+
+State = TypeVar("State")
+
+
+class DescentState(NamedTuple):
+    """All that the passes of a `Descent` change."""
+
+    cells: Clustering
+    lists: Shortlists
+    moved: Flags
+    passes: int
+
+
+class _Descending(NamedTuple):
+    """The checkpoint of `Descent.descend`: the descent, and the variables of its loop."""
+
+    descent: DescentState
+    step: int
+    last_means: Floats
+    error: float
+    since: int
+    momentum: float
+    rule: int
 
 
 def unassigned(tiles: Tiles, codewords: Floats, spare: int, constraints: Constraints) -> Clustering:
@@ -80,11 +104,16 @@ class Descent:
         self._threads = threading.local()
         self._passes = 0
 
-    def checkpoint(self, name: str, *settings: object) -> Checkpoint:
+    def checkpoint(self, name: str, kind: type[State], *settings: object) -> Checkpoint[State]:
         """Return a checkpoint for a loop of passes that starts from here."""
         start = len(self.cells.labels), self._passes, self.cells[1:], self.constraints
-        fixed = self.tiles, self._task, self._threads, self._queue
-        return Checkpoint(name, start, settings, changing=[self], fixed=fixed)
+        return Checkpoint(name, kind, start, settings)
+
+    def snapshot(self) -> DescentState:
+        return DescentState(self.cells, self._lists, self._moved, self._passes)
+
+    def restore(self, state: DescentState) -> None:
+        self.cells, self._lists, self._moved, self._passes = state
 
     @property
     def error(self) -> float:
@@ -126,10 +155,13 @@ class Descent:
         sparse = usual == HARTIGAN_BATCH and len(self.cells.labels) < _FEW_ROWS * len(
             self.cells.codewords
         )
-        saved = self.checkpoint("descent", passes, tolerance, period) if long else NOT_KEPT
-        first, last_means, error, since, momentum, rule = saved.resume(
-            (0, last_means, error, since, momentum, rule)
-        )
+        saved = NOT_KEPT
+        if long:
+            saved = self.checkpoint("descent", _Descending, passes, tolerance, period)
+        first = 0
+        if resumed := saved.resume():
+            own, first, last_means, error, since, momentum, rule = resumed
+            self.restore(own)
         for step in range(first, passes):
             full = since >= period
             since = 1 if full else since + 1
@@ -144,8 +176,10 @@ class Descent:
                 if full or (not moves and step < period):
                     break
                 since = period
-            saved.offer((step + 1, last_means, error, since, momentum, rule))
-        saved.settle((passes, last_means, error, since, momentum, rule))
+            saved.offer(
+                _Descending(self.snapshot(), step + 1, last_means, error, since, momentum, rule)
+            )
+        saved.settle(_Descending(self.snapshot(), passes, last_means, error, since, momentum, rule))
         self._update_codewords(last_means, 0.0)
 
     def refine(self, passes: int, tolerance: float) -> None:

@@ -26,6 +26,15 @@ class _Cuts(NamedTuple):
         return len(self.cuts) - 1
 
 
+class _PenaltySearch(NamedTuple):
+    """The checkpoint of `_solve`: solutions on either side of k, and the next penalty to try."""
+
+    few: _Cuts
+    many: _Cuts
+    penalty: float
+    trust_model: bool
+
+
 def optimal_cuts(
     values: Floats, weights: Floats, k: int, guess: float | None = None
 ) -> tuple[Ints, float]:
@@ -62,8 +71,8 @@ def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Cut
         return few._replace(penalty=few.error)
     many = _Cuts(np.arange(0), 0.0, 0.0)  # every value alone; listed only if it is needed
     penalty, trust_model = guess or few.error / k**3, True
-    saved = Checkpoint("scalars", values, weights, k, guess)
-    few, many, penalty, trust_model = saved.resume((few, many, penalty, trust_model))
+    saved = Checkpoint("scalars", _PenaltySearch, values, weights, k, guess)
+    few, many, penalty, trust_model = saved.resume() or (few, many, penalty, trust_model)
     with progress.task("search", None, "passes") as task:
         while True:
             most = many.k if len(many.cuts) else n
@@ -84,7 +93,7 @@ def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Cut
                 many = found
             excess = found.k / k  # for a smooth density, the penalty falls as 1 / K³
             penalty *= excess * excess * excess
-            saved.offer((few, many, penalty, trust_model))
+            saved.offer(_PenaltySearch(few, many, penalty, trust_model))
 
 
 def _lower_penalty(values: Floats, weights: Floats, found: _Cuts) -> _Cuts:

@@ -1,13 +1,15 @@
 """Leave a local optimum: add codewords at net points, then drop those that are least missed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.search.descent import Descent, copy_of
+from vqdesign.search.descent import Descent, DescentState, copy_of
 from vqdesign.search.large_k import nearest_for_large_k
+from vqdesign.search.state import Clustering
 from vqdesign.stages.adaptive import TreeNet
 
 _TOLERANCE = 1e-6
@@ -15,6 +17,19 @@ _SETBACK = 0.2  # the most that a kept jump may lose, as a share of one codeword
 _POINTS_PER_CODEWORD = 48
 _REMOVAL_ROUNDS = 10
 _RANDOM_AFTER = 12
+
+
+class _Swapping(NamedTuple):
+    """The checkpoint of `swap_search`: the descent, and the variables of its loop."""
+
+    descent: DescentState
+    turn: int
+    failures: int
+    best: Clustering
+    current: Clustering
+    least: float
+    last: float
+    generator: Mapping[str, Any]
 
 
 def swap_search(
@@ -29,10 +44,11 @@ def swap_search(
     net = _insertion_sites(descent, net, max(_POINTS_PER_CODEWORD * k, 512))
     best = current = copy_of(descent.cells)
     least = last = descent.error
-    saved, bits = descent.checkpoint("jumps", sizes, passes, patience), rng.bit_generator
-    first, failures, best, current, least, last, bits.state = saved.resume(
-        (0, 0, best, current, least, last, bits.state)
-    )
+    first, failures, bits = 0, 0, rng.bit_generator
+    saved = descent.checkpoint("jumps", _Swapping, sizes, passes, patience)
+    if resumed := saved.resume():
+        own, first, failures, best, current, least, last, bits.state = resumed
+        descent.restore(own)
     for turn, size in enumerate(sizes[first:], first):
         # Greedy choices undo each other at small K, so a long run of failures tries blind ones.
         at_random = failures > _RANDOM_AFTER and failures % 2 == 1
@@ -58,8 +74,14 @@ def swap_search(
             descent.cells = copy_of(current)
         if failures >= patience:
             break
-        saved.offer((turn + 1, failures, best, current, least, last, bits.state))
-    saved.settle((len(sizes), failures, best, best, least, last, bits.state))
+        saved.offer(
+            _Swapping(
+                descent.snapshot(), turn + 1, failures, best, current, least, last, bits.state
+            )
+        )
+    saved.settle(
+        _Swapping(descent.snapshot(), len(sizes), failures, best, best, least, last, bits.state)
+    )
     descent.cells = best
 
 

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -160,15 +160,29 @@ def _runs(blocks: Iterator[Block], least_rows: int) -> Iterator[Block]:
         yield Block(rows[:count], weights[:count] if weighted else None)
 
 
+class _WholePass(NamedTuple):
+    """The checkpoint of a finished pass."""
+
+    sums: Sums
+
+
+class _PartialPass(NamedTuple):
+    """The checkpoint inside a pass: the sums of the shards `done`, each cut to `rows` rows."""
+
+    rows: int
+    done: list[int]
+    sums: Sums | None
+
+
 def run_pass(shards: Shards, job: Job[State], fingerprint: str | None) -> State:
     """Return the job's state for all rows. With no `fingerprint`, the files name the data."""
     known = [part.identity() for part in shards.parts]
     job = job if shards.view is None else _Viewing(job, shards.view)
     nameable = fingerprint is not None or None not in known
-    whole = Checkpoint(job.name, fingerprint or known, job) if nameable else None
+    whole = Checkpoint(job.name, _WholePass, fingerprint or known, job) if nameable else None
     state = job.start()
-    if whole and (sums := whole.resume(None)) is not None:
-        job.join(state, sums)
+    if whole and (finished := whole.resume()):
+        job.join(state, finished.sums)
         return state
     if shards.scheduler is None:
         partial = _sum_all(shards, job, state, thread_count(), _on_threads)
@@ -178,7 +192,7 @@ def run_pass(shards: Shards, job: Job[State], fingerprint: str | None) -> State:
         with connected(shards.scheduler) as cluster:
             partial = _sum_all(shards, job, state, cluster.lanes, cluster.map)
     if whole:
-        whole.settle(job.sums(state))
+        whole.settle(_WholePass(job.sums(state)))
     if partial:
         partial.discard()
     return state
@@ -189,15 +203,14 @@ Mapper = Callable[[Job[Any], Sequence[Shard], Callable[[int, Sums], None]], None
 
 def _sum_all(
     shards: Shards, job: Job[State], state: State, lanes: int, mapper: Mapper
-) -> Checkpoint | None:
+) -> Checkpoint[_PartialPass] | None:
     """Add every row to `state`, and return the checkpoint of the pass so far."""
     values = max(shards.rows * shards.d // (_TASKS_PER_LANE * lanes), _LEAST_TASK_VALUES)
     rows = max(min(values, job.task_values) // shards.d, 1)
     known = [part.identity() for part in shards.parts]
-    saved = None if None in known else Checkpoint(f"{job.name}-part", known, job)
+    saved = None if None in known else Checkpoint(f"{job.name}-part", _PartialPass, known, job)
     # A resumed pass keeps its first cut, however many threads or workers it has now.
-    fresh: tuple[int, list[int], Sums | None] = rows, [], None
-    rows, done, sums = saved.resume(fresh) if saved else fresh
+    rows, done, sums = (saved.resume() if saved else None) or _PartialPass(rows, [], None)
     if sums is not None:
         job.join(state, sums)
     del sums
@@ -211,7 +224,7 @@ def _sum_all(
             job.join(state, sums)
             done.append(waiting[place])
             if saved and saved.due:
-                saved.offer((rows, done, job.sums(state)))
+                saved.offer(_PartialPass(rows, done, job.sums(state)))
             task.advance(sizes[place])
 
         mapper(job, [parts[number] for number in waiting], receive)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,15 @@ _MOST_CLIPPED = 0.01  # of the rows; a grid loses the error of those beyond its 
 MOST_BYTES = 1 << 27  # of a certificate
 
 _Outcome = tuple[Step, float, str]  # a proof, its bound, and why it is no higher
+
+
+class _GroupsDone(NamedTuple):
+    """The checkpoint of `_in_groups`."""
+
+    proofs: list[Step]
+    bounds: list[float]
+    size: int  # of the proofs, in bytes
+    effort: str  # for the next group
 
 
 def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: str) -> Proof:
@@ -89,9 +99,9 @@ def _in_groups(
     data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: str
 ) -> _Outcome:
     """Prove one group after another, with less effort once their proofs would not all fit."""
-    k, saved = len(codebook), Checkpoint("groups", data.fingerprint, codebook)
+    k, saved = len(codebook), Checkpoint("groups", _GroupsDone, data.fingerprint, codebook)
     count = -(-data.survey.distinct // max(GROUP_VALUES // (data.d + 4), 16 * k, 64))
-    proofs, bounds, size, own = saved.resume((list[Step](), list[float](), 0, effort))
+    proofs, bounds, size, own = saved.resume() or _GroupsDone([], [], 0, effort)
     with progress.task("prove", count - len(proofs), "groups") as task:
         while len(proofs) < count and size < MOST_BYTES:
             rows = group(data, len(proofs), count, k)
@@ -102,7 +112,7 @@ def _in_groups(
             del rows, inner
             if size + last * (count - len(proofs)) > MOST_BYTES:
                 own = _CHEAPER[own]
-            saved.offer((proofs, bounds, size, own))
+            saved.offer(_GroupsDone(proofs, bounds, size, own))
             task.advance()
             if proves(ceiling, total_bound(data, bounds), epsilon):
                 break

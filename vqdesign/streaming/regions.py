@@ -5,6 +5,7 @@ shares out the codewords, and each region's are found afresh on a whole sample o
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,13 @@ class Regions:
     sampled: Ints  # how many rows the first sample has in each region
 
 
+class _RegionsDone(NamedTuple):
+    """The checkpoint of `search_regions`: how many regions are done, and the codebook so far."""
+
+    done: int
+    codebook: Floats
+
+
 def region_count(data: StreamedSet, k: int) -> int:
     """Return how many regions to search. 1 means the whole, on one sample."""
     room, few = most_rows(data.d, k), _too_few(data.d) * k
@@ -61,9 +69,9 @@ def divide(sample: TrainingSet, k: int, count: int, effort: Effort) -> Regions:
 
 def search_regions(data: StreamedSet, regions: Regions, effort: Effort) -> Floats:
     """Return as many codewords as the rough codebook has."""
-    k, saved = len(regions.words), Checkpoint("regions", regions)
+    k, saved = len(regions.words), Checkpoint("regions", _RegionsDone, regions)
     room = most_rows(data.d, k)
-    draw, (first, words) = draw_for(data, k, room), saved.resume((0, regions.words.copy()))
+    draw, (first, words) = draw_for(data, k, room), saved.resume() or (0, regions.words.copy())
     with progress.task("search", len(regions.sampled) - first, "regions") as task:
         for region in range(first, len(regions.sampled)):
             own, sampled = np.flatnonzero(regions.homes == region), int(regions.sampled[region])
@@ -75,9 +83,9 @@ def search_regions(data: StreamedSet, regions: Regions, effort: Effort) -> Float
                 if len(own) <= len(rows.rows):
                     words[own] = _searched(rows, len(own), effort)
                 del rows
-            saved.offer((region + 1, words))
+            saved.offer(_RegionsDone(region + 1, words))
             task.advance()
-    saved.settle((len(regions.sampled), words))
+    saved.settle(_RegionsDone(len(regions.sampled), words))
     return words
 
 

@@ -1,5 +1,7 @@
 """Train a residual code: each stage on what those before it leave, and then all jointly."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from vqdesign import progress
@@ -21,6 +23,16 @@ _SWEEPS = 2
 _PATIENCE = 2
 _MEDIAN_ROWS = 256
 _FAR = 2.0**26  # times the usual squared distance, which costs half the digits
+
+
+class _Refining(NamedTuple):
+    """The checkpoint of `refine`. `least` is the error of the `best` tables so far."""
+
+    turn: int
+    tables: tuple[Floats, ...]
+    best: tuple[Floats, ...]
+    least: float
+    failures: int
 
 
 def train_stages(data: TrainingSet, spec: Spec, artifacts: Artifacts | None) -> Code:
@@ -74,8 +86,8 @@ def refine(data: TrainingSet, tables: tuple[Floats, ...], spec: Spec) -> Code:
     # The most rounds, and the share of the distortion that one must gain.
     rounds, tolerance = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
     constraints = [spec.stage(number).constraints for number in range(len(tables))]
-    saved = Checkpoint("refine", data.fingerprint, tables, spec)
-    first, tables, best, least, failures = saved.resume((0, tables, tables, np.inf, 0))
+    saved = Checkpoint("refine", _Refining, data.fingerprint, tables, spec)
+    first, tables, best, least, failures = saved.resume() or (0, tables, tables, np.inf, 0)
     with progress.task("refine", None, "rounds") as task:
         for turn in range(first, rounds + 1):
             indices, errors = compose(tables, spec.structure).encoder()(data.rows)
@@ -88,7 +100,7 @@ def refine(data: TrainingSet, tables: tuple[Floats, ...], spec: Spec) -> Code:
                 break
             tables = _backfit(data, tables, indices, constraints)
             task.advance()
-            saved.offer((turn + 1, tables, best, least, failures))
+            saved.offer(_Refining(turn + 1, tables, best, least, failures))
     return compose(best, spec.structure)
 
 

@@ -1,5 +1,7 @@
 """The best choice of net points met so far. The better it is, the more the search can prune."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
@@ -11,6 +13,14 @@ from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import BoxTree
 from vqdesign.progress import Listener, listening
 from vqdesign.search.local import improve
+
+
+class IncumbentState(NamedTuple):
+    """The attributes of an `Incumbent` that change."""
+
+    chosen: list[int]
+    error: float
+    passes: int
 
 
 class Incumbent:
@@ -35,6 +45,12 @@ class Incumbent:
     @property
     def words(self) -> Floats:
         return self.points[self.chosen]
+
+    def snapshot(self) -> IncumbentState:
+        return IncumbentState(self.chosen, self.error, self.passes)
+
+    def restore(self, state: IncumbentState) -> None:
+        self.chosen, self.error, self.passes = state
 
     def offer(self, chosen: Indices) -> None:
         """Keep these points if they are better, or as good and first in order."""

@@ -1,6 +1,7 @@
 """Branch and bound over the choices of K net points, depth first."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from vqdesign.paper.exhaustive.branch import (
     whole_search,
 )
 from vqdesign.paper.exhaustive.cut import choose_cut
-from vqdesign.paper.exhaustive.incumbent import Incumbent
+from vqdesign.paper.exhaustive.incumbent import Incumbent, IncumbentState
 from vqdesign.paper.exhaustive.prices import STEPS, ascend, promising, rounded
 from vqdesign.paper.sizes import check_steps
 from vqdesign.progress import task
@@ -41,6 +42,15 @@ _PASSES = 200  # over the points that its root keeps: about what a search was me
 _Visit = tuple[Branch, tuple[int, Flags, int] | None, Floats]  # a branch, its division, and prices
 
 
+class _Searching(NamedTuple):
+    """The checkpoint of `branch_and_bound`."""
+
+    pending: list[_Visit]  # siblings share one array of prices, and still do once it is loaded
+    incumbent: IncumbentState
+    opened: Floats
+    steps: float
+
+
 def branch_and_bound(
     rows: Floats, weights: Floats, points: Floats, tree: BoxTree, k: int, effort: str = "normal"
 ) -> Ints:
@@ -51,17 +61,20 @@ def branch_and_bound(
     shares = np.maximum(weights / weights.sum(), _TINY)
     walk = _Walk(Incumbent(rows, shares, points, tree, k), effort)
     root = whole_search(rows, tree.members[tree.members >= 0], k)
-    given = rows, shares, points
-    saved = Checkpoint("choices", given, k, changing=[walk, walk.best], fixed=[*given, tree])
+    saved = Checkpoint("choices", _Searching, rows, shares, points, k)
     # A price may overflow, where weights differ vastly: `within_limits` makes any price sound.
     with task("search", None, "branches") as progress, np.errstate(over="ignore", invalid="ignore"):
-        pending = saved.resume(list[_Visit]()) or [(root, None, walk.rehearse(root))]
+        if resumed := saved.resume():
+            pending, incumbent, walk.opened, walk.steps = resumed
+            walk.best.restore(incumbent)
+        else:
+            pending = [(root, None, walk.rehearse(root))]
         while pending:
             parent, division, prices = pending.pop()
             if branch := walk.narrow(parent.divided(*division) if division else parent, prices):
                 pending += reversed(list(walk.divide(branch, prices)))
                 progress.advance()
-                saved.offer(pending)
+                saved.offer(_Searching(pending, walk.best.snapshot(), walk.opened, walk.steps))
     return np.array(walk.best.chosen)
 
 

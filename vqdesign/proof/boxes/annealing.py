@@ -1,10 +1,12 @@
 """Cool the softmax until the bound meets the target or stalls, improving the codebook too."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from vqdesign.proof.boxes.pricing import Pricer
+from vqdesign.proof.boxes.pricing import Pricer, PricerState
 from vqdesign.proof.boxes.rounding_off import round_off
-from vqdesign.proof.goal import Goal
+from vqdesign.proof.goal import Goal, GoalState
 
 HOTTEST = 0.2
 COLDEST = 2e-6  # float32 gains are too rough for less
@@ -15,6 +17,15 @@ _MOST_HOLDS = 24
 _FROZEN = 0.003  # the most that cooling too fast seems to cost
 _MANY_CODEWORDS = 32
 _TRIFLE = 2e8  # work
+
+
+class _Cooling(NamedTuple):
+    """The checkpoint of `_cool`: what it changes, and the variables of its loop."""
+
+    goal: GoalState
+    depth: int
+    root: PricerState
+    variables: tuple[float, float, int, int, bool]
 
 
 def anneal(root: Pricer, goal: Goal) -> None:
@@ -70,8 +81,18 @@ def suggest(pricer: Pricer, goal: Goal, effort: str = "normal") -> bool:
 
 
 def _cool(root: Pricer, goal: Goal, heat: float, care: int) -> None:
-    ground, saved = root.ground, goal.checkpoint(f"cooling{care}", root, root.ground)
-    heat, caution, rounds, holds, last = saved.resume((heat, 0.95, 0, 0, False))
+    ground, saved = root.ground, goal.checkpoint(f"cooling{care}", _Cooling)
+    caution, rounds, holds, last = 0.95, 0, 0, False
+    if resumed := saved.resume():
+        goal.restore(resumed.goal)
+        ground.restore(resumed.depth)
+        root.restore(resumed.root)
+        heat, caution, rounds, holds, last = resumed.variables
+
+    def state(finished: bool) -> _Cooling:
+        variables = heat, caution, rounds, holds, finished
+        return _Cooling(goal.snapshot(), ground.depth, root.snapshot(), variables)
+
     while not last and root.proven * ground.sse < goal.target and not is_outdated(root, goal):
         goal.spent += ground.resolve(heat / 2)
         root.hints = np.vstack([root.hints, ground.to_units(goal.rival)])
@@ -98,8 +119,8 @@ def _cool(root: Pricer, goal: Goal, heat: float, care: int) -> None:
             _settle(root, goal, heat / 2)  # this finds the peaks that climbing misses
         goal.show(max(root.proven, root.smoothed - heat) * ground.sse, estimate=True)
         heat, holds = (heat, holds + 1) if moving else (heat * _COOLING, holds)
-        saved.offer((heat, caution, rounds, holds, last))
-    saved.settle((heat, caution, rounds, holds, True))
+        saved.offer(state(last))
+    saved.settle(state(True))
 
 
 def _settle(root: Pricer, goal: Goal, slack: float) -> bool:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,9 @@ from vqdesign.proof.boxes.annealing import (
 )
 from vqdesign.proof.boxes.ground import Ground
 from vqdesign.proof.boxes.netting import spread_sample
-from vqdesign.proof.boxes.pricing import Pricer, first_pricer
+from vqdesign.proof.boxes.pricing import Pricer, PricerState, first_pricer
 from vqdesign.proof.boxes.rounding_off import opened_cells
-from vqdesign.proof.goal import Goal
+from vqdesign.proof.goal import Goal, GoalState
 
 _DEEPEST = 32
 _RETRIES = 2
@@ -39,6 +40,25 @@ _CENTRES = 128
 _STEPS, _MARGIN = 10, 6  # sizes of a region for each radius of a cell, and those that it must span
 
 
+@dataclass(frozen=True)
+class TwigState:
+    """A `Twig` and all below it, as a checkpoint holds them."""
+
+    pricer: PricerState
+    cut: "tuple[Floats, int, TwigState, TwigState] | None"
+    retried: int
+    aim: float
+
+
+class _Growing(NamedTuple):
+    """The checkpoint of `_grow`: what it changes, and the variables of its loop."""
+
+    goal: GoalState
+    trunk: TwigState
+    each: float
+    mark: tuple[float, float]
+
+
 @dataclass(eq=False)
 class Twig:
     """A branch under search, and the two that it was cut into."""
@@ -47,6 +67,28 @@ class Twig:
     cut: "tuple[Floats, int, Twig, Twig] | None" = None
     retried: int = 0
     aim: float = math.inf  # of its last search
+
+    def leaves(self) -> "list[Twig]":
+        return [*self.cut[2].leaves(), *self.cut[3].leaves()] if self.cut else [self]
+
+    def split(self, region: Floats, count: int, aim: float) -> "tuple[Twig, Twig]":
+        """Branch on whether `region` holds at most `count` codewords, or more."""
+        few, many = (
+            Twig(self.pricer.narrowed(one), aim=aim) for one in either_limit(region, count)
+        )
+        self.cut = region, count, few, many
+        return few, many
+
+    def snapshot(self) -> TwigState:
+        cut = self.cut and (*self.cut[:2], self.cut[2].snapshot(), self.cut[3].snapshot())
+        return TwigState(self.pricer.snapshot(), cut, self.retried, self.aim)
+
+    def restore(self, state: TwigState) -> None:
+        self.pricer.restore(state.pricer)
+        self.retried, self.aim = state.retried, state.aim
+        if state.cut:
+            for child, own in zip(self.split(*state.cut[:2], self.aim), state.cut[2:], strict=True):
+                child.restore(own)
 
     def harvest(self, enough: float) -> BoxBound | Branch:
         """Return the smallest proof here of the value `enough`."""
@@ -83,10 +125,14 @@ def _grow(trunk: Twig, goal: Goal) -> float:
 
     Returns the value that every branch is proven to have.
     """
-    ground, leaves = trunk.pricer.ground, [trunk]
-    saved = goal.checkpoint("branches", trunk, trunk.pricer, ground)
+    ground, saved = trunk.pricer.ground, goal.checkpoint("branches", _Growing)
     # `each` is the work of a branch, and `mark` the gap and the work at the last progress.
-    leaves, each, mark = saved.resume((leaves, goal.spent / 8, (math.inf, goal.spent)))
+    each, mark = goal.spent / 8, (math.inf, goal.spent)
+    if resumed := saved.resume():
+        goal.restore(resumed.goal)
+        trunk.restore(resumed.trunk)
+        each, mark = resumed.each, resumed.mark
+    leaves = trunk.leaves()
     while not goal.refuted and len(leaves) * len(goal.data.rows) < _MOST_PRICES:
         hope = min(twig.pricer.hope for twig in leaves) * ground.sse
         if goal.sse - hope < (1 - _PROGRESS) * mark[0]:
@@ -99,7 +145,7 @@ def _grow(trunk: Twig, goal: Goal) -> float:
         if not goal.affords(each * (2 * _BATCH + len(leaves) / 8)):
             break
         batches = [_next_tasks(twig, aim) for twig in weak]
-        leaves = [leaf for twig in leaves for leaf in (twig.cut[2:] if twig.cut else [twig])]
+        leaves = trunk.leaves()
         if not all(batches):
             break
         tasks = [task for batch in batches for task in batch]
@@ -110,7 +156,8 @@ def _grow(trunk: Twig, goal: Goal) -> float:
             if pricer.hope * ground.sse < goal.target:
                 suggest(pricer, goal, "best" if goal.spent > _THOROUGH else "normal")
         goal.show(hope, estimate=True)
-        saved.offer((leaves, each, mark))
+        if saved.due:
+            saved.offer(_Growing(goal.snapshot(), trunk.snapshot(), each, mark))
     pricers = [twig.pricer for twig in leaves]
     return _settle_all(pricers, goal) if trunk.cut or trunk.retried else trunk.pricer.proven
 
@@ -121,8 +168,7 @@ def _next_tasks(twig: Twig, aim: float) -> list[tuple[Pricer, int]]:
     if risen and pricer.smoothed > aim:
         return [(pricer, 1)]
     if len(pricer.limits) < _DEEPEST and (choice := _choose_region(pricer)):
-        few, many = (Twig(pricer.narrowed(limit), aim=aim) for limit in either_limit(*choice))
-        twig.cut = (*choice, few, many)
+        few, many = twig.split(*choice, aim)
         return [(few.pricer, 1), (many.pricer, 1)]
     twig.retried += 1  # whole codewords alone are open, so only the prices fall short
     return [(pricer, 3 * twig.retried)] if twig.retried <= _RETRIES else []

@@ -78,6 +78,7 @@ class Ground:
             for column, extent in zip(data.rows.T, self.box.T, strict=True)
         ]
         self.tree, self._cells = root_tree(data), 0
+        self.depth = 0  # how many levels have been made
         self.level = self._finer()
         self.landmarks = self.to_units(self.tree.centroids[self.tree.leaves()[::16]]).astype(float)
 
@@ -97,6 +98,11 @@ class Ground:
             work += 100 * len(self.data.rows) + 500 * len(self.level.starts)
         return work
 
+    def restore(self, depth: int) -> None:
+        """Make the levels again, as far as a checkpoint had come. They depend on the rows alone."""
+        while self.depth < depth:
+            self.level = self._finer()
+
     def carry(self, prices: Singles, source: Level) -> Singles:
         """Return the prices of an earlier level's cells for those of the present one."""
         return tiled(prices[np.searchsorted(source.starts, self.level.starts, "right") - 1])
@@ -110,6 +116,7 @@ class Ground:
 
     def _finer(self) -> Level:
         data, n = self.data, len(self.data.rows)
+        self.depth += 1
         self._cells = max(3 * self._cells, _FIRST_CELLS * self.k, 512)
         if 2 * self._cells < n:
             self.tree = tree = grow(data, self.tree, self._cells)

@@ -5,6 +5,7 @@ Values are shares of the reference codebook's error, and gains are in units of t
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,22 @@ from vqdesign.proof.boxes.netting import renew
 from vqdesign.proof.boxes.tiles import tiled
 
 _ROUND_WORK = 1.5e6  # of a round, beyond its kernels
+
+
+class PricerState(NamedTuple):
+    """The attributes of a `Pricer` that change. Its prices are for the ground's present level."""
+
+    market: Market
+    leaf: BoxBound | None
+    proven: float
+    smoothed: float
+    heat: float
+    gain: float
+    hints: Singles
+    inherited: float
+    sample: tuple[float, float]
+    dimensions: int
+    turn: int
 
 
 class Pricer:
@@ -44,6 +61,37 @@ class Pricer:
     def hope(self) -> float:
         """What the prices may be worth once the cells are as fine as the rows."""
         return max(self.smoothed + self._level.hidden, self._inherited, self.proven)
+
+    def snapshot(self) -> PricerState:
+        return PricerState(
+            self.market,
+            self.leaf,
+            self.proven,
+            self.smoothed,
+            self.heat,
+            self.gain,
+            self.hints,
+            self._inherited,
+            self._sample,
+            self._dimensions,
+            self._turn,
+        )
+
+    def restore(self, state: PricerState) -> None:
+        (
+            self.market,
+            self.leaf,
+            self.proven,
+            self.smoothed,
+            self.heat,
+            self.gain,
+            self.hints,
+            self._inherited,
+            self._sample,
+            self._dimensions,
+            self._turn,
+        ) = state
+        self._level = self.ground.level
 
     def narrowed(self, limit: Limit) -> "Pricer":
         """Return the pricer of a branch with one more limit, in which this one's proof holds."""

@@ -7,6 +7,7 @@ Few pairs have a positive term, so the steps run on a list of those that nearly 
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,21 @@ _PULL = 0.4
 _TRUST = 0.03  # the most that a lift's step may be, squared, as a share of the row's spread
 
 
+class AscentState(NamedTuple):
+    """The attributes of an `Ascent` that change."""
+
+    prices: Floats
+    level: float
+    lifts: Floats
+    squares: Floats
+    speed: Floats
+    slack: Floats
+    opened: Floats
+    spread: Floats
+    pull: float
+    drift: float
+
+
 class Ascent:
     """The prices and lifts of rows that lie in runs of `sizes`, each a group with `k` codewords.
 
@@ -41,6 +57,34 @@ class Ascent:
         self.lifts = self._speed = np.zeros((len(rows), 0))
         # `_spread` is a row's mean positive term: the scale on which its price and lifts move.
         self._slack, self._opened, self._spread, self.squares = np.zeros((4, len(rows)))
+
+    def snapshot(self) -> AscentState:
+        return AscentState(
+            self.prices,
+            self.level,
+            self.lifts,
+            self.squares,
+            self._speed,
+            self._slack,
+            self._opened,
+            self._spread,
+            self._pull,
+            self._drift,
+        )
+
+    def restore(self, state: AscentState) -> None:
+        (
+            self.prices,
+            self.level,
+            self.lifts,
+            self.squares,
+            self._speed,
+            self._slack,
+            self._opened,
+            self._spread,
+            self._pull,
+            self._drift,
+        ) = state
 
     def lift(self, rank: int) -> None:
         """Give each row `rank` extra coordinates, a multiple of 8, from a fixed noise."""

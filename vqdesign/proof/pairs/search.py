@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,22 @@ from vqdesign.data.training import TrainingSet
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
-from vqdesign.proof.pairs.ascent import Ascent
+from vqdesign.proof.pairs.ascent import Ascent, AscentState
 from vqdesign.proof.pairs.plan import LIFTED_ROUNDS, Cells, Plan
 
 _BATCH_ROWS = 2048  # at least; longer batches spend less of their time in the interpreter
 _MOST_BLIND_ROUNDS = 3
 _MOST_ROUNDS = 24
 _STALL = 2e-3
+
+
+class _Climbing(NamedTuple):
+    """The checkpoint of a loop of rounds. `settle` also keeps its best bound and its last value."""
+
+    batches: list[AscentState]
+    done: int
+    best: tuple[float, PairBound] | None = None
+    previous: float = 0.0
 
 
 class PairSearch:
@@ -105,9 +115,7 @@ class _Groups:
 
     def settle(self, stall: float) -> PairBound:
         """Climb until a round changes the bound by less than the share `stall`; return the best."""
-        saved = self._checkpoint(stall)
-        fresh: tuple[int, tuple[float, PairBound] | None, float] = 0, None, 0.0
-        first, best, previous = saved.resume(fresh)
+        saved, (_, first, best, previous) = self._resume(stall)
         for done in range(first, _MOST_ROUNDS):
             level, value = self.level(), self._climb()
             if best is None or not value <= best[0]:
@@ -120,8 +128,8 @@ class _Groups:
             if done >= _MOST_BLIND_ROUNDS and best[0] == value == 0:
                 break  # the pairs are still too many to hold, and listing them is dear
             previous = value
-            saved.offer((done + 1, best, previous))
-        saved.settle((_MOST_ROUNDS, best, previous))
+            saved.offer(_Climbing(self._snapshot(), done + 1, best, previous))
+        saved.settle(_Climbing(self._snapshot(), _MOST_ROUNDS, best, previous))
         assert best is not None
         return best[1]
 
@@ -131,11 +139,11 @@ class _Groups:
             batch.lift(rank)
         rounds, rate, previous = LIFTED_ROUNDS, 1.0, 0.0
         while True:
-            saved = self._checkpoint(rank, rounds, rate)
-            for left in range(saved.resume(rounds), 0, -1):
+            saved, start = self._resume(rank, rounds, rate)
+            for left in range(rounds - start.done, 0, -1):
                 self._climb(rate * min(2 * left / rounds, 1))
-                saved.offer(left - 1)
-            saved.settle(0)
+                saved.offer(_Climbing(self._snapshot(), rounds - left + 1))
+            saved.settle(_Climbing(self._snapshot(), rounds))
             map_items(Ascent.round_lifts, self._batches)
             value = self._climb(last=True)
             yield self._leaf()
@@ -144,9 +152,17 @@ class _Groups:
                 return
             spare, previous = spare - rounds - 1, value
 
-    def _checkpoint(self, *settings: float) -> Checkpoint:
+    def _resume(self, *settings: float) -> tuple[Checkpoint[_Climbing], _Climbing]:
+        """Return the checkpoint of a loop that starts now, and the state to go on from."""
         start = self._fingerprint, self.members, self._sizes, self.prices(), self.level()
-        return Checkpoint("pairs", start, settings, changing=[self], fixed=[self._task])
+        saved = Checkpoint("pairs", _Climbing, start, settings)
+        state = saved.resume() or _Climbing(self._snapshot(), 0)
+        for batch, own in zip(self._batches, state.batches, strict=True):
+            batch.restore(own)
+        return saved, state
+
+    def _snapshot(self) -> list[AscentState]:
+        return [batch.snapshot() for batch in self._batches]
 
     def _climb(self, rate: float = 0.0, last: bool = False) -> float:
         values = map_items(partial(Ascent.climb, rate=rate, last=last), self._batches)
