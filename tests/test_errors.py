@@ -1,11 +1,15 @@
 """One message, worded for Python and for the command line."""
 
+import ast
 import copy
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import vqdesign
 from vqdesign.errors import (
     InputError,
     Message,
@@ -69,3 +73,28 @@ def test_an_error_survives_pickling(error):
 def test_a_users_text_is_never_taken_for_marks(name):
     shown = quoted(name)
     assert both(Message(f"{shown} {option('k')}")) == (f"{shown} k", f"{shown} -k")
+
+
+def literals(node):
+    """Yield the strings in code, less docstrings and the command line's side of `either`."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node
+    elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "either":
+        yield from literals(node.args[0])
+    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+        for child in ast.iter_child_nodes(node):
+            yield from literals(child)
+
+
+def test_no_message_outside_the_command_line_spells_a_flag():
+    package = Path(vqdesign.__file__).parent
+    # Dask's own flag is the same from anywhere.
+    flag = re.compile(r"(?<![\w-])(--(?!scheduler-file)[a-z]|-[koq]\b)|[Ii]n Python,")
+    found = [
+        f"{path.relative_to(package)}:{node.lineno}: {node.value}"
+        for path in package.rglob("*.py")
+        if path.parent.name != "cli" and path != package / "errors.py"
+        for node in literals(ast.parse(path.read_text("utf-8")))
+        if flag.search(node.value)
+    ]
+    assert not found, "use the helpers in errors.py"

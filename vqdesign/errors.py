@@ -1,7 +1,7 @@
 """The one exception that users are meant to see, and how one message serves both interfaces.
 
-A message is written once, with `option`, `position`, `command` or `either` wherever Python and the
-command line differ:
+A message is written once, with `option`, `element`, `position`, `command` or `either` wherever
+Python and the command line differ:
 
     raise InputError(f"{option('k')} is 9; lower it, or try {option('effort', 'best')}")
 
@@ -29,18 +29,26 @@ def either(python: str, command_line: str) -> str:
 def option(name: str, value: object = None) -> str:
     """Name a parameter, and a value for it if given: `effort="best"`, or `--effort best`.
 
-    `name` is the parameter's. With the value True, the command line shows the bare flag.
+    `name` is the parameter's. The values True and False are switches: `--header`, `--no-header`.
     """
     flag = "-" * min(len(name), 2) + name.replace("_", "-")
     if value is None:
         return either(name, flag)
     literal = f'"{value}"' if isinstance(value, str) else value
-    return either(f"{name}={literal}", flag if value is True else f"{flag} {value}")
+    switch = flag if value else f"--no-{flag[2:]}"
+    return either(f"{name}={literal}", switch if isinstance(value, bool) else f"{flag} {value}")
 
 
 def position(index: int) -> str:
-    """Number a row or column of an array: Python counts from 0, and the command line from 1."""
+    """Number one of several things: Python counts from 0, and the command line from 1."""
     return either(f"{index:,}", f"{index + 1:,}")
+
+
+def element(array: str, row: int, column: int | None = None) -> str:
+    """Name one value of an array: `x[3, 1]`, or `x, row 4, column 2` on the command line."""
+    if column is None:
+        return either(f"{array}[{row}]", f"{array}, row {row + 1}")
+    return either(f"{array}[{row}, {column}]", f"{array}, row {row + 1}, column {column + 1}")
 
 
 def command(name: str) -> str:
@@ -62,6 +70,11 @@ class Message(str):
     @property
     def command_line(self) -> str:
         return _MARKED.sub(r"\2", self.marked)
+
+
+# What a message calls the vectors when it has no file to name, and a distribution in their place.
+VECTORS = either("x", "vectors")
+SOURCE = either("vqdesign.source()", "--source")
 
 
 class InputError(ValueError):

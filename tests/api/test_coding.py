@@ -95,7 +95,7 @@ def test_a_saved_code_comes_back_whole(name, tmp_path):
         (lambda file: file.attrs.modify("format_version", 99), "upgrade"),
         (lambda file: file.attrs.modify("beam", 0), "beam"),
         (lambda file: file["table1"].write_direct(np.full((8, 6), np.nan)), "nan"),
-        (lambda file: file.create_dataset("column_weights", data=[1, 2]), "2 column weights"),
+        (lambda file: file.create_dataset("column_weights", data=[1, 2]), "column_weights has 2"),
     ],
 )
 def test_a_damaged_code_file_is_refused(change, cause, tmp_path):
@@ -110,13 +110,16 @@ def test_a_damaged_code_file_is_refused(change, cause, tmp_path):
     ("call", "cause"),
     [
         (lambda: vqdesign.encode(X[:, :5], CODES["product"]), "6 columns"),
-        (lambda: vqdesign.encode([[1.0], [np.nan]], [0]), "row 2"),
+        (lambda: vqdesign.encode([[1.0], [np.nan]], [0]), r"x\[1, 0\]"),
         (lambda: vqdesign.encode(X, CODES["plain"], slack=-1), "slack"),
         (lambda: vqdesign.encode(X, CODES["beam"], slack=1), "residual"),
         (lambda: vqdesign.encode(X, CODES["plain"], beam=2), "residual"),
-        (lambda: vqdesign.encode(X, CODES["plain"], column_weights=[1, 1, 0, 1, 1, 1]), "column 3"),
+        (
+            lambda: vqdesign.encode(X, CODES["plain"], column_weights=[1, 1, 0, 1, 1, 1]),
+            "column 2,",
+        ),
         (lambda: replace(CODES["beam"], beam=10**6), "1 to 1024"),
-        (lambda: vqdesign.decode([0, 8], CODES["plain"]), "row 2, column 1: 8 is not"),
+        (lambda: vqdesign.decode([0, 8], CODES["plain"]), r"indices\[1, 0\]: 8 is not"),
         (lambda: vqdesign.decode([-1], CODES["plain"]), "-1 is not"),
         (lambda: vqdesign.decode([0.5], CODES["plain"]), "0.5 is not"),
         (lambda: vqdesign.decode([[0, 1]], CODES["product"]), "needs 3"),

@@ -217,7 +217,7 @@ def _edited_table(claim):
         (lambda c: {}, {"k": 3}, "for K = 4"),
         (lambda c: {}, {"codebook": X[:4]}, "another code"),
         (lambda c: {}, {"side": 1 - SIDE}, "other data"),
-        (lambda c: {}, {"side": None}, "needs --side"),
+        (lambda c: {}, {"side": None}, "needs side"),
     ],
 )
 def test_an_edited_certificate_fails(edit, asked, message):
@@ -274,7 +274,7 @@ def test_reordered_stages_decode_alike_and_survive_errors_better():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: vqdesign.channel(X, 2, matrix=[[0.5, 0.4], [0, 1]]), "row 1.*sum to 0.9"),
+        (lambda: vqdesign.channel(X, 2, matrix=[[0.5, 0.4], [0, 1]]), "row 0.*sum to 0.9"),
         (lambda: vqdesign.channel(X, 4, matrix=np.eye(2)), "2 rows"),
         (lambda: vqdesign.channel(X, 4, 1.5), "probability"),
         (lambda: vqdesign.channel(X, 4096, 0.1), "limit is 2,048"),
@@ -285,7 +285,7 @@ def test_reordered_stages_decode_alike_and_survive_errors_better():
         (lambda: vqdesign.multiresolution(X, (2, 2), (0, 0)), "not all zero"),
         (lambda: vqdesign.multiresolution(X, (1024, 1024)), "limit is 65,536"),
         (lambda: vqdesign.side_info(X, 2, SIDE[:5]), "has 5 rows"),
-        (lambda: vqdesign.side_info(X, 2, None), "needs --side"),
+        (lambda: vqdesign.side_info(X, 2, None), "needs side"),
         (lambda: vqdesign.side_info(X, 2, [[1], [1, 2]]), "equal length"),
         (lambda: vqdesign.side_info(X, 2, 2**60 + SIDE), "not held exactly"),
         (lambda: vqdesign.multiresolution(X, [[1], [1, 2]]), "whole number"),
@@ -294,12 +294,12 @@ def test_reordered_stages_decode_alike_and_survive_errors_better():
         (lambda: vqdesign.decode([0], case("side")[0], side=["1"]), "labels are numbers"),
         (lambda: vqdesign.side_info(UNIT, 2, SIDE), "no columns"),
         (lambda: vqdesign.broadcast(X[:, :1], SPEC), "from 1 to 1"),
-        (lambda: vqdesign.remote(X, 2, noise=1), "needs --source"),
+        (lambda: vqdesign.remote(X, 2, noise=1), "needs vqdesign.source"),
         (lambda: vqdesign.reorder([1, 2, 3], ber=0.1), "power of two"),
-        (lambda: vqdesign.decode([0], case("side")[0]), "needs --side"),
+        (lambda: vqdesign.decode([0], case("side")[0]), "needs side"),
         (lambda: vqdesign.decode([0], case("side")[0], side=[7]), "none of the code's labels"),
-        (lambda: vqdesign.decode([[0, 2]], case("packets")[0]), "row 1, column 2"),
-        (lambda: vqdesign.decode([[0, 0]], case("broadcast")[0]), "needs --receiver"),
+        (lambda: vqdesign.decode([[0, 2]], case("packets")[0]), r"indices\[0, 1\]"),
+        (lambda: vqdesign.decode([[0, 0]], case("broadcast")[0]), "needs receiver"),
     ],
 )
 def test_refusals(call, message):

@@ -37,7 +37,7 @@ def test_a_design_without_epsilon_has_nothing_to_verify():
 
 @pytest.mark.parametrize(
     ("codebook", "epsilon", "cause"),
-    [(ROWS[:3], 0, "above 0"), (ROWS[:3, :1], 0.1, "1 columns"), ([[0, np.nan]], 0.1, "column 2")],
+    [(ROWS[:3], 0, "above 0"), (ROWS[:3, :1], 0.1, "1 columns"), ([[0, np.nan]], 0.1, r"\[0, 1\]")],
 )
 def test_certify_refuses_bad_arguments(codebook, epsilon, cause):
     with pytest.raises(vqdesign.InputError, match=cause):

@@ -86,7 +86,7 @@ def test_a_certificate_holds_if_its_release_cut_other_boxes(finest):
 def test_certify_leaves_a_poor_codebook_unproven():
     result = vqdesign.certify(source("gaussian"), [1.0, -2.0], 0.05)
     assert result.codebook.tolist() == [[1.0], [-2.0]]
-    assert not result.certified and "--epsilon" in result.advice
+    assert not result.certified and "epsilon=" in result.advice
     assert 0.33 < result.lower_bound < GAUSSIAN_OPTIMA[2]
     assert not vqdesign.verify(source("gaussian"), result.certificate).certified
 

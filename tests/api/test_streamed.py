@@ -273,7 +273,7 @@ def test_a_codeword_that_no_row_uses_is_moved():
 
 def test_refusals():
     x = blobs(20_000, 2)
-    with pytest.raises(InputError, match="paper method cannot stream"):
+    with pytest.raises(InputError, match='method="paper" cannot stream'):
         vqdesign.design(x, 2, method="paper", epsilon=0.5)
     with pytest.raises(InputError, match="only 3 distinct rows"):
         vqdesign.design(np.tile([0.0, -0.0, 5, 9], 10_000), 4)
@@ -282,7 +282,7 @@ def test_refusals():
     with pytest.raises(InputError, match="all are zero"):
         vqdesign.design(x, 2, weights=np.zeros(len(x)))
     x[17_000, 1] = np.nan
-    with pytest.raises(InputError, match="row 17001, column 2"):
+    with pytest.raises(InputError, match=r"x\[17000, 1\]"):
         vqdesign.design(x, 2)
 
 

@@ -64,7 +64,7 @@ def test_a_copy_with_changed_line_ends_is_called_damaged(certificate):
         ("epsilon", lambda value: value / 100, "does not prove the code within"),
         ("codebook", lambda words: words + 0.01, "but its codebook has"),
         ("codebook", lambda words: np.vstack([words, [[99, 99]]]), "for 5 codewords"),
-        ("codebook", lambda words: words * np.nan, "its codebook, row 1"),
+        ("codebook", lambda words: words * np.nan, r"its codebook\[0, 0\]"),
         ("lower_bound", lambda value: float("nan"), "malformed"),
         ("fingerprint", lambda value: "0" * 16, "for other data"),
     ],

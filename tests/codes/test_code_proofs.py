@@ -69,7 +69,7 @@ def test_a_bound_on_products_proves_nothing_about_plain_codebooks(product):
         ({"widths": np.array([5, -1])}, "parts that cover the columns"),
         ({"widths": "2,2"}, "the widths of its parts"),
         ({"column_weights": None}, "claims a distortion"),
-        ({"column_weights": -WEIGHTS}, "the weight of column 1"),
+        ({"column_weights": -WEIGHTS}, "the weight of column 0"),
         ({"column_weights": WEIGHTS[:3]}, "a weight for each column"),
         ({"lower_bound": 1e3}, "claims a lower bound"),
     ],

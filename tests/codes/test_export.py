@@ -152,10 +152,10 @@ def test_fixed_point_is_rounded_published_and_measured():
 @pytest.mark.parametrize(
     ("words", "options", "cause"),
     [
-        ([1.0], {"frac_bits": 15}, "overflow int16_t.*--frac-bits 14"),
+        ([1.0], {"frac_bits": 15}, "overflow int16_t.*frac_bits=14"),
         ([255.6], {"ctype": "uint8_t"}, "overflow uint8_t"),
         ([-1], {"ctype": "uint32_t"}, "overflow uint32_t"),
-        ([0.1, 0.2], {"ctype": "int8"}, "give --frac-bits .up to 9"),
+        ([0.1, 0.2], {"ctype": "int8"}, "give frac_bits .up to 9"),
         ([1e60], {}, "too large for float32"),
         ([1], {"ctype": "float", "frac_bits": 3}, "integer type"),
         ([1], {"ctype": "int; exit(1)"}, "must be one of"),
@@ -200,7 +200,7 @@ def test_a_format_says_what_it_loses(run, save, arguments, warning):
         ("--format csv --name x -o o.csv", "--name is only for --format c"),
         ("--format codec2 --ctype double -o o.txt", "--ctype is only for --format c"),
         ("--format c -o o.npy", "--format c does not fit the name o.npy"),
-        ("--format c --ctype long", "the C type must be one of"),
+        ("--format c --ctype long", "--ctype must be one of"),
         ("--sptk-version 4 -o o.f32", "--sptk-version 4 does not fit the name o.f32"),
         ("--format c --report -", "the code (-o) and --report"),
     ],

@@ -40,9 +40,9 @@ def test_a_beam_searched_a_few_paths_at_a_time_matches_its_twin(gains, monkeypat
 
 
 def advised_k(x, k, **options):
-    with pytest.raises(InputError, match="lower K to") as refusal:
+    with pytest.raises(InputError, match="lower k to") as refusal:
         vqdesign.design(x, k, **options)
-    return int(re.search(r"lower K to (\d+)", str(refusal.value))[1])
+    return int(re.search(r"lower k to (\d+)", str(refusal.value))[1])
 
 
 @pytest.mark.parametrize(

@@ -124,11 +124,11 @@ def test_hashes_match_naive_twin(lines):
 @pytest.mark.parametrize(
     ("x", "weights", "message"),
     [
-        ([[1, 2], [3, np.nan]], None, "row 2, column 2: nan"),
-        ([[1, 2], [np.inf, 4]], [1, 0], "row 2, column 1: inf"),
+        ([[1, 2], [3, np.nan]], None, r"x\[1, 1\]: nan"),
+        ([[1, 2], [np.inf, 4]], [1, 0], r"x\[1, 0\]: inf"),
         ([1e200, -1e200], None, r"between -1e\+100 and 1e\+100"),
         ([0, 1e-200], None, "rescale"),
-        ([0, 10], [2, -1], "weights, row 2"),
+        ([0, 10], [2, -1], r"weights\[1\]"),
         ([0, 10], [0, 0], "all are zero"),
         ([0, 10], [1], "one for each of 2 rows"),
         ([], None, "non-empty"),

@@ -83,9 +83,9 @@ def test_a_certificate_holds_only_for_its_own_claim_and_source(certificate):
             replace(certificate, proof=certificate.proof.inner),
             "a step for a streamed set or a source",
         ),
-        (vqdesign.source("laplacian", 2), certificate, "the same --source"),
-        (vqdesign.source("gaussian"), certificate, "--dim 2"),
-        (np.eye(2), certificate, "the same --source"),
+        (vqdesign.source("laplacian", 2), certificate, "the same vqdesign.source"),
+        (vqdesign.source("gaussian"), certificate, "dim=2"),
+        (np.eye(2), certificate, "the same vqdesign.source"),
     ]:
         with pytest.raises(InputError, match=cause):
             vqdesign.verify(data, given_certificate)

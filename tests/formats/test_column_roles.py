@@ -77,7 +77,7 @@ def test_a_networks_input_is_checked_but_not_its_side_information(run, save):
 def test_a_frame_is_checked_like_a_file(name, values):
     frame = pd.DataFrame({name: values, "a": X[:, 0], "b": X[:, 1]})
     for call in (lambda x: vqdesign.design(x, 1), lambda x: vqdesign.encode(x, np.eye(3))):
-        with pytest.raises(InputError, match=rf"column 1 \('{name}'\).*to_numpy"):
+        with pytest.raises(InputError, match=rf"x: column '{name}'.*to_numpy"):
             call(frame)
     assert np.allclose(vqdesign.design(frame.drop(columns=name), 1).codebook, X.mean(axis=0))
     assert np.allclose(vqdesign.design(frame.to_numpy(), 1).codebook, frame.mean())

@@ -171,7 +171,7 @@ def test_codewords_that_the_reduced_set_cannot_place_go_where_rows_use_them():
 def test_the_search_stops_at_the_limit_that_its_effort_sets(monkeypatch):
     data = training_set(np.random.default_rng(0).normal(size=(60, 2)))
     monkeypatch.setitem(sizes.MOST_STEPS, "normal", 1e5)
-    with pytest.raises(InputError, match=r"too many steps.*1e\+05; use --effort best.*adaptive"):
+    with pytest.raises(InputError, match=r"too many steps.*1e\+05; use effort=.best.*adaptive"):
         exhaustive(data, *net_and_reduced(data, 3, 0.5), 3)
     assert len(exhaustive(data, *net_and_reduced(data, 3, 0.5), 3, "best")) == 3
 

@@ -28,7 +28,7 @@ def shaped(n, d):
     ],
 )
 def test_a_refusal_gives_the_size_and_the_way_out(check, n, d, k, epsilon, size):
-    with pytest.raises(InputError, match=f"{size}.*limit.*--method adaptive"):
+    with pytest.raises(InputError, match=f"{size}.*limit.*method=.adaptive"):
         check(shaped(n, d), k, epsilon)
 
 

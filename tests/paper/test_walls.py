@@ -40,7 +40,7 @@ def test_design_takes_net_points_near_the_optimum():
 
 @pytest.mark.parametrize(
     ("d", "k", "epsilon", "way_out"),
-    [(2, 2, 0.5, "only in 1 dimension.*--method adaptive"), (1, 64, 1e-4, "larger --epsilon")],
+    [(2, 2, 0.5, "only in 1 dimension.*method=.adaptive"), (1, 64, 1e-4, "larger epsilon")],
 )
 def test_refusals(d, k, epsilon, way_out):
     with pytest.raises(vqdesign.InputError, match=way_out):

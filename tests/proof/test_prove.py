@@ -15,6 +15,7 @@ from tests.support.exact import optimum, sse
 from vqdesign import progress
 from vqdesign.check.boxes import Branch
 from vqdesign.data.training import training_set
+from vqdesign.errors import Message
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof import goal
 from vqdesign.proof.boxes.ground import Ground
@@ -134,7 +135,7 @@ def test_zero_distortion_has_ratio_1():
 def test_an_imperfect_codebook_for_too_few_rows_has_no_finite_ratio():
     result = vqdesign.certify([[1, 2], [3, 4]], [[1, 2], [3, 5], [0, 0]], 0.5)
     assert (result.lower_bound, result.ratio, result.certified) == (0, math.inf, False)
-    assert result.advice.endswith("run design -k 2")
+    assert Message(result.advice).endswith("run vqdesign.design() with k=2")
 
 
 @pytest.mark.parametrize(("d", "k"), [(1, 3), (2, 1), (2, 3), (40, 3)])
@@ -182,7 +183,7 @@ def test_a_spent_budget_still_gives_a_bound_and_says_so(monkeypatch):
     result = vqdesign.design(normal(20_000, 3), 30, epsilon=1e-3)
     assert not result.certified
     assert result.ratio < 1.3
-    assert "raise --effort" in result.advice
+    assert "raise effort" in Message(result.advice)
 
 
 def test_a_hopeless_epsilon_proves_what_a_larger_one_does(monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, Message
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.reading import read_vectors
 
@@ -11,7 +11,11 @@ def read(*paths, **options):
     """Return the rows and weights as lists, and the notes as one text."""
     notes = []
     rows, weights = read_vectors(paths, ReadOptions(**options), notes)
-    return rows.tolist(), None if weights is None else weights.tolist(), "\n".join(notes)
+    return (
+        rows.tolist(),
+        None if weights is None else weights.tolist(),
+        Message("\n".join(notes)).command_line,
+    )
 
 
 def rows_of(*paths, **options):
@@ -19,10 +23,10 @@ def rows_of(*paths, **options):
 
 
 def refusal(*paths, **options):
-    """Return the message, which must be one line that names the file or the option."""
+    """Return the message as a command shows it: one line that names the file or the option."""
     with pytest.raises(InputError) as caught:
         read(*paths, **options)
-    message = str(caught.value)
+    message = caught.value.message.command_line
     assert "\n" not in message
     assert message.startswith((*map(str, paths), "--"))
     return message

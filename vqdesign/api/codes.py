@@ -11,7 +11,7 @@ from vqdesign.codes.context import Context
 from vqdesign.codes.files import code_bytes, load
 from vqdesign.codes.tables import code_of_tables, recompose, structure_of
 from vqdesign.data.validation import as_count, as_vectors
-from vqdesign.errors import InputError
+from vqdesign.errors import VECTORS, InputError, Message, either, option
 from vqdesign.formats.names import Names, column_order
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath, matrix_format
@@ -38,13 +38,17 @@ def load_code(
     dim, dtype: the length of a vector and the type of a number, which a raw file does not tell.
     notes: receives what a user should know about how the files were read.
     """
-    d = None if dim is None else as_count(dim, "dim")
+    d = None if dim is None else as_count(dim, option("dim"))
     if _is_several_tables(path):
         return as_code(path, d)
     paths = [path] if isinstance(path, str | PathLike) else list(path)
     if not paths:
         raise InputError("codebook: need at least one file")
-    return load(paths, d, dtype, [] if notes is None else notes)
+    said: list[str] = []
+    code = load(paths, d, dtype, said)
+    if notes is not None:
+        notes += map(Message, said)
+    return code
 
 
 def save_code(path: FilePath, codebook: CodeLike) -> None:
@@ -80,13 +84,13 @@ def as_code(
         code = Codebook(as_vectors(code, "codebook"), columns=names_of(code))
     if tables_for:
         structure_of(code, tables_for)
-    order = column_order(columns, code.columns, "vectors", "the code")
+    order = column_order(columns, code.columns, VECTORS, "the code")
     if d not in (None, code.d):
         raise InputError(
             f"the codebook has {code.d} columns, but the vectors have {d}; "
-            "choose the columns, or the --dim, that it was designed for"
+            f"choose the columns{either('', ', or the --dim,')} that it was designed for"
         )
-    changes: dict[str, Any] = {} if beam is None else {"beam": as_count(beam, "the beam")}
+    changes: dict[str, Any] = {} if beam is None else {"beam": as_count(beam, option("beam"))}
     if column_weights is not None:
         changes["column_weights"] = weights_for(
             column_weights, code.d, code.columns or columns, bool(order)

@@ -17,7 +17,7 @@ from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.context import Context
 from vqdesign.data.validation import as_doubles, as_matrix, check_range
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.pool import map_blocks, using_threads
 
@@ -56,7 +56,7 @@ def encode_blocks(
 ) -> Iterator[Indices]:
     """Yield `encode` of each block of rows, preparing the search only once."""
     if not (isinstance(slack, Real) and 0 <= slack < math.inf):
-        raise InputError(f"slack must be a number of at least 0, not {slack!r}")
+        raise InputError(f"{option('slack')} must be a number of at least 0, not {slack!r}")
     code = as_code(codebook)
     encoder, done, columns = code.encoder(float(slack)), 0, code.columns
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
@@ -66,9 +66,8 @@ def encode_blocks(
             yield np.empty((0, len(code.sizes)) if len(code.sizes) > 1 else 0, np.int32)
             continue
         columns = columns or names_of(block)
-        rows = as_matrix(
-            in_order(block, columns, other="the code" if code.columns else "an earlier block")
-        )
+        other = "the code" if code.columns else "an earlier block"
+        rows = as_matrix(in_order(block, columns, other=other), first_row=done)
         as_code(code, rows.shape[1])
         if not quick:
             _check_rows(rows, done)

@@ -8,7 +8,7 @@ import numpy as np
 from vqdesign.arrays import Floats
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.validation import as_matrix
-from vqdesign.errors import InputError
+from vqdesign.errors import VECTORS, InputError, either, option
 from vqdesign.formats.named import Named, NamedRows
 from vqdesign.formats.names import Heading, Names, as_names, column_order, permutation
 from vqdesign.wording import listed, quoted
@@ -23,7 +23,7 @@ def names_of(x: Any) -> Names:
     )
 
 
-def as_rows(x: Any, what: str = "vectors") -> NamedRows:
+def as_rows(x: Any, what: str = VECTORS) -> NamedRows:
     return x if isinstance(x, NamedRows) else NamedRows(as_matrix(x, what), Heading(names_of(x)))
 
 
@@ -39,7 +39,7 @@ def sized(x: Any) -> Any:
 
 
 def in_order(
-    x: Any, wanted: Names, what: str = "vectors", other: str = "the code", renamed: bool = False
+    x: Any, wanted: Names, what: str = VECTORS, other: str = "the code", renamed: bool = False
 ) -> Any:
     """Return `x` with its columns in the `wanted` order. The rest is as for `column_order`."""
     if (order := column_order(names_of(x), wanted, what, other, renamed)) is None:
@@ -63,14 +63,21 @@ def weights_for(given: Any, d: int, names: Names, reordered: bool = False) -> Fl
     if not isinstance(given, Mapping) and (as_names(keys) is None or names is None):
         weights = as_column_weights(values, d)
         if reordered and names and np.ptp(weights):
-            example = quoted(f"{names[0]}=2,{names[1]}=1")
+            example = either(
+                f"{{{quoted(names[0])}: 2, {quoted(names[1])}: 1}}",
+                quoted(f"{names[0]}=2,{names[1]}=1"),
+            )
             raise InputError(
                 "the vectors and the code have their columns in different orders, so the column "
-                f"weights could follow either; name each, as in {example} (in Python, a dict)"
+                f"weights could follow either; name each, as in {example}"
             )
         return weights
     if names is None:
-        raise InputError("column weights: the columns have no names; list the weights in order")
+        raise InputError(
+            f"{option('column_weights')}: the columns have no names; list the weights in order"
+        )
     if (order := permutation(list(map(str, keys or ())), names)) is None:
-        raise InputError(f"column weights: need one for each of {listed(list(map(quoted, names)))}")
+        raise InputError(
+            f"{option('column_weights')}: need one for each of {listed(list(map(quoted, names)))}"
+        )
     return as_column_weights(values, d)[order]

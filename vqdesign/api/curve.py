@@ -26,7 +26,7 @@ from vqdesign.codes.training.weighted import unstretch
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError, Message
+from vqdesign.errors import InputError, Message, option
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
@@ -76,9 +76,11 @@ def curve(
     The arguments are as for `design`. The largest codebook gets its full search, and the others
     a lighter polish. On a source, each gets a full search.
     """
-    wanted = sorted({as_count(size, "each size") for size in np.ravel([*sizes]).tolist()})
+    wanted = sorted(
+        {as_count(size, f"each of {option('sizes')}") for size in np.ravel([*sizes]).tolist()}
+    )
     if not wanted:
-        raise InputError("sizes: need at least one")
+        raise InputError(f"{option('sizes')}: need at least one")
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     spec = as_spec(wanted[-1], None, effort)
     started = time.perf_counter()

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import training_set
 from vqdesign.data.validation import as_matrix, as_weights
-from vqdesign.errors import InputError
+from vqdesign.errors import VECTORS, InputError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.checkpoints import keeping
@@ -25,17 +25,17 @@ def as_dataset(
     """
     if isinstance(x, str):
         raise InputError(
-            f"vectors: need numbers; for a file, give vqdesign.files({x!r}), "
+            f"x: need numbers; for a file, give vqdesign.files({x!r}), "
             f"and for a distribution, vqdesign.source({x!r})"
         )
     if not isinstance(x, Dataset | Shards):
         x = as_matrix(x)
-        check_shape("vectors", *x.shape)
+        check_shape(VECTORS, *x.shape)
         check_codebook_size(k, x.shape[1])
         if len(x) <= held_rows(x.shape[1]):
             return training_set(x, weights)
         whole = Block(x, None if weights is None else as_weights(weights, len(x)))
-        x = Shards((ArrayShard("vectors", range(len(x)), whole),), x.shape[1])
+        x = Shards((ArrayShard(VECTORS, range(len(x)), whole),), x.shape[1])
     elif weights is not None:
         raise InputError(
             "weights are for an array of rows; leave them out with a source, or with files, "

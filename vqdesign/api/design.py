@@ -17,7 +17,7 @@ from vqdesign.api.spec import as_constraints, as_held_out, as_spec, lined_up, wi
 from vqdesign.codes.facts import figures
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
@@ -124,7 +124,10 @@ def design(
     validate: more rows, not trained on, for `held_out_distortion`."""
     spec = as_spec(k, epsilon, effort, method)
     if method == "paper" and any(given is not None for given in (step, init, fix)):
-        raise InputError("step, init and fix need the adaptive method")
+        raise InputError(
+            f"{option('step')}, {option('init')} and {option('fix')} need "
+            f"{option('method', 'adaptive')}"
+        )
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         started = time.perf_counter()

@@ -18,7 +18,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.export import ExportOptions, Written
 from vqdesign.codes.files import hdf5_file
 from vqdesign.codes.narrowing import float32_harms
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, Message, option
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath
 
@@ -28,11 +28,13 @@ if TYPE_CHECKING:
 FORMATS = ("c", "codec2", "sptk", "faiss", "npy", "csv", "h5")
 # The formats that write float32 unless told otherwise, and the way to keep every digit.
 _NARROW = {
-    "c": "give --ctype double, or --ctype float to accept the loss",
-    "sptk": "give --sptk-version 4 for float64, or --sptk-version 3 to accept the loss",
+    "c": f"give {option('ctype', 'double')}, or {option('ctype', 'float')} to accept the loss",
+    "sptk": f"give {option('sptk_version', 4)} for float64, or {option('sptk_version', 3)} "
+    "to accept the loss",
     **dict.fromkeys(
         ("codec2", "faiss"),
-        "subtract the columns' offsets and design again, or give --ctype float to accept the loss",
+        f"subtract the columns' offsets and design again, or give {option('ctype', 'float')} to "
+        "accept the loss",
     ),
 }
 
@@ -86,11 +88,16 @@ def export(
     as_choice(format, FORMATS, "format")
     accepted = format in ("codec2", "faiss") and ctype == "float"
     if format != "c" and (name, None if accepted else ctype, frac_bits) != (None, None, None):
-        raise InputError("name, ctype and frac_bits are only for the format c")
+        raise InputError(
+            f"{option('name')}, {option('ctype')} and {option('frac_bits')} are only for "
+            f"{option('format', 'c')}"
+        )
     if not isinstance(name, str | None) or not isinstance(ctype, str | None):
         raise InputError("name and ctype must be text")
     if sptk_version is not None and (format != "sptk" or sptk_version not in (3, 4)):
-        raise InputError("sptk_version is only for the format sptk, and is 3 or 4")
+        raise InputError(
+            f"{option('sptk_version')} is only for {option('format', 'sptk')}, and is 3 or 4"
+        )
     facts: dict[str, Any] = {"format": format, "d": code.d, "k": max(code.sizes), **code.facts()}
     if format == "h5":
         written = Written([hdf5_file(code, {})], code)
@@ -113,6 +120,7 @@ def export(
     if format in _NARROW and (ctype, frac_bits, sptk_version) == (None, None, None):
         known = facts.get("distortion_as_designed", facts.get("distortion_before_rounding"))
         _refuse_narrowing(code, code.distortion if known is None else known, _NARROW[format])
+    warnings = [Message(warning) for warning in warnings]
     result = Export(
         contents=written.files,
         code=rounded,

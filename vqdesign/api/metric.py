@@ -20,7 +20,7 @@ from vqdesign.api.results import Points, Result
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_count, as_matrix, as_vectors, as_weights
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.kernels.pool import using_threads
 from vqdesign.metric.dimension import Scale, doubling_dimension
@@ -82,7 +82,9 @@ def rnet(
     With `counts`, the result's `weights` is the weight of the rows nearest to each.
     """
     if not 1e-150 <= _number(radius) <= 1e150:
-        raise InputError(f"radius must be a number from 1e-150 to 1e150, not {radius!r}")
+        raise InputError(
+            f"{option('radius')} must be a number from 1e-150 to 1e150, not {radius!r}"
+        )
     with _running(x, weights, threads) as run:
         data = run.data
         points, indices = run.chosen(Nets(data.rows).at(float(radius)))
@@ -107,7 +109,7 @@ def kcenter(
 
     `algorithm` is "farthest" or "prune", by default the faster. Only "prune" uses `seed`.
     """
-    k, seed = as_count(k, "K"), _as_seed(seed)
+    k, seed = as_count(k, option("k")), _as_seed(seed)
     if algorithm is not None:
         as_choice(algorithm, ("farthest", "prune"), "algorithm")
     with _running(x, weights, threads) as run:
@@ -134,7 +136,7 @@ def nearest(
     With no slack, a tie goes to the lowest index. `algorithm` is "boxes" or "net-tree".
     """
     if not 0 <= _number(slack) < np.inf:
-        raise InputError(f"slack must be a finite number of at least 0, not {slack!r}")
+        raise InputError(f"{option('slack')} must be a finite number of at least 0, not {slack!r}")
     as_choice(algorithm, ("boxes", "net-tree"), "algorithm")
     asked = as_vectors(in_order(queries, names_of(x), "queries", "the set"), "queries")
     with _running(x, weights, threads) as run:
@@ -177,9 +179,13 @@ def hit(
     """
     as_choice(ranges, tuple(VC_DIMENSIONS), "ranges")
     if not 1e-9 <= _number(mass) <= 1:
-        raise InputError(f"mass must be a share of the weight, from 1e-9 to 1, not {mass!r}")
+        raise InputError(
+            f"{option('mass')} must be a share of the weight, from 1e-9 to 1, not {mass!r}"
+        )
     if not 0 < _number(delta) < 1:
-        raise InputError(f"delta must be a probability above 0 and below 1, not {delta!r}")
+        raise InputError(
+            f"{option('delta')} must be a probability above 0 and below 1, not {delta!r}"
+        )
     seed, asked = _as_seed(seed), {"mass": float(mass), "delta": float(delta)}
     with _running(x, weights, threads) as run:
         data = run.data
@@ -253,5 +259,7 @@ def _number(value: Any) -> float:
 
 def _as_seed(seed: Any) -> int:
     if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**64):
-        raise InputError(f"seed must be a whole number from 0 to 2^64 − 1, not {seed!r}")
+        raise InputError(
+            f"{option('seed')} must be a whole number from 0 to 2^64 − 1, not {seed!r}"
+        )
     return int(seed)

@@ -24,7 +24,7 @@ from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_matrix, as_weights
 from vqdesign.distributions.sobol import sobol_points
 from vqdesign.distributions.source import Source
-from vqdesign.errors import InputError
+from vqdesign.errors import SOURCE, InputError, option
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.pool import using_threads
 from vqdesign.network import renumber as reordering
@@ -80,7 +80,7 @@ def descriptions(x: Any, k: Any, loss: Any, **options: Any) -> Design:
 def side_info(x: Any, k: int, side: ArrayLike, **options: Any) -> Design:
     """Design k indices for a decoder that also knows `side`, which the encoder never sees."""
     if side is None:
-        raise InputError("side information needs --side")
+        raise InputError(f"side information needs {option('side')}")
     return _design(partial(scenarios.single, "side-info", k), x, side=side, **options)
 
 
@@ -102,7 +102,7 @@ def channel(x: Any, k: int, ber: float | None = None, **options: Any) -> Design:
     matrix: in place of `ber`, the chance that index i arrives as j, in row i and column j.
     """
     if ber is None and options.get("matrix") is None:
-        raise InputError("a channel needs --ber or --matrix")
+        raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
     return _design(partial(scenarios.single, "channel", k), x, ber=ber, **options)
 
 
@@ -110,7 +110,9 @@ def channel(x: Any, k: int, ber: float | None = None, **options: Any) -> Design:
 def remote(x: Any, k: int, target: ArrayLike | None = None, **options: Any) -> Design:
     """Design k indices for an encoder that sees `x`, and a decoder that wants `target`."""
     if target is None and options.get("noise") is None:
-        raise InputError("a remote source needs --target, or --noise with --source")
+        raise InputError(
+            f"a remote source needs {option('target')}, or {option('noise')} with {SOURCE}"
+        )
     return _design(partial(scenarios.single, "remote", k), x, target=target, **options)
 
 
@@ -167,7 +169,7 @@ def _design(
         facts["held_out_distortion"] = held_out
         seconds, verdict = {"search": time.perf_counter() - started}, None
         if epsilon is not None and facts.get("estimated"):
-            advice = "here the distortion is only an estimate: leave out --epsilon"
+            advice = f"here the distortion is only an estimate: leave out {option('epsilon')}"
             verdict = Verdict(distortion=measured.distortion, lower_bound=None, advice=advice)
         elif epsilon is not None:
             verdict = prove_network(code, data, measured, epsilon, effort)
@@ -187,17 +189,22 @@ def _check_kinds(
     x: Any, paper: bool, epsilon: Any, noise: Any, side: Any, side_levels: Any, columns: tuple
 ) -> None:
     if paper and epsilon is None:
-        raise InputError("the paper method needs an epsilon, such as 0.5")
+        raise InputError(f"{option('method', 'paper')} needs {option('epsilon')}, such as 0.5")
     if side is None and side_levels is not None:
-        raise InputError("--side-levels needs --side")
+        raise InputError(f"{option('side_levels')} needs {option('side')}")
     if noise is not None and not (isinstance(noise, Real) and 0 <= float(noise) <= LARGEST):
-        raise InputError(f"--noise must be a number of at least 0, not {noise!r}")
+        raise InputError(f"{option('noise')} must be a number of at least 0, not {noise!r}")
     if not isinstance(x, Source) and noise is not None:
-        raise InputError("--noise needs --source; for files, name the clean columns with --target")
+        raise InputError(
+            f"{option('noise')} needs {SOURCE}; for rows, give the clean ones as {option('target')}"
+        )
     if isinstance(x, Source) and any(column is not None for column in columns):
         raise InputError(NO_COLUMNS)
     if isinstance(x, Source) and paper:
-        raise InputError("--method paper needs a tiny file for a network; use --method adaptive")
+        raise InputError(
+            f"{option('method', 'paper')} needs a tiny set of rows for a network; use "
+            f"{option('method', 'adaptive')}"
+        )
 
 
 _POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # that stand for a source
@@ -232,7 +239,7 @@ def reorder(
     """
     started, carrier = time.perf_counter(), Channel(ber, matrix, gray)
     if not carrier.given:
-        raise InputError("a channel needs --ber or --matrix")
+        raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
     with using_threads(threads):
         x = None if x is None else sized(x)
         code = as_code(codebook, None if x is None else x.d, columns=names_of(x))

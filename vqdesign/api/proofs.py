@@ -26,7 +26,7 @@ from vqdesign.codes.context import Context
 from vqdesign.codes.facts import figures
 from vqdesign.codes.tables import compose
 from vqdesign.data.validation import as_count
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
 from vqdesign.formats.stream import input_name, open_stream
@@ -105,7 +105,7 @@ def verify(
     Raises InputError, with the cause, unless the certificate holds.
     """
     started = time.perf_counter()
-    k = None if k is None else as_count(k, "K")
+    k = None if k is None else as_count(k, option("k"))
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     name = "certificate"
     if isinstance(certificate, str | PathLike):

@@ -9,7 +9,7 @@ import numpy as np
 from vqdesign.data.validation import as_count
 from vqdesign.distributions.shapes import GAUSSIAN, LAPLACIAN, UNIFORM
 from vqdesign.distributions.source import MOST_DIMENSIONS, Source, mixture
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.mixture import mixture_arrays, read_mixture
 
 _INDEPENDENT = {
@@ -26,7 +26,7 @@ def source(name: str | Mapping[str, Any], dim: int | None = None) -> Source:
         "mixture:FILE.json", or a mapping of what such a file holds.
     dim: by default 1, or the length of a mixture's means.
     """
-    d = None if dim is None else _within_limit(as_count(dim, "dim"))
+    d = None if dim is None else _within_limit(as_count(dim, option("dim")))
     if isinstance(name, Mapping):
         return _mixture("mixture", "mixture", name, d)
     family, colon, detail = str(name).partition(":")
@@ -71,7 +71,9 @@ def _mixture(name: str, where: str, contents: Any, d: int | None) -> Source:
     try:
         weights, means, covariances = mixture_arrays(contents, MOST_DIMENSIONS)
         if d not in (None, means.shape[1]):
-            raise InputError(f"its means have length {means.shape[1]}, not {d}; leave out --dim")
+            raise InputError(
+                f"its means have length {means.shape[1]}, not {d}; leave out {option('dim')}"
+            )
         return mixture(name, GAUSSIAN, weights, means, covariances)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error

@@ -19,9 +19,10 @@ from vqdesign.codes.tables import permuted, structure_of
 from vqdesign.constraints import Constraints
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.dataset import Dataset
-from vqdesign.data.validation import as_count
-from vqdesign.errors import InputError
+from vqdesign.data.validation import as_count, as_matrix, check_range
+from vqdesign.errors import VECTORS, InputError, either, element, option
 from vqdesign.formats.names import Names, column_order
+from vqdesign.formats.shards import Shards
 from vqdesign.spec import Spec, Structure
 
 _MOST_STAGES = 256
@@ -30,7 +31,7 @@ _MOST_STAGES = 256
 def as_spec(k: int, epsilon: float | None, effort: str, method: str = "adaptive") -> Spec:
     """Return the specification of a plain codebook. No row need be read to check it."""
     return Spec(
-        as_count(k, "K"),
+        as_count(k, option("k")),
         None if epsilon is None else as_epsilon(epsilon),
         as_effort(effort),
         as_choice(method, METHODS, "method"),
@@ -54,7 +55,7 @@ def lined_up(
     rows = sized(x)
     own = columns = names_of(rows)
     codes: list[Code | None] = []
-    for what, codebook in (("init", init), ("fix", fix)):
+    for what, codebook in ((option("init"), init), (option("fix"), fix)):
         code = None if codebook is None else _given(codebook, rows.d, what, columns)
         if code is not None:
             if order := column_order(code.columns, columns, what, "the vectors"):
@@ -62,28 +63,32 @@ def lined_up(
             columns = code.columns if order or not columns else columns
         codes.append(code)
     if column_weights is not None:
-        moved = column_order(own, columns, "vectors", "init") is not None
+        moved = column_order(own, columns, VECTORS, option("init")) is not None
         column_weights = weights_for(column_weights, rows.d, columns, moved)
     return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights)
 
 
 def as_constraints(d: int, k: int, step: float | None, fix: CodeLike | None) -> Constraints:
     if step is not None and not (isinstance(step, Real) and SMALLEST <= step <= LARGEST):
-        raise InputError(f"step must be a number from {SMALLEST:g} to {LARGEST:g}, not {step!r}")
+        raise InputError(
+            f"{option('step')} must be a number from {SMALLEST:g} to {LARGEST:g}, not {step!r}"
+        )
     grid = Constraints(None, None if step is None else float(step))
     if fix is None:
         return grid
-    code = _given(fix, d, "fix")
+    code = _given(fix, d, option("fix"))
     if code.kind != "plain":
-        raise InputError(f"fix: need a list of codewords, not a {code.kind} code")
+        raise InputError(f"{option('fix')}: need a list of codewords, not a {code.kind} code")
     words = code.tables[0]
     for row, column in np.argwhere(np.abs(grid.snap(words) - words) > 1e-14 * np.abs(words))[:1]:
         raise InputError(
-            f"fix, row {row + 1}, column {column + 1}: {words[row, column]} is not a multiple of "
+            f"{element(option('fix'), row, column)}: {words[row, column]} is not a multiple of "
             f"the step, {step:g}; move it onto the grid"
         )
     if len(fixed := np.unique(words + 0.0, axis=0)) > k:
-        raise InputError(f"K is {k}, but there are {len(fixed)} fixed codewords; raise K")
+        raise InputError(
+            f"{option('k')} is {k}, but there are {len(fixed)} fixed codewords; raise {option('k')}"
+        )
     return Constraints(fixed, grid.step)
 
 
@@ -104,13 +109,13 @@ def with_structure(
             residual, beam = residual or given.stages, beam or given.beam
         column_weights = given.column_weights if column_weights is None else column_weights
     widths = (d,) if split is None else _as_widths(split, d)
-    stages = 1 if residual is None else as_count(residual, "residual")
+    stages = 1 if residual is None else as_count(residual, option("residual"))
     if stages > _MOST_STAGES:
-        raise InputError(f"a residual code may have up to {_MOST_STAGES} stages, not {stages}")
+        raise InputError(f"{option('residual')} must be from 1 to {_MOST_STAGES}, not {stages}")
     if beam is not None and residual is None:
-        raise InputError("a beam is for residual codes; give the number of stages too")
-    if beam is not None and as_count(beam, "the beam") > WIDEST_BEAM:
-        raise InputError(f"the beam must be from 1 to {WIDEST_BEAM}, not {beam}")
+        raise InputError(f"{option('beam')} is for residual codes; give {option('residual')} too")
+    if beam is not None and as_count(beam, option("beam")) > WIDEST_BEAM:
+        raise InputError(f"{option('beam')} must be from 1 to {WIDEST_BEAM}, not {beam}")
     weights = None if column_weights is None else as_column_weights(column_weights, d)
     structure = Structure(widths, stages, int(beam or 1) if stages > 1 else 1, weights)
     spec = replace(spec, structure=structure, joint=beam is not None or init is not None)
@@ -119,16 +124,27 @@ def with_structure(
 
 def _as_widths(split: int | Sequence[int], d: int) -> tuple[int, ...]:
     if np.ndim(split):
-        widths = tuple(as_count(width, "each part's width") for width in np.ravel(split).tolist())
+        widths = tuple(
+            as_count(width, f"each width in {option('split')}")
+            for width in np.ravel(split).tolist()
+        )
         if sum(widths) != d:
-            raise InputError(f"split: the widths add up to {sum(widths)}, but d is {d}")
+            raise InputError(
+                f"{option('split')}: the widths add up to {sum(widths)}, but the vectors have {d} "
+                "columns"
+            )
         return widths
-    parts = as_count(split, "split")
+    parts = as_count(split, option("split"))
     if d % parts:
         uneven = ",".join(str((d + part) // parts) for part in range(parts)) if parts < d else ""
-        example = f", or list the widths, as in {uneven}" if 0 < len(uneven) < 40 else ""
+        example = (
+            f", or list the widths, as in {either(f'[{uneven}]', uneven)}"
+            if 0 < len(uneven) < 40
+            else ""
+        )
         raise InputError(
-            f"split: {d} columns do not make {parts} equal parts; use a divisor{example}"
+            f"{option('split')}: {d} columns do not make {parts} equal parts; use a "
+            f"divisor{example}"
         )
     return (d // parts,) * parts
 
@@ -148,22 +164,30 @@ def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
     )
     if given != widths:
         raise InputError(
-            f"init: its tables have the widths {given}, but this {shape.kind} code's "
+            f"{option('init')}: its tables have the widths {given}, but this {shape.kind} code's "
             f"have {widths}; give a code of the same shape"
         )
     allowed = {k, k - spec.constraints.n_fixed} if shape.kind == "plain" else {k}
     if wrong := set(init.sizes) - allowed:
         size = max(wrong)
-        raise InputError(f"init: has {size} codewords, but K is {k}; set K to {size}")
+        raise InputError(
+            f"{option('init')}: has {size} codewords, but {option('k')} is {k}; set {option('k')} "
+            f"to {size}"
+        )
     return init.tables
 
 
 def as_held_out(rows: Vectors, d: int, columns: Names) -> Dataset:
-    rows = in_order(rows, columns, "validate", "the training set")
+    rows = in_order(rows, columns, option("validate"), "the training set")
+    if not isinstance(rows, str | Dataset | Shards):  # so that a message does not call them x
+        rows = as_matrix(rows, option("validate"))
+        check_range(rows, what=option("validate"))
     try:
         held_out = as_dataset(rows)
     except InputError as error:
-        raise InputError(f"validate: {error}") from error
+        raise InputError(f"{option('validate')}: {error}") from error
     if held_out.d != d:
-        raise InputError(f"validate: has {held_out.d} columns, but the training vectors have {d}")
+        raise InputError(
+            f"{option('validate')}: has {held_out.d} columns, but the training vectors have {d}"
+        )
     return held_out

@@ -14,7 +14,7 @@ from vqdesign.check import boxes, pairs, parts, scalar, spectral, spread  # noqa
 from vqdesign.check.claim import CLAIMS, Claim
 from vqdesign.check.step import STEPS, Step, is_array, require
 from vqdesign.data.validation import check_range
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, either
 
 VERSION = 1
 _TYPES = ("f8", "f4", "i8", "i4", "u4", "u2", "u1", "b1")
@@ -43,7 +43,8 @@ class Certificate:
     def from_bytes(content: bytes) -> "Certificate":
         """Read a certificate. This checks its form, not its truth."""
         if not (first_line := _FIRST_LINE.match(content)):
-            raise InputError("not a vqdesign certificate; give a file that --certificate wrote")
+            what = either("holds a certificate's to_bytes()", "--certificate wrote")
+            raise InputError(f"not a vqdesign certificate; give a file that {what}")
         if (version := int(first_line[1])) != VERSION:
             raise InputError(f"it has format version {version}; upgrade vqdesign to read it")
         body = content[:-_DIGEST_SIZE]

@@ -9,7 +9,7 @@ from vqdesign.check.step import Step
 from vqdesign.data.dataset import Bounded, Dataset
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.rounding import below
-from vqdesign.errors import InputError
+from vqdesign.errors import SOURCE, InputError, option
 from vqdesign.formats.code_file import Record
 from vqdesign.wording import percent, proven
 
@@ -73,10 +73,10 @@ def check(
     """
     d = claim.codebook.shape[1]
     if d != data.d:
-        way_out = f"; give its --source with --dim {d}" * proof.for_distribution
+        way_out = f"; give its {SOURCE} with {option('dim', d)}" * proof.for_distribution
         raise InputError(f"it is for vectors of {d} values, but these have {data.d}{way_out}")
     if claim.fingerprint != data.fingerprint:
-        same = "--source" if proof.for_distribution else "rows, columns and weights"
+        same = SOURCE if proof.for_distribution else "rows, columns and weights"
         raise InputError(
             f"it is for other data (fingerprint {claim.fingerprint}, not {data.fingerprint}); "
             f"give the same {same}"

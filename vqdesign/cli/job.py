@@ -157,6 +157,8 @@ class Job:
 
         notes = [*report.get("notes", ()), *self.notes]
         report = {**report, "notes": [Message(note).command_line for note in notes]}
+        if "warnings" in report:
+            report["warnings"] = [Message(each).command_line for each in report["warnings"]]
         if report.get("advice"):
             report["advice"] = Message(report["advice"]).command_line
         if "stage_seconds" in report:

@@ -9,7 +9,7 @@ from vqdesign.codes.code import BLOCK_VALUES
 from vqdesign.codes.composite import Composite
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.quantizer import Encoder
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.spec import Structure
@@ -30,7 +30,7 @@ class Additive(Composite):
         if len(widths := {code.d for code in self.codes}) > 1:
             raise InputError(f"the stages have different widths, {tuple(sorted(widths))}")
         if not 1 <= self.beam <= WIDEST_BEAM:
-            raise InputError(f"the beam must be from 1 to {WIDEST_BEAM}, not {self.beam}")
+            raise InputError(f"{option('beam')} must be from 1 to {WIDEST_BEAM}, not {self.beam}")
         if self.beam > 1 and self.structure is None:
             raise InputError("a beam is for stages that are codebooks")
 
@@ -52,7 +52,10 @@ class Additive(Composite):
         from vqdesign.codes.sums import SumErrors
 
         if slack:
-            raise InputError("slack bounds nothing in a residual code; lower the beam for speed")
+            raise InputError(
+                f"{option('slack')} bounds nothing in a residual code; lower {option('beam')} for "
+                "speed"
+            )
         if self.beam > 1:
             return Beam(self.tables, column_weights, self.beam).search
         encoders = [code.weighted_encoder(column_weights) for code in self.codes]

@@ -14,7 +14,7 @@ from vqdesign.codes.context import NO_CONTEXT, Context, Roles
 from vqdesign.data.quantizer import Encoder, Measurement, Part
 from vqdesign.data.validation import as_matrix
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, element
 from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
 from vqdesign.formats.table import piece_rows
@@ -138,7 +138,7 @@ class Code(ABC):
         if not valid.all():
             row, column = np.argwhere(~valid)[0]
             raise InputError(
-                f"{name}, row {before + row + 1}, column {column + 1}: {given[row, column]:.15g} "
+                f"{element(name, before + row, column)}: {given[row, column]:.15g} "
                 f"is not an index from 0 to {sizes[column] - 1}; use the codebook that encoded it"
             )
         return given.astype(np.int32)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.names import Names, as_names
 
 
@@ -21,9 +21,11 @@ class Context:
 
     def refuse(self, kind: str) -> None:
         """Raise InputError if anything is given, as a code of this `kind` cannot use it."""
-        for option, value in vars(self).items():
+        for name, value in vars(self).items():
             if value is not None:
-                raise InputError(f"--{option} is only for network codes, and this one is {kind}")
+                raise InputError(
+                    f"{option(name)} is only for network codes, and this one is {kind}"
+                )
 
 
 NO_CONTEXT = Context()

@@ -8,7 +8,7 @@ import numpy as np
 from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import recompose, structure_of
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats import c_header, codec2, faiss_index
 from vqdesign.formats.matrices import csv_bytes
 from vqdesign.formats.npy import npy_bytes
@@ -65,8 +65,9 @@ def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Wri
     rounded = recompose(code, map(number.value, stored))
     if number.frac_bits == 0 and frac_bits is None and (lost := _merged(code, rounded)):
         raise InputError(
-            f"as whole numbers, {lost} of the codewords would repeat others; give --frac-bits "
-            f"(up to {number.most_frac_bits(values)} fit), or design with --step 1"
+            f"as whole numbers, {lost} of the codewords would repeat others; give "
+            f"{option('frac_bits')} (up to {number.most_frac_bits(values)} fit), or design with "
+            f"{option('step', 1)}"
         )
     shape = structure_of(code)
     search = shape.column_weights, shape.beam, shape.stages
@@ -136,7 +137,7 @@ def lost_weights(code: Code, format: str) -> list[str]:
         return []
     return [
         f"the {format} format cannot hold the column weights, so its readers will search by plain "
-        "squared error; keep an .h5 file, or give --column-weights when you encode"
+        f"squared error; keep an .h5 file, or give {option('column_weights')} when you encode"
     ]
 
 

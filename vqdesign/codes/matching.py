@@ -4,7 +4,7 @@ from typing import Any
 
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import permuted
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, command
 from vqdesign.formats.names import column_order
 
 
@@ -24,6 +24,8 @@ def check_same_tables(own: Code, k: int | None, wanted: Code | None) -> None:
     if wanted is None:
         return
     if contents(own) != contents(wanted):
-        raise InputError("it is for another codebook; run certify to prove this one")
+        raise InputError(f"it is for another codebook; prove this one with {command('certify')}")
     if own.facts() != wanted.facts():
-        raise InputError("it is for other column weights; run certify to prove this code")
+        raise InputError(
+            f"it is for other column weights; prove this code with {command('certify')}"
+        )

@@ -17,7 +17,7 @@ from vqdesign.data.columns import stretch
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option, position
 from vqdesign.pipeline import solver_for
 from vqdesign.proof.prove import Proof
 from vqdesign.spec import Spec, Structure
@@ -55,11 +55,11 @@ def among_products(
     claim = replace(claim, distortion=measured.distortion, lower_bound=claim.bound(data, step))
     advice = next(
         (
-            f"in part {number}, " * (len(parts) > 1) + proof.advice
-            for number, proof in enumerate(proofs, 1)
+            f"in part {position(number)}, " * (len(parts) > 1) + proof.advice
+            for number, proof in enumerate(proofs)
             if proof.advice
         ),
-        "raise --effort or --epsilon",
+        f"raise {option('effort')} or {option('epsilon')}",
     )
     verdict = replace(judge(claim, step, ceiling, epsilon), advice=advice, among=code.bound_among)
     return recompose(code, tables), verdict
@@ -88,7 +88,7 @@ def among_codebooks(code: Code, data: Dataset, epsilon: float, effort: Effort) -
         wanted = (1 + epsilon) * head_start - 1
         _, verdict = among_products(flat, data, wanted if wanted > 0 else epsilon, effort, False)
         lower_bound = verdict.lower_bound or 0.0
-        advice += ": raise --beam, --effort or --epsilon"
+        advice += f": raise {option('beam')}, {option('effort')} or {option('epsilon')}"
     return Verdict(
         distortion=measured.distortion,
         lower_bound=lower_bound,

@@ -14,7 +14,7 @@ from vqdesign.codes.product import Product
 from vqdesign.codes.transformed import ColumnWeights, Transformed
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.validation import as_count, as_vectors
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, command, either, option
 from vqdesign.formats.code_file import Record, table_names
 from vqdesign.spec import Structure
 
@@ -27,7 +27,7 @@ def compose(tables: Iterable[Floats], structure: Structure) -> Code:
         codes = [Additive(tuple(codes[at : at + stages]), structure.beam) for at in starts]
     elif structure.beam != 1:
         kind = "product" if len(codes) > 1 else "plain"
-        raise InputError(f"a beam is for residual codes, and this one is {kind}")
+        raise InputError(f"{option('beam')} is for residual codes, and this one is {kind}")
     code = Product(tuple(codes)) if len(codes) > 1 else codes[0]
     weights = structure.column_weights
     return code if weights is None else Transformed(ColumnWeights(weights), code)
@@ -38,7 +38,7 @@ def structure_of(code: Code, purpose: str = "this") -> Structure:
     if code.structure is None:
         raise InputError(
             f"a {code.kind} code cannot be used for {purpose}; give a codebook, such as one of "
-            "its decoders' tables, which `export --format csv` writes"
+            f"its decoders' tables, which {command('export')} writes with {option('format', 'csv')}"
         )
     return code.structure
 
@@ -63,7 +63,10 @@ def permuted(code: Code, order: list[int]) -> Code | None:
 
 def code_of_tables(given: Sequence[ArrayLike] | Numbers, d: int | None) -> Code:
     """Return the code for vectors of length `d`, whose tables are parts or stages by width."""
-    tables = [as_vectors(table, f"table {number + 1}") for number, table in enumerate(given)]
+    tables = [
+        as_vectors(table, either(f"codebook[{number}]", f"table {number + 1}"))
+        for number, table in enumerate(given)
+    ]
     widths = [table.shape[1] for table in tables]
     stages = sum(widths) // d if d else 1
     if 1 < stages < len(tables) and np.array_equal(np.repeat(widths[::stages], stages), widths):
@@ -72,9 +75,10 @@ def code_of_tables(given: Sequence[ArrayLike] | Numbers, d: int | None) -> Code:
         return compose(tables, Structure())
     if d is None:
         raise InputError(
-            f"the {len(tables)} tables could be stages or parts; give --dim {widths[0]} if they "
-            f"add up, or --dim {sum(widths)} if they stand side by side (in Python, "
-            "load_code(tables, dim=...))"
+            f"the {len(tables)} tables could be stages or parts; give "
+            f"{either('vqdesign.load_code() ', '')}"
+            f"{option('dim', widths[0])} if they "
+            f"add up, or {option('dim', sum(widths))} if they stand side by side"
         )
     return compose(tables, Structure(stages=len(tables)))
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats
 from vqdesign.data.validation import as_doubles, as_matrix
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option, position
 
 _LEAST, _MOST = 1e-30, 1e30
 
@@ -19,15 +19,17 @@ def spans_of(widths: tuple[int, ...]) -> list[slice]:
 
 def as_column_weights(values: ArrayLike, d: int) -> Floats:
     """Return one checked, positive weight for each of d columns."""
-    weights = as_doubles(as_matrix(values, "column weights")).flatten()
+    weights = as_doubles(as_matrix(values, option("column_weights"))).flatten()
     if len(weights) != d:
         raise InputError(
-            f"there are {len(weights)} column weights, but the vectors have {d} values"
+            f"{option('column_weights')} has {len(weights)} values, but the vectors have {d} "
+            "columns"
         )
     for column in np.flatnonzero(~((weights >= _LEAST) & (weights <= _MOST)))[:1]:
         raise InputError(
-            f"the weight of column {column + 1}, {weights[column]:g}, is not between {_LEAST:g} "
-            f"and {_MOST:g}; to ignore a column, leave it out of the vectors"
+            f"{option('column_weights')}: the weight of column {position(column)}, "
+            f"{weights[column]:g}, is not between {_LEAST:g} and {_MOST:g}; to ignore a column, "
+            "leave it out of the vectors"
         )
     return weights
 

@@ -17,7 +17,7 @@ from vqdesign.data.rounding import TINY, above, below, bound_before_moving, marg
 from vqdesign.data.tally import BLOCK, Tally
 from vqdesign.data.validation import as_doubles, as_matrix, as_weights, check_range
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError
+from vqdesign.errors import VECTORS, InputError, option
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import moments, moments_and_outlier
@@ -81,7 +81,8 @@ class TrainingSet(Dataset):
     def check_size(self, k: int, stages: int = 1) -> None:
         if k > len(self.rows):
             raise InputError(
-                f"K is {k}, but the data has only {len(self.rows)} distinct rows; lower K"
+                f"{option('k')} is {k}, but the data has only {len(self.rows)} distinct rows; "
+                f"lower {option('k')}"
             )
 
     @property
@@ -175,7 +176,9 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
     extents, sums = zip(*map_blocks(scan, len(rows), block_rows(rows.shape[1])), strict=True)
     low, high = np.min(extents, axis=(0, 1)), np.max(extents, axis=(0, 1))
     if 0 < (high - low).max() < SMALLEST:
-        raise InputError(f"vectors: all lie within {SMALLEST:g} of each other; rescale the data")
+        raise InputError(
+            f"{VECTORS}: all rows lie within {SMALLEST:g} of each other; rescale the data"
+        )
     if rows.shape[1] == 1:
         return TrainingSet(*merge_scalars(rows[:, 0], masses), fingerprint(list(sums)))
     rows = np.ascontiguousarray(rows)

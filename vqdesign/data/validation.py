@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import VECTORS, InputError, element, option, position
 from vqdesign.formats.identifiers import find_identifier
-from vqdesign.formats.table import column_label, piece_rows
+from vqdesign.formats.table import piece_rows
+from vqdesign.wording import quoted
 
 
 def _as_reals(values: ArrayLike, what: str) -> Numbers:
@@ -32,14 +33,17 @@ def _as_reals(values: ArrayLike, what: str) -> Numbers:
     return array
 
 
-def as_matrix(values: ArrayLike, what: str = "vectors") -> Numbers:
+def as_matrix(values: ArrayLike, what: str = VECTORS, first_row: int = 0) -> Numbers:
     """Return `values` as an (n, d) array of their own real type. A flat list has d = 1."""
     array = _as_reals(values, what)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{what}: need a non-empty (n, d) array, not shape {array.shape}")
     array = array.reshape(len(array), -1)
-    if what in ("vectors", "queries") and hasattr(values, "columns"):
-        _check_frame([str(name) for name in values.columns], array, what)
+    if what in (VECTORS, "queries", option("validate")) and hasattr(values, "columns"):
+        names = [str(name) for name in values.columns]
+        _check_frame(names, array, what)
+        if array.dtype.kind == "f":  # now, while the columns still have their names
+            check_range(array, first_row, what, names)
     return array
 
 
@@ -49,7 +53,7 @@ def _check_frame(names: list[str], rows: Numbers, what: str) -> None:
     weights = (column for column, name in enumerate(names) if name.casefold() == "weight")
     if found := found or next(((column, "could be the rows' weights") for column in weights), None):
         raise InputError(
-            f"{what}: {column_label(found[0], names)} {found[1]}; leave it out with "
+            f"{what}: column {quoted(names[found[0]])} {found[1]}; leave it out with "
             "frame.drop(columns=...), or keep it as a coordinate with frame.to_numpy()"
         )
 
@@ -59,18 +63,23 @@ def as_doubles(array: Numbers) -> Floats:
     return np.require(array, np.float64, ["C", "W", "A", "E"])
 
 
-def check_range(block: Floats, first_row: int = 0, what: str = "vectors") -> None:
+def check_range(
+    block: Numbers, first_row: int = 0, what: str = VECTORS, names: list[str] | None = None
+) -> None:
     """Refuse NaN, infinity and values too large to square, naming the first."""
-    if block.min() >= -LARGEST and block.max() <= LARGEST:
+    if float(block.min()) >= -LARGEST and float(block.max()) <= LARGEST:
         return
-    row, column = np.argwhere(~(np.abs(block) <= LARGEST))[0]
+    row, column = np.argwhere(~(np.abs(block) <= np.float64(LARGEST)))[0]
+    where = element(what, first_row + row, column)
+    if names:
+        where = f"{what}, row {position(first_row + row)}, column {quoted(names[column])}"
     raise InputError(
-        f"{what}, row {first_row + row + 1}, column {column + 1}: {block[row, column]} is not a "
+        f"{where}: {block[row, column]} is not a "
         f"number between {-LARGEST:g} and {LARGEST:g}; remove the row or rescale the data"
     )
 
 
-def as_vectors(values: ArrayLike, what: str = "vectors") -> Floats:
+def as_vectors(values: ArrayLike, what: str = VECTORS) -> Floats:
     """Return `values` as a checked (n, d) float64 array."""
     array = as_doubles(as_matrix(values, what))
     check_range(array, what=what)
@@ -85,7 +94,7 @@ def as_weights(values: ArrayLike, rows: int) -> Floats:
     weights = as_doubles(array.reshape(rows))
     if (bad := np.flatnonzero(~((weights >= 0) & (weights <= LARGEST)))).size:
         raise InputError(
-            f"weights, row {bad[0] + 1}: {weights[bad[0]]} is not between 0 and {LARGEST:g}; "
+            f"{element('weights', bad[0])}: {weights[bad[0]]} is not between 0 and {LARGEST:g}; "
             "correct it or remove the row"
         )
     if weights.max() == 0:

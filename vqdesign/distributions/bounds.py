@@ -19,7 +19,7 @@ from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions.measurement import mean_square
 from vqdesign.distributions.shapes import ERROR, Shape
 from vqdesign.distributions.source import Source
-from vqdesign.errors import InputError
+from vqdesign.errors import SOURCE, InputError
 
 MOST_CORNERS = 1 << 23
 _LEAST_GAP = 1e-12
@@ -93,7 +93,7 @@ class CornerBound(Step, kind="corners"):
 
     def distortion_bound(self, data: Dataset, k: int) -> float:
         if not isinstance(data, Source):
-            raise InputError("its proof is for a distribution, not for vectors; give --source")
+            raise InputError(f"its proof is for a distribution, not for vectors; give its {SOURCE}")
         return self.source_bound(data, k)
 
     def source_bound(self, source: Source, k: int) -> float:

@@ -10,7 +10,7 @@ from vqdesign.distributions.line import intervals, support
 from vqdesign.distributions.mixture import BOX_LIMITS, Mixture
 from vqdesign.distributions.shapes import DEPTH, MASS, MEAN, VARIANCE
 from vqdesign.distributions.sobol import sobol_points
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 
 MOST_CELLS = 1 << 22
 
@@ -99,5 +99,7 @@ def _refine(
         cells = np.concatenate([cells[~due], halves])
         errors = np.append(errors[~due], their_errors)
         if len(cells) > 2 * MOST_CELLS:
-            raise InputError(f"that needs over {2 * MOST_CELLS:,} cells; use a larger --epsilon")
+            raise InputError(
+                f"that needs over {2 * MOST_CELLS:,} cells; use a larger {option('epsilon')}"
+            )
     return cells

@@ -16,6 +16,7 @@ from vqdesign.distributions.mixture import BOX_LIMITS
 from vqdesign.distributions.polish import polish
 from vqdesign.distributions.shapes import Shape
 from vqdesign.distributions.source import Source
+from vqdesign.errors import command, either, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import cause_of, with_way_out
 from vqdesign.proof.prove import Proof, conclude, prove
@@ -30,12 +31,15 @@ def beyond_boxes(k: int, d: int) -> str:
     if k <= BOX_LIMITS.get(d, 0):
         return ""
     way = (
-        f"a -k of at most {BOX_LIMITS[d]}"
+        f"a {option('k')} of at most {BOX_LIMITS[d]}"
         if d in BOX_LIMITS
-        else "--split into parts of 4 columns or fewer"
+        else f"{option('split')} into parts of 4 columns or fewer"
     )
-    loose = "the estimate command proves a loose bound"
-    return f"at this size the distortion is only an estimate ({loose}): use {way}, or no --epsilon"
+    loose = f"{either(command('estimate'), 'the estimate command')} proves a loose bound"
+    return (
+        f"at this size the distortion is only an estimate ({loose}): use {way}, or no "
+        f"{option('epsilon')}"
+    )
 
 
 def prove_source(
@@ -74,7 +78,9 @@ def prove_source(
         cause = cause_of(inner.advice)
         if proves(ceiling, lower_bound, epsilon) or (cause and shortfall > 0.75 * loss):
             break
-        cause = "the grid is as fine as the work allows" + ": raise --effort" * (effort != "best")
+        cause = "the grid is as fine as the work allows" + f": raise {option('effort')}" * (
+            effort != "best"
+        )
         if grid.is_finest:
             break
         share /= 4

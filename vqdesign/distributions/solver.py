@@ -11,6 +11,7 @@ from vqdesign.distributions.polish import polish
 from vqdesign.distributions.prove import beyond_boxes, prove_source
 from vqdesign.distributions.source import Source
 from vqdesign.effort import Effort
+from vqdesign.errors import option
 from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
 from vqdesign.search.finish import MeasuredCodebook, finish
@@ -29,7 +30,10 @@ class SourceSolver(Solver):
 
     def why_unprovable(self, quantizer: Quantizer) -> str:
         if (parts := quantizer.parts()) is None:
-            return "on a source, a residual code's distortion is only an estimate: use no --epsilon"
+            return (
+                "on a source, a residual code's distortion is only an estimate: use no "
+                f"{option('epsilon')}"
+            )
         return next(filter(None, (beyond_boxes(*part.codebook.shape) for part in parts)), "")
 
     def coreset(self, run: Pipeline) -> Coreset:

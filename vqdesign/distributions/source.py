@@ -20,7 +20,7 @@ from vqdesign.distributions.mixture import Mixture, component
 from vqdesign.distributions.shapes import Shape
 from vqdesign.distributions.sobol import sobol_points
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError, position
+from vqdesign.errors import InputError, option, position
 from vqdesign.formats.limits import check_source_stages
 
 MOST_DIMENSIONS = 256
@@ -56,7 +56,10 @@ class Source(Mixture, Dataset):
 
     def check_size(self, k: int, stages: int = 1) -> None:
         if k > MOST_CODEWORDS:
-            raise InputError(f"K is {k}, but a source takes at most {MOST_CODEWORDS}; lower K")
+            raise InputError(
+                f"{option('k')} is {k}, but a source takes at most {MOST_CODEWORDS}; lower "
+                f"{option('k')}"
+            )
         check_source_stages(k, stages)
 
     def project(self, span: slice, column_weights: Floats | None = None) -> "Source":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.singles import as_type
 
 _FLOATS = {"float32": "float", "float64": "double"}
@@ -45,7 +45,9 @@ class NumberType(NamedTuple):
             return as_type(values, self.dtype)
         if (most := self.most_frac_bits(values)) < self.frac_bits:
             way = (
-                f"use --frac-bits {most} or a wider --ctype" if most >= 0 else "use another --ctype"
+                f"use {option('frac_bits', most)} or a wider {option('ctype')}"
+                if most >= 0
+                else f"use another {option('ctype')}"
             )
             raise InputError(
                 f"values from {values.min():g} to {values.max():g} overflow {self.c_name} with "
@@ -69,13 +71,17 @@ def number_type(ctype: str | None, frac_bits: int | None) -> NumberType:
     dtype = {c: own for own, c in _FLOATS.items()}.get(name, name.removesuffix("_t"))
     if dtype in _FLOATS:
         if frac_bits is not None:
-            raise InputError(f"fraction bits need an integer type, such as int16_t, not {name}")
+            raise InputError(
+                f"{option('frac_bits')} needs an integer type, such as int16_t, not {name}"
+            )
         return NumberType(dtype, None)
     if dtype not in _INTEGERS:
         known = ", ".join([*_FLOATS.values(), *(f"{name}_t" for name in _INTEGERS)])
-        raise InputError(f"the C type must be one of {known}, not {ctype!r}")
+        raise InputError(f"{option('ctype')} must be one of {known}, not {ctype!r}")
     if frac_bits not in (None, *range(_MOST_FRAC_BITS + 1)):
-        raise InputError(f"fraction bits must be from 0 to {_MOST_FRAC_BITS}, not {frac_bits!r}")
+        raise InputError(
+            f"{option('frac_bits')} must be from 0 to {_MOST_FRAC_BITS}, not {frac_bits!r}"
+        )
     return NumberType(dtype, int(frac_bits or 0))
 
 

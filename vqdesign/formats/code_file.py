@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, either
 from vqdesign.formats import codec2, faiss_index
 from vqdesign.formats.columns import choose_columns
 from vqdesign.formats.detect import is_hdf5, is_raw, open_table
@@ -115,6 +115,8 @@ def _plain(stream: Stream, notes: list[str]) -> Record:
 
 
 def _raw(stream: Stream, d: int | None, dtype: str | None, notes: list[str]) -> Record:
-    typed = "--codebook-dtype, or name it .f32 or .f64 (SPTK 3 writes float32, and 4 float64)"
-    with without_options(f"if it is raw numbers, give {typed if d else '--dim'}"):
+    dim = either("load_code() a dim", "--dim")
+    typed = either("load_code() a dtype", "--codebook-dtype")
+    typed += ", or name it .f32 or .f64 (SPTK 3 writes float32, and 4 float64)"
+    with without_options(f"if it is raw numbers, give {typed if d else dim}"):
         return _matrix(stream, ReadOptions(dim=d, dtype=dtype), notes)

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from vqdesign.arrays import Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.identifiers import find_identifier
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.table import Disguised, Table, column_label
@@ -24,7 +24,7 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
         return Choice(range(table.width), None, [])  # a row of pictures is too wide to list
     weight = None
     if options.weights is not None and not table.weighted:
-        weight = _find(table, options.weights.strip(), "--weights")
+        weight = _find(table, options.weights.strip(), option("weights"))
     if options.columns is not None:
         chosen = [column for column in _listed_columns(table, options.columns) if column != weight]
         notes = []
@@ -41,7 +41,8 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
             label = column_label(column, table.names)
             raise NeedsOption(
                 f"{table.name}: {label} could be the rows' weights or a coordinate",
-                "give --weights weight, or list the coordinates with --columns",
+                f"give {option('weights', 'weight')}, or list the coordinates with "
+                f"{option('columns')}",
             )
     if not chosen:
         raise InputError(f"{table.name}: has no column of numbers left to take as coordinates")
@@ -55,7 +56,7 @@ def refuse_disguised(table: Table) -> None:
                 f"{table.name}: {column_label(column, table.names)} holds numbers that are "
                 f"written as text, such as {quoted(cell)}",
                 "save each as a plain number in a column of its own, or leave it out by "
-                "listing the coordinates with --columns",
+                f"listing the coordinates with {option('columns')}",
             )
 
 
@@ -69,7 +70,7 @@ def refuse_identifiers(table: Table, columns: Sequence[int], rows: Numbers) -> N
         ways = [f"{others} leaves it out"] * bool(others) + [f"{_spans(columns)} keeps it"]
         raise NeedsOption(
             f"{table.name}: {column_label(columns[place], given)} {why}",
-            f"list the coordinates with --columns: {', and '.join(ways)}",
+            f"list the coordinates with {option('columns')}: {', and '.join(ways)}",
         )
 
 
@@ -91,15 +92,15 @@ def _listed_columns(table: Table, text: str) -> list[int]:
     columns: list[int] = []
     for item in [text] if _named(table, text) else map(str.strip, text.split(",")):
         if (span := re.fullmatch(r"(\d+)-(\d*)", item)) and not _named(table, item):
-            first = _find(table, span[1], "--columns")
-            last = _find(table, span[2], "--columns") if span[2] else table.width - 1
+            first = _find(table, span[1], option("columns"))
+            last = _find(table, span[2], option("columns")) if span[2] else table.width - 1
             if last < first:
-                raise InputError(f"--columns: the range {item} runs backwards")
+                raise InputError(f"{option('columns')}: the range {item} runs backwards")
             columns += range(first, last + 1)
         else:
-            columns.append(_find(table, item, "--columns"))
+            columns.append(_find(table, item, option("columns")))
     if len(set(columns)) < len(columns):
-        raise InputError(f"--columns: {quoted(text)} names a column twice")
+        raise InputError(f"{option('columns')}: {quoted(text)} names a column twice")
     return columns
 
 
@@ -109,19 +110,19 @@ def _named(table: Table, name: str) -> list[int]:
     return exact or [column for column, label in names if label.casefold() == name.casefold()]
 
 
-def _find(table: Table, item: str, option: str) -> int:
+def _find(table: Table, item: str, parameter: str) -> int:
     """A number counts columns from 1, even where the headings are numbers too."""
     if item.isdecimal() and len(item) < 20 and 1 <= int(item) <= table.width:
         return int(item) - 1
     matches = _named(table, item) if item != "0" else []
     if len(matches) > 1:
         raise InputError(
-            f"{table.name}: {option}: several columns are named {quoted(item)}; give a number"
+            f"{table.name}: {parameter}: several columns are named {quoted(item)}; give a number"
         )
     if not matches:
         names = f", named {listed(list(map(quoted, table.names)))}" if table.names else ""
         raise InputError(
-            f"{table.name}: {option}: has no column {quoted(item)}; "
+            f"{table.name}: {parameter}: has no column {quoted(item)}; "
             f"its columns are numbered 1 to {table.width}{names}"
         )
     return matches[0]

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.stream import Stream
 
 _SAVE = "save its matrix by numpy.save('x.npy', {})".format
@@ -24,7 +24,7 @@ _SIGNATURES = {
     "pyarrow.parquet.read_table(FILE).columns])"),
     rb"ARROW1|FEA1|\xff{4}....\x10\0\0\0": "is Arrow or Feather; save the table as CSV or .npy",
     rb"MATLAB \d": "is a MATLAB file older than 7.3; save it with save(..., '-v7.3')",
-    rb"CDF[\x01\x02\x05]": "is classic NetCDF; convert it by nccopy -k nc4 FILE x.nc",
+    rb"CDF[\x01\x02\x05]": f"is classic NetCDF; convert it by nccopy {option('k')} nc4 FILE x.nc",
     rb"RIF[FX]....(WAVE|AVI )|RF64|riff\.\x91|fLaC|OggS|NIST_1A|FORM....AIF|\.snd\0|caff\0"
     rb"|ID3[\x02-\x04]\0|\x1aE\xdf\xa3|\0\0\0.ftyp": (
         "is a sound file or a video; convert it to raw samples, as by sox FILE samples.s16"
@@ -98,7 +98,10 @@ def counted_headers(stream: Stream, size: int) -> Iterator[tuple[int, str]]:
     head = stream.head[:64].ljust(64, b"\xff")
 
     def skip(name: str, start: int, d: int, dtype: str) -> tuple[int, str]:
-        command = f"{skipping(stream, start)} | vqdesign ... - --dim {d or 'D'} --dtype {dtype}"
+        command = (
+            f"{skipping(stream, start)} | vqdesign ... - {option('dim', d or 'D')} "
+            f"{option('dtype')} {dtype}"
+        )
         return d, f"has the {start}-byte header of {name}; skip it: {command}"
 
     for word in "IQ":

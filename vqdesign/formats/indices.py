@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from vqdesign.arrays import Indices, Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NoRows, ReadOptions, without_options
 from vqdesign.formats.packed import Order, pack, row_bytes, unpack
 from vqdesign.formats.raw import records
@@ -47,7 +47,10 @@ def _raw_rows(path: str, dtype: str, width: int) -> Iterator[Numbers]:
 
 
 def _matrix_rows(path: str) -> Iterator[Numbers]:
-    advice = "text must hold only indices, with no header; else give the --format that encode used"
+    advice = (
+        f"text must hold only indices, with no header; else give the {option('format')} that "
+        "encode used"
+    )
     with without_options(advice):
         yield from (block.rows for block in read_blocks([path], ReadOptions(header=False)))
 
@@ -56,7 +59,8 @@ def _unpacked(name: str, packed: Numbers, sizes: tuple[int, ...], order: Order) 
     if packed.dtype != np.uint8 or packed.shape[1] != row_bytes(sizes):
         raise InputError(
             f"{name}: has rows of {packed.shape[1]} {packed.dtype}, but packed indices of this "
-            f"code are {row_bytes(sizes)} uint8; leave out --format if they are not packed"
+            f"code are {row_bytes(sizes)} uint8; leave out {option('format')} if they are not "
+            "packed"
         )
     indices = unpack(packed, sizes, order)
     if not np.array_equal(pack(indices, sizes, order), packed):

@@ -1,6 +1,6 @@
 """The stated limits on n, d and K, and the size past which a set is streamed."""
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, command, either, option
 from vqdesign.kernels.machine import memory_limit
 
 MOST_ROWS = 1 << 40
@@ -22,20 +22,21 @@ def check_shape(name: str, rows: int, d: int) -> None:
     if d > MOST_COLUMNS:
         raise InputError(
             f"{name}: has vectors of {d:,} values, but the limit is {MOST_COLUMNS:,}; "
-            "transpose it, or cut it with --dim"
+            f"transpose it, or {either('reshape it', 'cut it with --dim')}"
         )
     if rows > MOST_ROWS:
         raise InputError(
             f"{name}: has {rows:,} rows, but the limit is {MOST_ROWS:,}; "
-            "run reduce on parts of it, and design on the results"
+            f"run {command('reduce')} on parts of it, and design on the results"
         )
 
 
 def check_codebook_size(k: int, d: int) -> None:
     if k * (d + 1) > MOST_CODEBOOK_VALUES:
         raise InputError(
-            f"K is {k}, but the limit in {d} dimensions is {MOST_CODEBOOK_VALUES // (d + 1):,}; "
-            "lower K, or design a product or residual code"
+            f"{option('k')} is {k}, but the limit in {d} dimensions is "
+            f"{MOST_CODEBOOK_VALUES // (d + 1):,}; lower {option('k')}, or design a product or "
+            "residual code"
         )
 
 
@@ -46,13 +47,13 @@ def check_code_size(k: int, stages: int, width: int, beam: int, rows: int | None
     """
     if rows is not None and k > rows and k * stages * max(width, beam) > MOST_PADDED_VALUES:
         raise InputError(
-            f"K is {k}, but the data has only {rows} distinct rows, and a code this large cannot "
-            f"be filled with repeats; lower K to {rows}"
+            f"{option('k')} is {k}, but the data has only {rows} distinct rows, and a code this "
+            f"large cannot be filled with repeats; lower {option('k')} to {rows}"
         )
     if k * stages * width > MOST_CODE_VALUES:
         raise InputError(
             f"the code would hold {k * stages * width:,} numbers, but the limit is "
-            f"{MOST_CODE_VALUES:,}; lower K to {MOST_CODE_VALUES // (stages * width)}"
+            f"{MOST_CODE_VALUES:,}; lower {option('k')} to {MOST_CODE_VALUES // (stages * width)}"
             + ", or use fewer stages"
             * (stages > 1)
         )
@@ -62,8 +63,8 @@ def check_source_stages(k: int, stages: int) -> None:
     """Refuse a residual code whose training points, several for each codeword, are too many."""
     if k * stages > MOST_SOURCE_CODEWORDS:
         raise InputError(
-            f"K times the stages is {k * stages:,}, but a source takes at most "
-            f"{MOST_SOURCE_CODEWORDS:,}; lower K to {MOST_SOURCE_CODEWORDS // stages}, "
+            f"{option('k')} times the stages is {k * stages:,}, but a source takes at most "
+            f"{MOST_SOURCE_CODEWORDS:,}; lower {option('k')} to {MOST_SOURCE_CODEWORDS // stages}, "
             "or use fewer stages"
         )
 
@@ -71,7 +72,7 @@ def check_source_stages(k: int, stages: int) -> None:
 def check_curve_size(sizes: list[int], d: int) -> None:
     if sum(sizes) * (d + 1) > MOST_CODE_VALUES:
         raise InputError(
-            f"the sizes add up to {sum(sizes):,}, but the limit in {d} dimensions is "
+            f"{option('sizes')} adds up to {sum(sizes):,}, but the limit in {d} dimensions is "
             f"{MOST_CODE_VALUES // (d + 1):,}; give fewer sizes, such as the powers of two"
         )
 
@@ -80,6 +81,7 @@ def check_room(name: str, rows: int, d: int) -> None:
     """Refuse rows that a command must hold as float64, if the job's memory cannot."""
     if rows > held_rows(d) and (need := 12 * rows * (d + 1)) > memory_limit():
         raise InputError(
-            f"{name}: this command holds every row, which takes over {need / 1e9:.3g} GB, but the "
-            f"job may use {memory_limit() / 1e9:.3g} GB; run it on the output of reduce"
+            f"{name}: every row must be held in memory, which takes over {need / 1e9:.3g} GB, but "
+            f"the job may use {memory_limit() / 1e9:.3g} GB; give it the output of "
+            f"{command('reduce')}"
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, position
 from vqdesign.formats.json_input import read_json
 
 VERSION = 1
@@ -97,7 +97,7 @@ def _covariances(lists: Mapping[str, Any], m: int, d: int) -> Floats:
         raise InputError(f"{key} must list {each} for each of {m} components, not {given.shape}")
     turned, sizes = given.transpose(0, 2, 1), np.abs(given).max(axis=(1, 2))
     if (crooked := np.flatnonzero(np.abs(given - turned).max(axis=(1, 2)) > 1e-6 * sizes)).size:
-        raise InputError(f"component {crooked[0] + 1}: the covariance is not symmetric")
+        raise InputError(f"component {position(crooked[0])}: the covariance is not symmetric")
     if ((sizes > 0) & (sizes < 1 / _LARGEST)).any():
         raise InputError(f"{key} below {1 / _LARGEST:g} are too small; rescale the mixture")
     return (given + turned) / 2

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, either
 from vqdesign.wording import listed, quoted
 
 Names = tuple[str, ...] | None
@@ -46,9 +46,11 @@ def column_order(
     if renamed and not have & need:
         return None
     if len(own) == len(wanted):
-        way = "rename them, or match them in order with --by-position (in Python, pass an array)"
+        way = "rename them, or match them in order " + either(
+            "by passing an array, or by_position=True to files()", "with --by-position"
+        )
     elif need <= have:
-        way = "choose those with --columns (in Python, select them first)"
+        way = either("select those first", "choose those with --columns")
     else:
         way = "give the same columns"
     raise InputError(

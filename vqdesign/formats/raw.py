@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from vqdesign.arrays import Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.foreign import counted_headers, skipping
 from vqdesign.formats.limits import check_shape
 from vqdesign.formats.options import NeedsOption, ReadOptions
@@ -36,8 +36,8 @@ def raw_table(stream: Stream, options: ReadOptions) -> Table:
     _refuse_header(stream, len(stream.head) if short else stream.size, dtype, dim)
     if dim is None or dtype is None:
         what = "has no .npy header" if stream.suffix == ".npy" else "is not text, HDF5 or .npy"
-        needs = ["the length of a vector with --dim"] * (dim is None)
-        needs += ["their type with --dtype, such as float32"] * (dtype is None)
+        needs = [f"the length of a vector with {option('dim')}"] * (dim is None)
+        needs += [f"their type with {option('dtype')}, such as float32"] * (dtype is None)
         raise NeedsOption(f"{stream.name}: {what}", f"for raw numbers, give {' and '.join(needs)}")
     check_shape(stream.name, 0, dim)
     if RAW_TYPES.get(stream.suffix) != "uint8" and (
@@ -45,7 +45,8 @@ def raw_table(stream: Stream, options: ReadOptions) -> Table:
         or (dtype.itemsize > 1 and _LINES_OF_TEXT.fullmatch(stream.head))
     ):
         raise InputError(
-            f"{stream.name}: holds text, not raw {dtype.name}; leave out --dtype, or name it .csv"
+            f"{stream.name}: holds text, not raw {dtype.name}; leave out {option('dtype')}, or "
+            "name it .csv"
         )
 
     def blocks(run: range | None) -> Iterator[Numbers]:
@@ -54,7 +55,7 @@ def raw_table(stream: Stream, options: ReadOptions) -> Table:
 
         way_out = (
             f"; to skip a header, of 12 bytes say: {skipping(stream, 12)} "
-            f"| vqdesign ... - --dim {dim} --dtype {shlex.quote(stated or '')}"
+            f"| vqdesign ... - {option('dim', dim)} {option('dtype')} {shlex.quote(stated or '')}"
         )
         what = f"vectors of {dim} {dtype.name} values"
         return records(stream, dtype, dim, what, run, at_end, way_out)
@@ -80,19 +81,21 @@ def _refuse_header(stream: Stream, size: int, dtype: np.dtype | None, dim: int |
         if d == dim or (d > 1 and dtype is not None and dtype.itemsize < 4):
             raise InputError(
                 f"{stream.name}: {problem} (if it has no header after all, name it "
-                ".u8, .i16 or .i32, and keep --dtype)"
+                f".u8, .i16 or .i32, and keep {option('dtype')})"
             )
 
 
 def number_type(name: str) -> np.dtype:
     if name in _TWO_SIZES:
-        raise InputError(f"--dtype: {name!r} means two sizes; give {_TWO_SIZES[name]}")
+        raise InputError(f"{option('dtype')}: {name!r} means two sizes; give {_TWO_SIZES[name]}")
     try:
         if is_real(dtype := np.dtype(name)):
             return dtype
     except (TypeError, ValueError, SyntaxError):
         pass
-    raise InputError(f"--dtype: {name!r} is not a real number type; try float32, float64 or int16")
+    raise InputError(
+        f"{option('dtype')}: {name!r} is not a real number type; try float32, float64 or int16"
+    )
 
 
 def records(

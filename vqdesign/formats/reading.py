@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import LARGEST, Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block, Pile
 from vqdesign.formats.columns import Choice, choose_columns, refuse_disguised, refuse_identifiers
 from vqdesign.formats.detect import open_table
@@ -233,7 +233,9 @@ def _recut(name: str, blocks: Iterator[Block], d: int) -> Iterator[Block]:
     rest, total = np.empty(0), 0
     for rows, weights in blocks:
         if weights is not None:
-            raise InputError(f"{name}: --dim {d} cuts across its rows, so they cannot have weights")
+            raise InputError(
+                f"{name}: {option('dim', d)} cuts across its rows, so they cannot have weights"
+            )
         total += rows.size
         values = np.concatenate([rest, rows.ravel()]) if len(rest) else rows.ravel()
         whole = len(values) - len(values) % d
@@ -242,6 +244,6 @@ def _recut(name: str, blocks: Iterator[Block], d: int) -> Iterator[Block]:
             yield Block(values[:whole].reshape(-1, d), None)
     if len(rest):
         raise InputError(
-            f"{name}: its {total:,} values do not divide into vectors of --dim {d} "
+            f"{name}: its {total:,} values do not divide into vectors of {option('dim', d)} "
             f"({len(rest)} left over); trim it or choose another length"
         )

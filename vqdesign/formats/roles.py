@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.named import NamedRows
@@ -21,7 +21,12 @@ from vqdesign.formats.stream import open_stream
 from vqdesign.formats.table import Piece, Table, column_label
 from vqdesign.formats.text.layout import TEXT
 
-_OPTIONS = {"input": "--columns", "target": "--target", "side": "--side", "spec": "--spec"}
+_OPTIONS = {
+    "input": option("columns"),
+    "target": option("target"),
+    "side": option("side"),
+    "spec": option("spec"),
+}
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?$")
 
 
@@ -77,7 +82,7 @@ class RoleReader:
     def _joined(self, paths: Paths, roles: tuple[str, ...]) -> Columns:
         blocks = list(self.blocks(paths, roles))
         if len({block.roles[roles[-1]].dtype.kind == "U" for block in blocks}) > 1:
-            raise InputError("--side: is text in one input, and numbers in another")
+            raise InputError(f"{option('side')}: is text in one input, and numbers in another")
         joined = {role: np.concatenate([block.roles[role] for block in blocks]) for role in roles}
         weights = [block.weights for block in blocks if block.weights is not None]
         return Columns(joined, np.concatenate(weights) if weights else None)
@@ -140,7 +145,9 @@ class RoleReader:
             said for note in notes if (said := f"{table.name}: {note}") not in self.notes
         ]
         if self.options.dim not in (None, len(found[roles[0]])) and not table.cut:
-            raise InputError(f"{table.name}: --dim cannot cut across columns that have roles")
+            raise InputError(
+                f"{table.name}: {option('dim')} cannot cut across columns that have roles"
+            )
         if "width" not in self.layout:
             self.layout |= {"width": table.width} | {r: _named(table, c) for r, c in found.items()}
         every = replace(self.options, columns=f"1-{table.width}")
@@ -150,7 +157,9 @@ class RoleReader:
         try:
             return list(choose_columns(table, replace(self.options, columns=text)).coordinates)
         except InputError as error:
-            raise InputError(str(error).replace("--columns", _OPTIONS[role])) from error
+            raise InputError(
+                error.message.marked.replace(option("columns"), _OPTIONS[role])
+            ) from error
 
     def _saved(self, table: Table, role: str) -> list[int] | None:
         if role not in self.layout:
@@ -174,7 +183,8 @@ def _are_labels(side: Numbers) -> bool:
 
 def _unused_weights(table: Table, found: dict[str, list[int]]) -> list[str]:
     return [
-        f"left out {column_label(column, table.names)}: give --weights to weigh the rows by it"
+        f"left out {column_label(column, table.names)}: give {option('weights')} to weigh the "
+        "rows by it"
         for column, name in enumerate(table.names or ())
         if name.casefold() == "weight" and not any(column in own for own in found.values())
     ]

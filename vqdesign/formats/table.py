@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NeedsOption, NoRows
 from vqdesign.formats.stamp import Stamp
 from vqdesign.formats.text.cells import disguised_among
@@ -106,7 +106,7 @@ def array_table(
     if len(shape) > 2 and dim is None:
         raise NeedsOption(
             f"{name}: has {len(shape)} axes, of shape {shape}",
-            f"give the length of a vector with --dim, such as {shape[-1]} or {width}",
+            f"give the length of a vector with {option('dim')}, such as {shape[-1]} or {width}",
         )
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vqdesign.arrays import Ints
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.machine import default_threads
 
 Item = TypeVar("Item")
@@ -31,7 +31,7 @@ def thread_count() -> int:
 def using_threads(count: int | None) -> Iterator[None]:
     """Run the enclosed work on `count` threads. None keeps the present setting."""
     if count is not None and not (isinstance(count, Integral) and count >= 1):
-        raise InputError(f"threads must be a whole number of at least 1, not {count!r}")
+        raise InputError(f"{option('threads')} must be a whole number of at least 1, not {count!r}")
     token = _threads.set(count or thread_count())
     try:
         yield

@@ -18,7 +18,7 @@ from vqdesign.data.rounding import above, below, ceiling_before_moving, margin
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions.measurement import source_ceiling
 from vqdesign.distributions.source import COARSEST, Source
-from vqdesign.errors import InputError
+from vqdesign.errors import SOURCE, InputError
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import Measured
 from vqdesign.network.evaluation import figures, measure
@@ -37,7 +37,7 @@ def verify(
     if facts["fingerprint"] != claim.fingerprint:
         raise InputError(
             f"it is for other data (fingerprint {claim.fingerprint}, not {facts['fingerprint']}); "
-            "give the same --source, or the same rows, columns and weights"
+            f"give the same {SOURCE}, or the same rows, columns and weights"
         )
     most, terms = ceiling(code, data, measured), terms_of(code.network, data)
     least = lower_bound(code.network, data, terms, proof)

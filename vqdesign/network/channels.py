@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats
 from vqdesign.data.validation import as_vectors
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option, position
 from vqdesign.network.model import Network
 
 MOST_SYMBOLS = 2048
@@ -26,7 +26,7 @@ def as_chances(rows: Floats, what: str) -> Floats:
     """Return rows of probabilities, scaled to remove the rounding in their sums."""
     sums = rows.sum(axis=1)
     for row in np.flatnonzero((rows < 0).any(axis=1) | (np.abs(sums - 1) > _ROUNDING))[:1]:
-        where = f"{what}, row {row + 1}" if len(rows) > 1 else what
+        where = f"{what}, row {position(row)}" if len(rows) > 1 else what
         problem = "include a negative one" if rows[row].min() < 0 else f"sum to {sums[row]:.6g}"
         raise InputError(f"{where}: the probabilities {problem}; they must sum to 1")
     return rows / sums[:, None]
@@ -42,9 +42,9 @@ class Channel:
 
     def __post_init__(self) -> None:
         if self.ber is not None and self.matrix is not None:
-            raise InputError("give --ber or --matrix, not both")
+            raise InputError(f"give {option('ber')} or {option('matrix')}, not both")
         if self.gray and self.ber is None:
-            raise InputError("--gray needs --ber")
+            raise InputError(f"{option('gray', True)} needs {option('ber')}")
 
     @property
     def given(self) -> bool:
@@ -53,15 +53,15 @@ class Channel:
     def for_size(self, k: int) -> Floats | None:
         """Return the matrix for an index of k values, or None if it arrives intact."""
         if self.matrix is not None:
-            matrix = as_vectors(self.matrix, "--matrix")
+            matrix = as_vectors(self.matrix, option("matrix"))
             if len(matrix) != k:
                 raise InputError(
-                    f"--matrix has {len(matrix)} rows, but the index has {k} values; "
+                    f"{option('matrix')} has {len(matrix)} rows, but the index has {k} values; "
                     "give a row for each value sent, and a column for each received"
                 )
-            matrix = as_chances(matrix, "--matrix")
+            matrix = as_chances(matrix, option("matrix"))
             return None if np.array_equal(matrix, np.eye(k, dtype=bool)) else matrix
-        if self.ber is None or as_chance(self.ber, "--ber") == 0 or k == 1:
+        if self.ber is None or as_chance(self.ber, option("ber")) == 0 or k == 1:
             return None
         if k > MOST_SYMBOLS:
             raise InputError(f"a noisy index has {k:,} values, and the limit is {MOST_SYMBOLS:,}")

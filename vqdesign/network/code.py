@@ -13,7 +13,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.context import NO_CONTEXT, Context, Roles
 from vqdesign.data.quantizer import Encoder, Measurement
 from vqdesign.data.validation import as_doubles
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, command, option
 from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
 from vqdesign.network import decoder
@@ -159,7 +159,7 @@ class NetworkCode(Code):
         """A network's bound is only proven with its design: see proof.py."""
         raise InputError(
             "a network code cannot be used for certify; give a codebook, such as one of its "
-            "decoders' tables, which `export --format csv` writes"
+            f"decoders' tables, which {command('export')} writes with {option('format', 'csv')}"
         )
 
     def check_same(self, k: int | None, wanted: Code | None) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.context import Context
 from vqdesign.data.validation import as_count, as_matrix
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, element, option
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import listed, quoted
 
@@ -19,17 +19,17 @@ if TYPE_CHECKING:
 LOST = -1  # in place of a part that did not arrive
 
 
-def check_needed(given: Any, by: Any, option: str) -> None:
+def check_needed(given: Any, by: Any, name: str) -> None:
     """Refuse an option that is `given` without being needed `by` the code, or the reverse."""
     if (given is None) != (by is None):
-        raise InputError(f"this code {'needs' if by else 'was designed without'} {option}")
+        raise InputError(f"this code {'needs' if by else 'was designed without'} {name}")
 
 
 def decode_blocks(
     code: "NetworkCode", blocks: Iterable[ArrayLike], context: Context, name: str, in_pieces: bool
 ) -> Iterator[Floats]:
     """As `Code.decode_blocks`. The side information has a row for each row of all the blocks."""
-    check_needed(side := context.side, code.side, "--side")
+    check_needed(side := context.side, code.side, option("side"))
     decoder, done = (
         Receiver(code, context.receiver, _missing(code, context.lost, context.layers)),
         0,
@@ -53,14 +53,14 @@ def decode_blocks(
 def _missing(code: "NetworkCode", lost: ArrayLike | None, layers: int | None) -> list[int]:
     """Return the parts that never arrive."""
     count, scenario = len(code.network.sizes), code.network.scenario
-    for given, option, own in (
-        (lost, "--lost", "descriptions"),
-        (layers, "--layers", "multiresolution"),
+    for given, name, own in (
+        (lost, option("lost"), "descriptions"),
+        (layers, option("layers"), "multiresolution"),
     ):
         if given is not None and scenario != own:
-            raise InputError(f"{option} is for {own} codes, and this one is {scenario}")
-    packets = [] if lost is None else [as_count(p, "--lost") for p in np.ravel(lost).tolist()]
-    kept = count if layers is None else as_count(layers, "--layers")
+            raise InputError(f"{name} is for {own} codes, and this one is {scenario}")
+    packets = [] if lost is None else [as_count(p, option("lost")) for p in np.ravel(lost).tolist()]
+    kept = count if layers is None else as_count(layers, option("layers"))
     if max([*packets, kept]) > count:
         raise InputError(f"this code has only {count} {'layers' if layers else 'packets'}")
     return [*(packet - 1 for packet in packets), *range(kept, count)]
@@ -80,7 +80,9 @@ class Receiver:
             numbers = [_named([decoder.name for decoder in network.decoders], name)]
             self._needed = network.decoders[numbers[0]].parts
         elif name is not None:
-            raise InputError(f"--receiver is for broadcast codes, and this is {network.scenario}")
+            raise InputError(
+                f"{option('receiver')} is for broadcast codes, and this is {network.scenario}"
+            )
         numbers.sort(key=lambda number: len(network.decoders[number].parts))
         tables = [code.tables[number] for number in numbers]
         self._outputs = np.concatenate(tables).reshape(-1, tables[0].shape[2])
@@ -108,7 +110,7 @@ class Receiver:
             if not (whole and low <= least and column.max() <= high):
                 row = np.argmin(np.isin(column, np.arange(low, high + 1)))
                 raise InputError(
-                    f"{name}, row {before + row + 1}, column {place + 1}: {column[row]:.15g} is "
+                    f"{element(name, before + row, place)}: {column[row]:.15g} is "
                     f"not an index from {low} to {high}"
                 )
             columns[part] = column.astype(np.int64)
@@ -135,6 +137,10 @@ def _named(names: list[str], name: str | None) -> int:
     if name is None and len(names) == 1:
         return 0
     if name not in names:
-        problem = "needs --receiver" if name is None else f"has no receiver {quoted(str(name))}"
+        problem = (
+            f"needs {option('receiver')}"
+            if name is None
+            else f"has no receiver {quoted(str(name))}"
+        )
         raise InputError(f"this code {problem}; choose from {listed(list(map(quoted, names)))}")
     return names.index(name)

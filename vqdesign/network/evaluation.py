@@ -13,7 +13,7 @@ from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_matrix, as_vectors, as_weights
 from vqdesign.distributions.source import Source
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.moments import moments
 from vqdesign.network.code import NetworkCode
@@ -23,7 +23,10 @@ from vqdesign.network.observed import Observed
 from vqdesign.network.samples import Samples, take
 from vqdesign.network.side import Side, as_side
 
-NO_COLUMNS = "a source has no columns for --side, --target or --weights; give a file"
+NO_COLUMNS = (
+    f"a source has no columns for {option('side')}, {option('target')} or {option('weights')}; "
+    "give a file"
+)
 
 
 def joint_rows(
@@ -36,9 +39,11 @@ def joint_rows(
     columns = [as_vectors(x)]
     count = len(columns[0])
     if target is not None:
-        columns.append(as_vectors(target, "target"))
+        columns.append(as_vectors(target, option("target")))
         if len(columns[1]) != count:
-            raise InputError(f"target: has {len(columns[1]):,} rows, but the input has {count:,}")
+            raise InputError(
+                f"{option('target')}: has {len(columns[1]):,} rows, but the input has {count:,}"
+            )
     if levels is not None:
         assert side is not None
         values, own = as_side(side, count), np.zeros((count, 1))
@@ -101,8 +106,8 @@ def join_context(
         if code.side or (code.estimator and not code.layout.get("noise")):
             raise InputError("this code needs side or target columns, which a source lacks")
     else:
-        check_needed(side, code.side, "--side")
-        check_needed(target, code.estimator, "--target")
+        check_needed(side, code.side, option("side"))
+        check_needed(target, code.estimator, option("target"))
     is_array = not isinstance(x, Dataset | Shards)
     if (d := as_matrix(x).shape[1] if is_array else x.d) != code.d:
         raise InputError(f"the code has {code.d} columns, but the vectors have {d}")

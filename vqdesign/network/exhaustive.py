@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.network.descent import Points, Solution
@@ -17,7 +17,7 @@ from vqdesign.network.links import Links
 
 MOST_ENCODERS = 10**13
 MOST_WORK = 4 * 10**9
-_WAYS_OUT = "use fewer rows, smaller sizes, or --method adaptive"
+_WAYS_OUT = f"use fewer rows, smaller sizes, or {option('method', 'adaptive')}"
 
 # The columns of a source among those of the tables, and its net.
 Nets = list[tuple[list[int], Floats]]
@@ -35,8 +35,8 @@ def count_encoders(inputs: int, k: int, on_line: bool) -> int:
 def check_encoders(inputs: int, k: int, on_line: bool) -> None:
     if count_encoders(inputs, k, on_line) > MOST_ENCODERS:
         raise InputError(
-            f"--method paper would try over {MOST_ENCODERS:.0e} ways, its limit, to give {k:,} "
-            f"indices to {inputs:,} distinct rows; {_WAYS_OUT}"
+            f"{option('method', 'paper')} would try over {MOST_ENCODERS:.0e} ways, its limit, to "
+            f"give {k:,} indices to {inputs:,} distinct rows; {_WAYS_OUT}"
         )
 
 
@@ -74,8 +74,8 @@ def best_labels(
     net_arrays = spans, masks, places
     if not _walk(*links.arrays, *atoms, *net_arrays, on_line, error, *state, path, uses, best):
         raise InputError(
-            f"--method paper stopped after {MOST_WORK:.0e} steps, its limit; use a larger "
-            f"--epsilon, or {_WAYS_OUT.removeprefix('use ')}"
+            f"{option('method', 'paper')} stopped after {MOST_WORK:.0e} steps, its limit; use a "
+            f"larger {option('epsilon')}, or {_WAYS_OUT.removeprefix('use ')}"
         )
     return best
 

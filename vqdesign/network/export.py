@@ -7,7 +7,7 @@ import numpy as np
 from vqdesign.codes import export
 from vqdesign.codes.export import ExportOptions, Written
 from vqdesign.codes.tables import compose
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats import c_header
 from vqdesign.formats.singles import as_type
 from vqdesign.network.code import NetworkCode
@@ -36,7 +36,10 @@ _SIDE = (
     "of {name}_cell_means less row c of {name}_cell_anchors. The decoder's level is its label's "
     "place in ascending order, or the nearest row of {name}_side_codebook."
 )
-_LOSS = "this format holds only the decoders' tables; the encoder needs an .h5 file or --format c"
+_LOSS = (
+    "this format holds only the decoders' tables; the encoder needs an .h5 file or "
+    f"{option('format', 'c')}"
+)
 
 
 def write(code: NetworkCode, options: ExportOptions) -> Written:
@@ -44,7 +47,9 @@ def write(code: NetworkCode, options: ExportOptions) -> Written:
     format = options.format
     flat = compose([table.reshape(-1, table.shape[2]) for table in code.tables], Structure())
     if format == "faiss":
-        raise InputError("faiss cannot hold a network code; use --format c, npy, csv or h5")
+        raise InputError(
+            f"faiss cannot hold a network code; use {option('format', 'c')}, npy, csv or h5"
+        )
     if format == "c":
         number = c_header.number_type(options.ctype, options.frac_bits)
         number.store(np.concatenate([table.ravel() for table in flat.tables]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vqdesign.arrays import Floats
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 
 MOST_PARTS = 16
 MOST_INDICES = 1 << 16  # of the parts that must be chosen together
@@ -70,7 +70,7 @@ class Network:
 
     def check_size(self, levels: int = 1) -> None:
         """Refuse a network that is too large, with this many levels of side information."""
-        fewer = "use smaller sizes" + " or fewer --side-levels" * (levels > 1)
+        fewer = "use smaller sizes" + f" or fewer {option('side_levels')}" * (levels > 1)
         for parts, members in self.groups():
             indices, decoders = self.sent(parts), [self.decoders[number] for number in members]
             _limit(indices, MOST_INDICES, "the encoder would choose among {} indices", fewer)

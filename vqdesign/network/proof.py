@@ -8,6 +8,7 @@ import numpy as np
 from vqdesign.check.parts import PartProofs
 from vqdesign.check.verdict import Verdict, judge
 from vqdesign.effort import Effort
+from vqdesign.errors import option
 from vqdesign.network.bound import ceiling, floor_of, lower_bound, terms_of
 from vqdesign.network.claim import NetworkClaim
 from vqdesign.network.code import NetworkCode
@@ -42,6 +43,8 @@ def prove_network(
     verdict = judge(claim, node, most, epsilon)
     cause = "the bound takes each decoder alone, with no noise and no hidden columns: accept it"
     if needed < apart:
-        cause = "the bounds on the decoders are loose" + ": raise --effort" * (effort != "best")
+        cause = "the bounds on the decoders are loose" + f": raise {option('effort')}" * (
+            effort != "best"
+        )
     advice = "" if verdict.certified else with_way_out(cause, claim.ratio)
     return replace(verdict, advice=advice, among=code.bound_among)

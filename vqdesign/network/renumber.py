@@ -9,7 +9,7 @@ from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import recompose, structure_of
 from vqdesign.data.training import TrainingSet
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.pool import map_blocks
@@ -69,7 +69,7 @@ def _square(channel: Channel, k: int) -> Floats:
     if matrix is not None and matrix.shape[1] != k:
         raise InputError(
             f"a table has {k} codewords, but its index can arrive as {matrix.shape[1]} values; "
-            "reordering needs a square --matrix, or a power of two with --ber"
+            f"reordering needs a square {option('matrix')}, or a power of two with {option('ber')}"
         )
     if matrix is None and k > MOST_SYMBOLS:
         raise InputError(f"a table has {k:,} codewords, and the limit is {MOST_SYMBOLS:,}")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST
 from vqdesign.data.validation import as_count, as_vectors
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.network.channels import as_chance, as_chances
 from vqdesign.network.model import MOST_PARTS, Decoder, Network
 from vqdesign.wording import listed, quoted
@@ -24,14 +24,16 @@ Hearers = Sequence[tuple[str, float, Sequence[int]]]
 
 def single(scenario: str, k: int, d: int) -> Network:
     """One decoder. Side information, a channel or a remote source make it a network."""
-    return _one_source(scenario, as_sizes(as_count(k, "K")), [("decoder", 1.0, [0])], d)
+    return _one_source(scenario, as_sizes(as_count(k, option("k"))), [("decoder", 1.0, [0])], d)
 
 
 def multiresolution(sizes: Any, mix: ArrayLike | None, d: int) -> Network:
     sizes = as_sizes(sizes)
-    weights = np.ones(len(sizes)) if mix is None else as_vectors(mix, "--mix").ravel()
+    weights = np.ones(len(sizes)) if mix is None else as_vectors(mix, option("mix")).ravel()
     if len(weights) != len(sizes):
-        raise InputError(f"--mix has {len(weights)} weights, but -k has {len(sizes)} layers")
+        raise InputError(
+            f"{option('mix')} has {len(weights)} weights, but {option('k')} has {len(sizes)} layers"
+        )
     layers = [(f"layer {n + 1}", weight, range(n + 1)) for n, weight in enumerate(weights.tolist())]
     return _one_source("multiresolution", sizes, layers, d)
 
@@ -40,19 +42,22 @@ def descriptions(sizes: Any, loss: Any, d: int) -> Network:
     """`loss` is one chance for all packets, a chance for each, or a table of patterns."""
     sizes = as_sizes(sizes)
     if len(sizes) > MOST_PACKETS:
-        raise InputError(f"-k has {len(sizes)} packets, and the limit is {MOST_PACKETS}")
+        raise InputError(f"{option('k')} has {len(sizes)} packets, and the limit is {MOST_PACKETS}")
     patterns = list(product((1, 0), repeat=len(sizes)))
-    table = as_vectors(np.reshape(loss, 1) if np.isscalar(loss) else loss, "--loss")
+    table = as_vectors(np.reshape(loss, 1) if np.isscalar(loss) else loss, option("loss"))
     if np.ndim(loss) == 2:
         chances = _pattern_chances(table, len(sizes))
     elif len(table) in (1, len(sizes)):
-        each = [as_chance(p, "--loss") for p in np.resize(table, len(sizes)).tolist()]
+        each = [as_chance(p, option("loss")) for p in np.resize(table, len(sizes)).tolist()]
         chances = {
             pattern: math.prod(1 - p if got else p for got, p in zip(pattern, each, strict=True))
             for pattern in patterns
         }
     else:
-        raise InputError(f"--loss has {len(table)} probabilities, but -k has {len(sizes)} packets")
+        raise InputError(
+            f"{option('loss')} has {len(table)} probabilities, but {option('k')} has {len(sizes)} "
+            "packets"
+        )
     hearers = []
     for pattern in patterns:
         parts = [part for part, got in enumerate(pattern) if got]
@@ -64,11 +69,13 @@ def descriptions(sizes: Any, loss: Any, d: int) -> Network:
 def _pattern_chances(table: Any, packets: int) -> dict[tuple[int, ...], float]:
     form = f"{packets} columns of 1 (received) or 0 (lost), then the probability"
     if table.shape[1] != packets + 1 or not np.isin(table[:, :-1], (0, 1)).all():
-        raise InputError(f"--loss: each row of the table needs {form}")
+        raise InputError(f"{option('loss')}: each row of the table needs {form}")
     patterns = list(map(tuple, table[:, :-1].astype(int).tolist()))
     if len(set(patterns)) < len(patterns):
-        raise InputError("--loss: the table lists a pattern twice; give each once")
-    return dict(zip(patterns, as_chances(table[None, :, -1], "--loss")[0].tolist(), strict=True))
+        raise InputError(f"{option('loss')}: the table lists a pattern twice; give each once")
+    return dict(
+        zip(patterns, as_chances(table[None, :, -1], option("loss"))[0].tolist(), strict=True)
+    )
 
 
 def broadcast(spec: Mapping[str, Any], d: int) -> Network:
@@ -77,8 +84,12 @@ def broadcast(spec: Mapping[str, Any], d: int) -> Network:
     columns = {name: _columns(name, listing, d) for name, listing in sources.items()}
     taken = [column for own in columns.values() for column in own]
     if len(set(taken)) < len(taken):
-        raise InputError("spec: a column is in two sources; a receiver may want several instead")
-    sizes = as_sizes([as_count(size, f"spec: part {quoted(name)}") for name, size in parts.items()])
+        raise InputError(
+            f"{option('spec')}: a column is in two sources; a receiver may want several instead"
+        )
+    sizes = as_sizes(
+        [as_count(size, f"{option('spec')}: part {quoted(name)}") for name, size in parts.items()]
+    )
     decoders = []
     for name, receiver in receivers.items():
         where = f"receiver {quoted(name)}"
@@ -86,13 +97,17 @@ def broadcast(spec: Mapping[str, Any], d: int) -> Network:
         weight = receiver.get("weight", 1)
         if isinstance(weight, bool) or not isinstance(weight, int | float) or abs(weight) > LARGEST:
             shown = quoted(str(weight))
-            raise InputError(f"spec: the weight of {where} must be a finite number, not {shown}")
+            raise InputError(
+                f"{option('spec')}: the weight of {where} must be a finite number, not {shown}"
+            )
         gets = [list(parts).index(n) for n in _names(receiver["receives"], parts, where, "part")]
         wants = [c for n in _names(receiver["wants"], sources, where, "source") for c in columns[n]]
         decoders.append(Decoder(name, float(weight), tuple(sorted(gets)), tuple(sorted(wants))))
     for part, name in enumerate(parts):
         if not any(part in decoder.parts for decoder in decoders):
-            raise InputError(f"spec: no receiver gets the part {quoted(name)}; remove it")
+            raise InputError(
+                f"{option('spec')}: no receiver gets the part {quoted(name)}; remove it"
+            )
     return _network("broadcast", sizes, decoders, tuple(columns.values()))
 
 
@@ -100,13 +115,15 @@ def _keys(given: Any, where: str, needed: tuple[str, ...], more: tuple[str, ...]
     if not isinstance(given, Mapping) or not set(needed) <= set(given) <= {*needed, *more}:
         has = f", but has {listed(list(map(repr, given)))}" if isinstance(given, Mapping) else ""
         may = f" (and may have {', '.join(more)})" * bool(more)
-        raise InputError(f"spec: {where} needs the keys {', '.join(needed)}{may}{has}")
+        raise InputError(f"{option('spec')}: {where} needs the keys {', '.join(needed)}{may}{has}")
     return needed
 
 
 def _section(spec: Mapping[str, Any], key: str) -> dict[str, Any]:
     if not isinstance(spec[key], Mapping) or not spec[key]:
-        raise InputError(f'spec: "{key}" needs one or more names, as in {{"name": ...}}')
+        raise InputError(
+            option("spec") + f': "{key}" needs one or more names, as in {{"name": ...}}'
+        )
     return {str(name): value for name, value in spec[key].items()}
 
 
@@ -115,9 +132,11 @@ def _names(given: Any, known: Mapping[str, Any], where: str, kind: str) -> list[
     for name in names:
         if name not in known:
             choices = listed(list(map(quoted, known)))
-            raise InputError(f"spec: {where} names the {kind} {quoted(name)}; there are {choices}")
+            raise InputError(
+                f"{option('spec')}: {where} names the {kind} {quoted(name)}; there are {choices}"
+            )
     if not names:
-        raise InputError(f"spec: {where} needs at least one {kind}")
+        raise InputError(f"{option('spec')}: {where} needs at least one {kind}")
     return list(dict.fromkeys(names))
 
 
@@ -126,14 +145,15 @@ def _columns(name: str, listing: Any, d: int) -> tuple[int, ...]:
     for number in numbers or [None]:
         if not isinstance(number, int | np.integer) or not 1 <= number <= d:
             raise InputError(
-                f"spec: source {quoted(name)} needs column numbers from 1 to {d}, not {number!r}"
+                f"{option('spec')}: source {quoted(name)} needs column numbers from 1 to {d}, not "
+                f"{number!r}"
             )
     return tuple(sorted(int(number) - 1 for number in numbers))
 
 
 def as_sizes(sizes: Any) -> tuple[int, ...]:
     listing = np.atleast_1d(np.asarray(sizes, object)).tolist()
-    checked = tuple(as_count(size, "each size") for size in listing)
+    checked = tuple(as_count(size, f"each size in {option('k')}") for size in listing)
     if not 1 <= len(checked) <= MOST_PARTS:
         raise InputError(f"need from 1 to {MOST_PARTS} sizes, not {len(checked)}")
     return checked

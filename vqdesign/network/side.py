@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.data.validation import as_vectors
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, element, option
 from vqdesign.wording import listed, quoted
 
 MOST_LEVELS = 256
@@ -42,22 +42,22 @@ class Side:
             assert self.codebook is not None
             if values.dtype.kind == "U" or values.shape[1] != self.codebook.shape[1]:
                 raise InputError(
-                    f"side information: this code needs {self.codebook.shape[1]} column(s) of "
+                    f"{option('side')}: this code needs {self.codebook.shape[1]} column(s) of "
                     "numbers; give the ones that it was designed with"
                 )
             return nearest(values, self.codebook)[0]
         if values.shape[1] != 1:
-            raise InputError(f"side information: need one column of labels, not {values.shape[1]}")
+            raise InputError(f"{option('side')}: need one column of labels, not {values.shape[1]}")
         given = values[:, 0]
         if self.is_text and given.dtype.kind != "U":
             given = np.array([f"{value:.17g}" for value in given.tolist()])
         if not self.is_text and given.dtype.kind == "U":
-            raise InputError("side information: is text, but the code's labels are numbers")
+            raise InputError(f"{option('side')}: is text, but the code's labels are numbers")
         levels = np.minimum(np.searchsorted(self.labels, given), len(self) - 1)
         for row in np.flatnonzero(self.labels[levels] != given)[:1]:
-            advice = "" if self.is_text else "; for numbers, design with --side-levels"
+            advice = "" if self.is_text else f"; for numbers, design with {option('side_levels')}"
             raise InputError(
-                f"side information, row {row + 1}: {_shown(given[row])} is none of the code's "
+                f"{element(option('side'), row)}: {_shown(given[row])} is none of the code's "
                 f"labels ({listed(list(map(_shown, self.labels)))}){advice}"
             )
         return levels.astype(np.int32)
@@ -72,15 +72,15 @@ def as_side(side: ArrayLike, rows: int | None = None) -> Numbers:
     try:
         values = np.asarray(side)
     except ValueError as error:
-        raise InputError("side information: need rows of equal length") from error
+        raise InputError(f"{option('side')}: need rows of equal length") from error
     if values.dtype.kind == "O" and all(isinstance(value, str) for value in values.flat):
         values = values.astype(str)
     if values.dtype.kind not in "US":
-        values = as_vectors(side, "side information")
+        values = as_vectors(side, option("side"))
     elif values.ndim == 1 or values.shape[1:] == (1,):
         values = values.astype(str).reshape(-1, 1)
     else:
-        raise InputError(f"side information: need one column of labels, not shape {values.shape}")
+        raise InputError(f"{option('side')}: need one column of labels, not shape {values.shape}")
     if rows not in (None, len(values)):
-        raise InputError(f"side information: has {len(values):,} rows, but the input has {rows:,}")
+        raise InputError(f"{option('side')}: has {len(values):,} rows, but the input has {rows:,}")
     return values

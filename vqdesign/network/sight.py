@@ -8,7 +8,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Numbers
 from vqdesign.data.training import training_set
 from vqdesign.data.validation import as_count
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
 from vqdesign.network import ordinary
@@ -106,15 +106,17 @@ def plain_points(rows: Floats, weights: Floats, group: Group) -> Points:
 
 def side_of(values: Numbers, weights: Floats | None, count: int | None) -> Side:
     """Choose the levels. Without `count`, text and a few whole numbers are labels."""
-    if count is not None and as_count(count, "--side-levels") > MOST_LEVELS:
-        raise InputError(f"--side-levels is {count:,}, and the limit is {MOST_LEVELS}")
+    if count is not None and as_count(count, option("side_levels")) > MOST_LEVELS:
+        raise InputError(f"{option('side_levels')} is {count:,}, and the limit is {MOST_LEVELS}")
     if values.dtype.kind == "U":
         labels = np.unique(values if weights is None else values[weights > 0])
         if count is not None:
-            raise InputError("--side-levels quantizes numbers, but the side information is text")
+            raise InputError(
+                f"{option('side_levels')} quantizes numbers, but the side information is text"
+            )
         if len(labels) > MOST_LEVELS:
             raise InputError(
-                f"side information: has {len(labels):,} labels, and the limit is {MOST_LEVELS}; "
+                f"{option('side')}: has {len(labels):,} labels, and the limit is {MOST_LEVELS}; "
                 "merge the rare ones"
             )
         return Side(labels=labels)
@@ -123,8 +125,8 @@ def side_of(values: Numbers, weights: Floats | None, count: int | None) -> Side:
     if count is None and whole and len(data.rows) <= MOST_LEVELS:
         if np.abs(data.rows).max() >= 2**53:  # neighbouring labels have already been merged
             raise InputError(
-                "side information: whole numbers this large are not held exactly; "
-                "use smaller labels or text, or quantize them with --side-levels"
+                f"{option('side')}: whole numbers this large are not held exactly; "
+                f"use smaller labels or text, or quantize them with {option('side_levels')}"
             )
         return Side(labels=data.rows[:, 0].copy())
     return Side(codebook=ordinary.codebook(data, count or USUAL_LEVELS, "fast"))

@@ -3,7 +3,7 @@
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet
 from vqdesign.distributions.source import Source
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.cached import cached_property
 from vqdesign.paper import estimate, net, partition, reduce, sizes, walls
@@ -29,12 +29,15 @@ class PaperPipeline(Pipeline):
         if self.line is not None:
             walls.check_source(self.line)
         elif data.in_memory is None:
-            raise InputError("the paper method cannot stream a set this large; use adaptive")
+            raise InputError(
+                f"{option('method', 'paper')} cannot stream a set this large; use "
+                f"{option('method', 'adaptive')}"
+            )
 
     @property
     def epsilon(self) -> float:
         if self.spec.epsilon is None:
-            raise InputError("the paper method needs an epsilon, such as 0.5")
+            raise InputError(f"{option('method', 'paper')} needs {option('epsilon')}, such as 0.5")
         return self.spec.epsilon
 
     @cached_property

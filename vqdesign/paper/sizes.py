@@ -3,7 +3,7 @@
 import math
 
 from vqdesign.data.training import TrainingSet
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.paper.clouds import cloud_size
 
 MOST_DIMENSIONS = 10
@@ -14,7 +14,9 @@ MOST_PAIRS = 20_000_000_000  # d > 1: net points × rows
 MOST_CODEWORDS = 64  # d > 1
 MOST_STEPS = {"fast": 2e10, "normal": 2e10, "best": 5e11}  # of the search, each about one distance
 
-_WAYS_OUT = "use a larger --epsilon, a smaller -k, or --method adaptive"
+_WAYS_OUT = (
+    f"use a larger {option('epsilon')}, a smaller {option('k')}, or {option('method', 'adaptive')}"
+)
 
 
 def construction_epsilon(epsilon: float) -> float:
@@ -38,8 +40,9 @@ def check_partition(data: TrainingSet, k: int, epsilon: float) -> None:
         return
     if data.d > MOST_DIMENSIONS:
         raise InputError(
-            f"--method paper cuts each cube into 2^{data.d} in {data.d} dimensions, and its limit "
-            f"is 2^{MOST_DIMENSIONS}; use fewer --columns, or --method adaptive"
+            f"{option('method', 'paper')} cuts each cube into 2^{data.d} in {data.d} dimensions, "
+            f"and its limit is 2^{MOST_DIMENSIONS}; use fewer columns, or "
+            f"{option('method', 'adaptive')}"
         )
     _check(predicted_cells(data, k, epsilon), MOST_CELLS, "make about {} cells")
 
@@ -80,9 +83,11 @@ def check_steps(steps: float, size: str, k: int, points: int, effort: str) -> No
     """Refuse a search whose steps, taken or predicted, are too many. `size` says how many."""
     if steps > MOST_STEPS[effort]:
         raise InputError(
-            f"--method paper would take {size} steps to rule out the other choices of {k} among "
-            f"{points:,} net points, and its limit is {MOST_STEPS[effort]:.0e}; "
-            + _WAYS_OUT.replace("use ", "use " if effort == "best" else "use --effort best, ")
+            f"{option('method', 'paper')} would take {size} steps to rule out the other choices "
+            f"of {k} among {points:,} net points, and its limit is {MOST_STEPS[effort]:.0e}; "
+            + _WAYS_OUT.replace(
+                "use ", "use " if effort == "best" else f"use {option('effort', 'best')}, "
+            )
         )
 
 
@@ -93,7 +98,9 @@ def _check(size: int, limit: int, work: str) -> int:
 
 
 def _refusal(work: str, limit: int) -> InputError:
-    return InputError(f"--method paper would {work}, and its limit is {limit:,}; {_WAYS_OUT}")
+    return InputError(
+        f"{option('method', 'paper')} would {work}, and its limit is {limit:,}; {_WAYS_OUT}"
+    )
 
 
 def _cloud_digits(d: int, epsilon: float) -> float:

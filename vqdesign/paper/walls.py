@@ -9,7 +9,7 @@ from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions.cells import box_cells
 from vqdesign.distributions.line import intervals
 from vqdesign.distributions.source import Source
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, command, option
 from vqdesign.paper.partition import PaperPartition
 from vqdesign.paper.sizes import construction_epsilon, region_cap
 from vqdesign.stages.results import Estimate
@@ -18,8 +18,9 @@ from vqdesign.stages.results import Estimate
 def check_source(source: Source) -> None:
     if source.d > 1:
         raise InputError(
-            f"--method paper takes a source only in 1 dimension, not {source.d}; use --method "
-            "adaptive, or give it the weighted set that reduce makes of this source"
+            f"{option('method', 'paper')} takes a source only in 1 dimension, not {source.d}; use "
+            f"{option('method', 'adaptive')}, or give it the weighted set that "
+            f"{command('reduce')} makes of this source"
         )
 
 

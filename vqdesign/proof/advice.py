@@ -3,7 +3,9 @@
 import math
 from decimal import ROUND_CEILING, Context
 
-_WAY_OUT = ", or ask for --epsilon "
+from vqdesign.errors import either
+
+_WAY_OUT = ", or ask for "
 
 
 def with_way_out(cause: str, proven: float) -> str:
@@ -11,7 +13,7 @@ def with_way_out(cause: str, proven: float) -> str:
     if proven == math.inf:
         return cause
     excess = Context(2, ROUND_CEILING).create_decimal(max(proven - 1, 1e-9) * 1.1)
-    return f"{cause}{_WAY_OUT}{float(excess):g}"
+    return f"{cause}{_WAY_OUT}{either('epsilon=', '--epsilon ')}{float(excess):g}"
 
 
 def cause_of(advice: str) -> str:

@@ -12,6 +12,7 @@ from vqdesign.check.claim import Claim, proves
 from vqdesign.check.step import Step
 from vqdesign.check.verdict import Verdict, judge
 from vqdesign.data.training import TrainingSet
+from vqdesign.errors import command, either, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import with_way_out
 from vqdesign.proof.attempts import BOX_DIMENSIONS, attempts
@@ -69,24 +70,31 @@ def conclude(
 
 def _advice(goal: Goal, proven: float) -> str:
     """Say in one line why the proof stopped at the ratio `proven`, and what would help."""
-    distinct = len(goal.data.rows)
+    distinct, design = len(goal.data.rows), either(command("design"), "design")
     if goal.measured.distortion < 1e-280:
         return "the errors are too small for float64: rescale the data"
     if len(goal.codebook) >= distinct:
-        return f"a codebook with no distortion exists: run design -k {distinct}"
+        return (
+            f"a codebook with no distortion exists: run {design}{either(' with', '')} "
+            f"{option('k', distinct)}"
+        )
     if goal.refuted:
         saving = 1 - goal.rival_sse / goal.sse
-        cause = f"a codebook with {100 * saving:.3g}% less distortion exists: run design to get it"
+        cause = (
+            f"a codebook with {100 * saving:.3g}% less distortion exists: run {design} to get it"
+        )
     elif _rounding_loss(goal) > goal.epsilon * goal.rival_sse:
         cause = "float64 cannot hold codewords near enough their centroids: centre the data"
     elif proven < 1 + 2 * FINEST:
         cause = "rounding hides the rest of the gap: accept this ratio"
     elif goal.effort != "best" and (goal.exhausted or goal.data.d > BOX_DIMENSIONS):
-        cause = "the work allowed ran out: raise --effort"
+        cause = f"the work allowed ran out: raise {option('effort')}"
     elif goal.data.d > BOX_DIMENSIONS:
         cause = f"bounds are loose in {goal.data.d} dimensions: use fewer columns"
     else:
-        cause = "the bound stopped rising" + ": try --effort best" * (goal.effort != "best")
+        cause = "the bound stopped rising" + f": try {option('effort', 'best')}" * (
+            goal.effort != "best"
+        )
     return with_way_out(cause, proven)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from vqdesign.arrays import Flags, Floats
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.stages.adaptive import TreeEstimate, separation_bound
 from vqdesign.stages.results import Estimate, Partition
 from vqdesign.stages.tree import Tree, grow, root_tree
@@ -63,8 +63,8 @@ def partition(
             }
         )
     raise InputError(
-        f"this epsilon needs more than the {room:,} cells that a streamed set has room for; "
-        "raise it, or leave it out"
+        f"this {option('epsilon')} needs more than the {room:,} cells that a streamed set has "
+        "room for; raise it, or leave it out"
     )
 
 

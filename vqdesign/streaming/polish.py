@@ -7,7 +7,7 @@ from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.search.finish import MeasuredCodebook, relocate_unused
 from vqdesign.streaming.dataset import StreamedSet
@@ -24,8 +24,8 @@ def check_step(sample: TrainingSet, k: int, constraints: Constraints) -> None:
         places = len(training_set(constraints.join(constraints.snap(sample.rows))).rows)
         if k > places:
             raise InputError(
-                f"K is {k}, but the sample of this streamed set has only {places} distinct rows "
-                "once rounded to the step; lower K"
+                f"{option('k')} is {k}, but the sample of this streamed set has only {places} "
+                f"distinct rows once rounded to the step; lower {option('k')}"
             )
 
 

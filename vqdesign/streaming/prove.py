@@ -12,6 +12,7 @@ from vqdesign.check.claim import Claim, proves
 from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
 from vqdesign.data.training import training_set
+from vqdesign.errors import option
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.proof.advice import with_way_out
 from vqdesign.proof.prove import Proof, conclude, prove
@@ -87,7 +88,7 @@ def _on_grid(
     node = GridBound(origin, step, inner.step)
     # The nodes' own advice says little about the rows.
     cause = "the grid that stands for a streamed set is too coarse, or the codebook too poor"
-    cause += ": raise --effort" * (effort != "best")
+    cause += f": raise {option('effort')}" * (effort != "best")
     return node, node.bound_from(data, nodes, spread, k), cause
 
 
@@ -119,7 +120,7 @@ def _in_groups(
     cause = f"bounds are loose in {data.d} dimensions"
     if data.d <= MOST_GRID_DIMENSIONS:
         cause = "the rows lie too far apart for one grid, and bounds on groups of them are loose"
-    cause += ": raise --effort" * (own == effort != "best")
+    cause += f": raise {option('effort')}" * (own == effort != "best")
     if len(proofs) < count:
         cause = f"the certificate had room for only {len(proofs)} of {count} groups of rows"
     return GroupBounds(count, tuple(proofs)), total_bound(data, bounds), cause

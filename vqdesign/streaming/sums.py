@@ -11,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
+from vqdesign.errors import option
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.kernels.wide import (
@@ -31,7 +32,7 @@ _NEAR = 2.0**10  # squared scales: a chunk of such rows adds up to under 2⁶¹ 
 _ROWS_PER_WORD = 32  # in a chunk: a search has a set-up for each codeword
 UNEVEN_WEIGHTS = (
     "weights: a streamed set cannot weigh rows below 1e-18 of the total, and here they matter; "
-    "lower the largest weights, and use --fix to pin a codeword"
+    f"lower the largest weights, and use {option('fix')} to pin a codeword"
 )
 
 

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from vqdesign.arrays import Numbers
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.hdf5.datasets import text_attribute
 from vqdesign.formats.table import is_real
 
@@ -75,7 +75,7 @@ class Packing:
         marks = ", ".join(f"{key} {mark[0]}" for key, mark in self.marks.items())
         return InputError(
             f"{where}: is missing, by NetCDF's marks ({marks}); "
-            "fill it in, leave its column out with --columns, or correct the marks"
+            f"fill it in, leave its column out with {option('columns')}, or correct the marks"
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.hdf5.datasets import read_run, slices, text_attribute
 from vqdesign.formats.hdf5.netcdf import Packing, check_length, coordinate_names, is_dimension
 from vqdesign.formats.hdf5.pandas import pandas_table
@@ -67,7 +67,9 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
     others = {path: node for path, node in found.items() if node != weights}
     train = "train" if not options.dataset and get("train") in others.values() else None
     for link in () if options.dataset or train else lost:  # it may have been the one to choose
-        raise NeedsOption(f"{stream.name}: {quoted(link)} {lost[link]}", "or give --dataset")
+        raise NeedsOption(
+            f"{stream.name}: {quoted(link)} {lost[link]}", f"or give {option('dataset')}"
+        )
     path = options.dataset or train or _default_dataset(stream.name, others)
     node = get(path)
     if node is None or not (isinstance(node, h5py.Dataset) or _is_pandas(node)):
@@ -86,7 +88,8 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
         table = _with_weights(table, weights)
     elif options.weights and not table.names and not options.weights.isdecimal():
         raise InputError(
-            f"{stream.name}: --weights: has no dataset {quoted(options.weights)}; {_listing(found)}"
+            f"{stream.name}: {option('weights')}: has no dataset {quoted(options.weights)}; "
+            f"{_listing(found)}"
         )
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
@@ -183,7 +186,7 @@ def _default_dataset(name: str, found: dict[str, Any]) -> str:
             return next(iter(choice))
     if not found:
         raise InputError(f"{name}: holds no dense array of numbers")
-    raise NeedsOption(f"{name}: {_listing(found)}", "choose one with --dataset")
+    raise NeedsOption(f"{name}: {_listing(found)}", f"choose one with {option('dataset')}")
 
 
 def _listing(found: dict[str, Any]) -> str:
@@ -234,8 +237,8 @@ def _with_weights(table: Table, weights: h5py.Dataset) -> Table:
     shape = weights.shape or ()
     if not is_real(weights.dtype) or math.prod(shape) != table.length or table.length not in shape:
         raise InputError(
-            f"{table.name}: --weights needs one number for each of its {table.length} rows, "
-            f"but {quoted(weights.name)} holds {weights.dtype} of shape {shape}"
+            f"{table.name}: {option('weights')} needs one number for each of its {table.length} "
+            f"rows, but {quoted(weights.name)} holds {weights.dtype} of shape {shape}"
         )
     axis, packing = shape.index(table.length), Packing(table.name, weights)
 

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.errors import option
 from vqdesign.formats.table import Piece, column_label, pick
 from vqdesign.formats.text.arrow import as_matrix, holds_anything, holds_numbers, parse_csv
 from vqdesign.formats.text.cells import (
@@ -221,7 +222,7 @@ class Converter:
                         line,
                         f", {column_label(column, layout.names)}: {quoted(cells[column])} is a "
                         "number, but the cells above it are not; correct them, or leave the "
-                        "column out with --columns",
+                        f"column out with {option('columns')}",
                     )
         return Fault(0, ": the rows from here on cannot be parsed; save the file as plain CSV")
 
@@ -231,6 +232,10 @@ class Converter:
         if is_value(cell):
             how = f"write numbers in this file like -1234{self.layout.decimal}5"
             return Fault(line, f"{where}: {quoted(cell)} is not a plain number; {how}")
-        hint = "see --columns" if self.layout.names else "see --columns and --header"
+        hint = (
+            f"see {option('columns')}"
+            if self.layout.names
+            else f"see {option('columns')} and {option('header', True)}"
+        )
         advice = f"correct it, or leave it out ({hint})"
         return Fault(line, f"{where}: {quoted(cell)} is not a number", advice)

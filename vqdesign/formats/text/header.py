@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import count, pairwise
 
+from vqdesign.errors import option
 from vqdesign.formats.options import NeedsOption, NoRows, ReadOptions
 from vqdesign.formats.text.cells import Record, is_comment, is_missing, is_number_like, split_cells
 from vqdesign.wording import listed, quoted
@@ -117,7 +118,7 @@ def _best_header(
         where = f"{name}, line {last.line}, column {numeric[0] + 1}"
         raise NeedsOption(
             f"{where}: {quoted(last.cells[numeric[0]])} is not a number",
-            "correct it, or give --header if it is a heading",
+            f"correct it, or give {option('header', True)} if it is a heading",
         )
     wanted = {"weight", *f"{options.weights},{options.columns}".lower().split(",")}
 
@@ -151,7 +152,7 @@ def _header_of_another_width(
     if len(cells) > 1 and not sentence and not any(map(is_number_like, cells)):
         raise NeedsOption(
             f"{name}, line {line + 1}: has {width} cells, but line {line} names {len(cells)}",
-            "correct the header, or give --no-header if that line is a title",
+            f"correct the header, or give {option('header', False)} if that line is a title",
         )
     return None
 
@@ -185,7 +186,7 @@ def starts_with_labels(
     if doubtful:
         raise NeedsOption(
             f"{name}, line {line}: {quoted(','.join(cells))} could be a header or data",
-            "give --header or --no-header",
+            f"give {option('header', True)} or {option('header', False)}",
         )
     return False
 

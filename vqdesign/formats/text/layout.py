@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.table import Disguised
 from vqdesign.formats.text.cells import (
@@ -185,12 +185,13 @@ def _has_one_column_of_decimals(name: str, rows: list[Record], header: bool | No
     if padded and header is None:
         raise InputError(
             f"{name}: {quoted(padded[0])} could be two numbers, or one with a decimal comma; "
-            "add a header line that names the columns, or give --no-header for two"
+            f"add a header line that names the columns, or give {option('header', False)} for two"
         )
     if titled and header is None and rows[1].line == rows[0].line + 1:
         raise InputError(
             f"{name}, line {rows[0].line}: {quoted(texts[0])} could name one column with decimal "
-            "commas (give --header), or be a title above two columns (give --no-header)"
+            f"commas (give {option('header', True)}), or be a title above two columns (give "
+            f"{option('header', False)})"
         )
     return False
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Piece, Table
@@ -87,5 +87,6 @@ def _refuse_totals(name: str, chunk: bytes, first_line: int, separator: str) -> 
     if _TOTALS.fullmatch(label) and label.encode() not in chunk[:start]:  # else it is a class
         raise InputError(
             f"{name}, line {first_line + count_line_ends(chunk[:start])}: {quoted(label)} looks "
-            "like a row of totals; remove it, or keep it by listing the coordinates with --columns"
+            "like a row of totals; remove it, or keep it by listing the coordinates with "
+            f"{option('columns')}"
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import BoxTree, box_tree
@@ -43,6 +43,7 @@ def _all_in_use(data: TrainingSet, points: Floats, tree: BoxTree, chosen: Ints, 
         savings[np.isin(own, chosen)] = 0.0
         if savings.max() <= 0:
             raise InputError(
-                f"K is {k}, but only {len(chosen)} points of the net tell the rows apart; lower K"
+                f"{option('k')} is {k}, but only {len(chosen)} points of the net tell the rows "
+                f"apart; lower {option('k')}"
             )
         chosen = np.sort(np.append(chosen, own[savings.argmax()]))
