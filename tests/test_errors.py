@@ -93,7 +93,7 @@ def test_no_message_outside_the_command_line_spells_a_flag():
     found = [
         f"{path.relative_to(package)}:{node.lineno}: {node.value}"
         for path in package.rglob("*.py")
-        if path.parent.name != "cli" and path != package / "errors.py"
+        if path.relative_to(package).parts[0] not in ("cli", "errors.py")
         for node in literals(ast.parse(path.read_text("utf-8")))
         if flag.search(node.value)
     ]

@@ -167,7 +167,7 @@ def test_a_codebook_of_three_axes_is_several_tables(save, tables):
     np.save("f.npy", np.asfortranarray(TABLES))
     assert vqdesign.encode([[0, 1]], tables).tolist() == [[0, 1]]
     assert vqdesign.encode([[9, 0, 0, -1]], tables).tolist() == [[1, 0]]
-    with pytest.raises(vqdesign.InputError, match="stages or parts; give .*load_code.. dim=2"):
+    with pytest.raises(vqdesign.InputError, match=r"stages or parts; give .*load_code.. dim=2"):
         vqdesign.decode([[1, 1]], tables)
     assert vqdesign.decode([[1, 1]], load_code(tables, dim=2)).tolist() == [[10, 1]]
 
