@@ -13,6 +13,7 @@ from .api.design import estimate as estimate
 from .api.design import net as net
 from .api.design import partition as partition
 from .api.design import reduce as reduce
+from .api.estimator import KMeans as KMeans
 from .api.export import export as export
 from .api.files import files as files
 from .api.metric import dimension as dimension

@@ -95,7 +95,11 @@ class InputError(ValueError):
         return ValueError.__new__, (type(self), *self.args), vars(self)
 
 
-class TooManyCodewordsError(InputError):
+class TooFewRowsError(InputError):
+    """The data cannot give K distinct codewords a use. `at_most` returns fewer instead."""
+
+
+class TooManyCodewordsError(TooFewRowsError):
     """K codewords were asked for, but `enough` of them, which is fewer, do as well."""
 
     def __init__(self, k: int, enough: int) -> None:

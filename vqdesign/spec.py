@@ -74,6 +74,7 @@ class Spec:
     structure: Structure = Structure()
     joint: bool = False  # whether the stages of a residual code are refined together
     init: tuple[Floats, ...] | None = None  # tables to improve
+    at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
 
     @property
     def start(self) -> Floats | None:

@@ -111,6 +111,7 @@ def design(
     init: CodeLike | None = None,
     fix: CodeLike | None = None,
     validate: Vectors | None = None,
+    at_most: bool = False,
 ) -> Design:
     """Design k codewords for squared error; with `epsilon`, prove how near the optimum they are.
 
@@ -134,6 +135,7 @@ def design(
         x, columns, start, fixed, column_weights = lined_up(x, init, fix, column_weights)
         data = as_dataset(x, weights, spec.k, saved)
         spec = replace(spec, constraints=as_constraints(data.d, spec.k, step, fixed))
+        spec = replace(spec, at_most=bool(at_most))
         spec = with_structure(spec, data.d, split, residual, beam, column_weights, start)
         held_out = None if validate is None else as_held_out(validate, data.d, columns)
         prepared = time.perf_counter() - started

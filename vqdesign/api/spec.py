@@ -168,6 +168,9 @@ def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
             f"have {widths}; give a code of the same shape"
         )
     allowed = {k, k - spec.constraints.n_fixed} if shape.kind == "plain" else {k}
+    if spec.at_most and max(init.sizes) < k and not set(init.sizes) <= allowed:
+        # An earlier design may have come out smaller. The search finds a use for the repeats.
+        return tuple(np.pad(table, [(0, k - len(table)), (0, 0)], "edge") for table in init.tables)
     if wrong := set(init.sizes) - allowed:
         size = max(wrong)
         raise InputError(

@@ -22,6 +22,11 @@ from vqdesign.formats.suffixes import matrix_format
 
 @click.command()
 @options.k_option
+@click.option(
+    "--at-most",
+    is_flag=True,
+    help="With fewer than K distinct rows, return those rows instead of refusing.",
+)
 @options.matrix_output_option("the codebook")
 @options.effort_option
 @options.epsilon_option("Prove that the distortion is at most 1+E times the least possible.")

@@ -17,7 +17,7 @@ from vqdesign.data.rounding import TINY, above, below, bound_before_moving, marg
 from vqdesign.data.tally import BLOCK, Tally
 from vqdesign.data.validation import as_doubles, as_matrix, as_weights, check_range
 from vqdesign.effort import Effort
-from vqdesign.errors import VECTORS, InputError, option
+from vqdesign.errors import VECTORS, InputError, TooFewRowsError, option
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import moments, moments_and_outlier
@@ -80,7 +80,7 @@ class TrainingSet(Dataset):
 
     def check_size(self, k: int, stages: int = 1) -> None:
         if k > len(self.rows):
-            raise InputError(
+            raise TooFewRowsError(
                 f"{option('k')} is {k}, but the data has only {len(self.rows)} distinct rows; "
                 f"lower {option('k')}"
             )

@@ -7,7 +7,7 @@ from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, TooFewRowsError, option
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.search.finish import MeasuredCodebook, relocate_unused
 from vqdesign.streaming.dataset import StreamedSet
@@ -23,7 +23,7 @@ def check_step(sample: TrainingSet, k: int, constraints: Constraints) -> None:
     if constraints.step is not None:
         places = len(training_set(constraints.join(constraints.snap(sample.rows))).rows)
         if k > places:
-            raise InputError(
+            raise TooFewRowsError(
                 f"{option('k')} is {k}, but the sample of this streamed set has only {places} "
                 f"distinct rows once rounded to the step; lower {option('k')}"
             )

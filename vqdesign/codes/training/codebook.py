@@ -9,7 +9,7 @@ from vqdesign.codes.training.weighted import stretched, unstretch
 from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.errors import InputError, TooManyCodewordsError, option
+from vqdesign.errors import TooFewRowsError, TooManyCodewordsError, option
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.pipeline import Pipeline
 from vqdesign.spec import Spec
@@ -35,7 +35,7 @@ def check_size(data: Dataset, k: int, constraints: Constraints) -> None:
             else "distinct rows once rounded to the step"
         )
         fixed = ", the fixed codewords included" if constraints.n_fixed else ""
-        raise InputError(
+        raise TooFewRowsError(
             f"{option('k')} is {k}, but the data has only {most} {what}{fixed}; lower {option('k')}"
         )
 

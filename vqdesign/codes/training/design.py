@@ -7,11 +7,13 @@ from vqdesign.check.verdict import Verdict
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
+from vqdesign.codes.training.at_most import smaller_codebook, smaller_tables
 from vqdesign.codes.training.codebook import check_size, pipeline_for
 from vqdesign.codes.training.product import train_parts
 from vqdesign.codes.training.streamed import train_streamed
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
+from vqdesign.errors import TooFewRowsError
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
 from vqdesign.formats.limits import check_code_size
@@ -28,17 +30,34 @@ class Designed(NamedTuple):
 
 
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    if not spec.at_most:
+        return _design(data, spec, artifacts)
+    if spec.structure.parts * spec.structure.stages > 1:
+        return _design(data, smaller_tables(data, spec), artifacts)
+    try:
+        return _design(data, spec, artifacts)
+    except TooFewRowsError:
+        started = time.perf_counter()
+    return _finish(data, spec, smaller_codebook(data, spec), started, improve=False)
+
+
+def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     if spec.structure.is_bare:
         check_size(data, spec.k, spec.constraints)
         run = pipeline_for(data, spec, artifacts)
         found, proof = run.final, None if spec.epsilon is None else run.proof
         return Designed(Codebook(found.codebook), found.measured, proof, run.seconds)
     with keeping(artifacts, artifact_key(data, spec, "search")):
-        started, verdict = time.perf_counter(), None
-        code, trained = train(data, spec, artifacts), time.perf_counter()
-        if spec.epsilon is not None:
-            code, verdict = code.prove(data, spec.epsilon, spec.effort, improve=spec.improvable)
-        measured, last = data.measure(code), "prove" if verdict else "evaluate"
+        started = time.perf_counter()
+        return _finish(data, spec, train(data, spec, artifacts), started, spec.improvable)
+
+
+def _finish(data: Dataset, spec: Spec, code: Code, started: float, improve: bool) -> Designed:
+    """Prove a trained code, if that is asked for, and measure it."""
+    trained, verdict = time.perf_counter(), None
+    if spec.epsilon is not None:
+        code, verdict = code.prove(data, spec.epsilon, spec.effort, improve=improve)
+    measured, last = data.measure(code), "prove" if verdict else "evaluate"
     seconds = {"search": trained - started, last: time.perf_counter() - trained}
     return Designed(code, measured, verdict, seconds)
 

@@ -1,0 +1,42 @@
+"""What `at_most` does when the data has fewer distinct rows than K."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vqdesign.arrays import Floats
+from vqdesign.codes.code import Code
+from vqdesign.codes.tables import compose
+from vqdesign.codes.training.codebook import train_table
+from vqdesign.constraints import Constraints
+from vqdesign.data.dataset import Dataset
+from vqdesign.spec import Spec
+from vqdesign.streaming.dataset import StreamedSet, held_or_streamed
+
+
+def smaller_codebook(data: Dataset, spec: Spec) -> Code:
+    """Return the distinct rows, rounded to any step, together with any fixed codewords."""
+    rows, constraints = data, spec.constraints
+    if isinstance(data, StreamedSet) and constraints.step is not None:
+        # A coreset may miss a rare grid point, so every row is rounded, in one pass.
+        rows = held_or_streamed(replace(data.shards, view=_Rounded(constraints)))
+    table = np.unique(train_table(rows, slice(None), spec, None, pad=True), axis=0)
+    # A row halfway between two grid points may leave the one that it rounds to unused.
+    used = table[data.measure(compose([table], spec.structure)).counts > 0]
+    return compose([np.unique(constraints.join(used), axis=0)], spec.structure)
+
+
+def smaller_tables(data: Dataset, spec: Spec) -> Spec:
+    """Lower the K of a product or residual code to a size that codes every row as well."""
+    if (held := data.in_memory) is None:
+        return spec
+    enough = len(held.rows) + spec.constraints.n_fixed
+    return spec if enough >= spec.k else replace(spec, k=enough, init=None)
+
+
+@dataclass(frozen=True)
+class _Rounded:
+    constraints: Constraints
+
+    def __call__(self, rows: Floats) -> Floats:
+        return self.constraints.snap(rows)
