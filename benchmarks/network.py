@@ -18,7 +18,7 @@ import vqdesign
 from benchmarks import workloads
 from benchmarks.harness import Table, timed
 from vqdesign.network.groups import groups_of
-from vqdesign.network.view import view_of
+from vqdesign.network.observations import observe
 
 STARTS = 20
 
@@ -61,51 +61,58 @@ class Peer:
 
     def __init__(self, code, columns: dict[str, np.ndarray]) -> None:
         (self.group,) = [group for group in groups_of(code.network) if group.parts]
-        self.code, links, view = (
+        self.code, transitions, observations = (
             code,
-            self.group.links,
-            view_of(columns["x"], code.estimator, code.partition),
+            self.group.transitions,
+            observe(columns["x"], code.estimator, code.side_model),
         )
         self.wanted = columns.get("target", columns["x"])
         self.origin, rows = self.wanted.mean(axis=0), len(self.wanted)
         self.levels = code.side.levels(columns["side"]) if code.side else np.zeros(rows, int)
         self.count = len(code.side) if code.side else 1
-        self.chances = np.zeros((links.k, len(links.owners)))
-        self.chances[links.senders, links.entries] = links.chances
-        self.weights = links.weights[links.owners]
+        self.probabilities = np.zeros((transitions.k, len(transitions.owners)))
+        self.probabilities[transitions.senders, transitions.entries] = transitions.probabilities
+        self.weights = transitions.weights[transitions.owners]
         self.centred = np.vstack([(self.wanted - self.origin).T, np.ones(rows)])
-        self.spread = (np.square(self.centred[:-1]).sum(axis=1) * links.importance).sum()
-        self.estimates = view.estimates - self.origin
-        seen = np.column_stack([self.estimates, np.ones(rows)])[:, None]
-        if view.partition is not None:  # a row's cost is linear in P(level) × (its mean there, 1)
-            odds, anchors = view.partition.odds, view.partition.anchors
-            cells = np.arange(len(anchors)).repeat(np.diff(odds.starts))
-            chance = np.zeros((len(anchors), self.count, 1))
-            shift = np.zeros((len(anchors), self.count, seen.shape[2]))
-            chance[cells, odds.levels, 0] = odds.chances
-            shift[cells, odds.levels, :-1] = odds.means - anchors[cells]
-            seen = chance[view.cells] * (seen + shift[view.cells])
-        self.features = seen.reshape(rows, -1).astype(np.float32)
+        self.spread = (np.square(self.centred[:-1]).sum(axis=1) * transitions.column_weights).sum()
+        self.estimates = observations.estimates - self.origin
+        features = np.column_stack([self.estimates, np.ones(rows)])[:, None]
+        if (
+            observations.side_model is not None
+        ):  # a row's cost is linear in P(level) × (its mean there, 1)
+            distribution, mean_estimates = (
+                observations.side_model.distribution,
+                observations.side_model.mean_estimates,
+            )
+            cells = np.arange(len(mean_estimates)).repeat(np.diff(distribution.starts))
+            chance = np.zeros((len(mean_estimates), self.count, 1))
+            shift = np.zeros((len(mean_estimates), self.count, features.shape[2]))
+            chance[cells, distribution.levels, 0] = distribution.probabilities
+            shift[cells, distribution.levels, :-1] = distribution.means - mean_estimates[cells]
+            features = chance[observations.cells] * (features + shift[observations.cells])
+        self.features = features.reshape(rows, -1).astype(np.float32)
 
     def tables(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
-        bins, shape = labels * self.count + self.levels, (len(self.chances), self.count)
+        bins, shape = labels * self.count + self.levels, (len(self.probabilities), self.count)
         sums = [np.bincount(bins, line, np.prod(shape)).reshape(shape) for line in self.centred]
-        sums = np.tensordot(self.chances.T, np.dstack(sums), 1)
+        sums = np.tensordot(self.probabilities.T, np.dstack(sums), 1)
         tables = sums[:, :, :-1] / np.maximum(sums[:, :, -1:], 1e-300)
         return tables, self.spread - (self.weights[:, None] * tables * sums[:, :, :-1]).sum()
 
     def encode(self, tables: np.ndarray) -> np.ndarray:
         weighted = self.weights[:, None] * tables
         terms = np.dstack([-2 * weighted, (weighted * tables).sum(axis=2)])
-        costs = (self.chances @ terms.reshape(len(terms), -1)).T.astype(np.float32)
+        costs = (self.probabilities @ terms.reshape(len(terms), -1)).T.astype(np.float32)
         blocks = np.array_split(self.features, len(self.features) // 4096 + 1)
         return np.concatenate([(block @ costs).argmin(axis=1) for block in blocks])
 
-    def nearest(self, words: np.ndarray) -> np.ndarray:
-        return vqdesign.encode(self.estimates, words)
+    def nearest(self, codewords: np.ndarray) -> np.ndarray:
+        return vqdesign.encode(self.estimates, codewords)
 
     def descend(self, seed: int) -> tuple[float, np.ndarray]:
-        chosen = np.random.default_rng(seed).choice(len(self.estimates), len(self.chances), False)
+        chosen = np.random.default_rng(seed).assignment(
+            len(self.estimates), len(self.probabilities), False
+        )
         tables, error = self.tables(self.nearest(self.estimates[chosen]))
         for _ in range(300):
             previous, (tables, error) = error, self.tables(self.encode(tables))
@@ -120,15 +127,18 @@ class Peer:
 
 def ordinary_distortion(peer: Peer, train: dict, test: dict) -> float:
     """Send the index of `design`'s codebook, as it comes, to decoders fitted to that encoder."""
-    links, words = peer.group.links, vqdesign.design(train["x"], len(peer.chances)).codebook
-    tables = peer.tables(vqdesign.encode(train["x"], words))[0] + peer.origin
+    transitions, codewords = (
+        peer.group.transitions,
+        vqdesign.design(train["x"], len(peer.probabilities)).codebook,
+    )
+    tables = peer.tables(vqdesign.encode(train["x"], codewords))[0] + peer.origin
     code = peer.as_code(tables - peer.origin)
-    labels, wanted = vqdesign.encode(test["x"], words), test.get("target", test["x"])
+    labels, wanted = vqdesign.encode(test["x"], codewords), test.get("target", test["x"])
     levels = code.side.levels(test["side"]) if code.side else 0
-    decoders, aims = code.network.decoders, links.aim(tables)
-    gaps = np.square(wanted - aims.centres[labels, levels]) * links.importance
-    error = (gaps.sum(axis=1) + aims.offsets[labels, levels]).mean()
-    scale = decoders[peer.group.members[0]].weight / links.weights[0].max()
+    decoders, effective = code.network.decoders, transitions.effective_centroids(tables)
+    gaps = np.square(wanted - effective.centres[labels, levels]) * transitions.column_weights
+    error = (gaps.sum(axis=1) + effective.offsets[labels, levels]).mean()
+    scale = decoders[peer.group.members[0]].weight / transitions.weights[0].max()
     deaf = sum(decoder.weight for decoder in decoders if not decoder.parts)
     return error * scale + deaf * np.square(wanted - peer.origin).sum(axis=1).mean()
 

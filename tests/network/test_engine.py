@@ -7,17 +7,18 @@ import pytest
 
 from tests.support.networks import SPEC, costs, least_distortion, reach
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.network import estimator, scenarios
+from vqdesign.network.annealing import anneal_indices
 from vqdesign.network.channels import Channel
 from vqdesign.network.code import NetworkCode
-from vqdesign.network.descent import descend, settle
 from vqdesign.network.encoder import NetworkEncoder
-from vqdesign.network.exchange import exchange
 from vqdesign.network.groups import groups_of
-from vqdesign.network.reorder import best_order
+from vqdesign.network.index_assignment import best_order
+from vqdesign.network.lloyd import generalised_lloyd, update_step
+from vqdesign.network.observation_model import model_samples, plain_points
+from vqdesign.network.observations import estimate
 from vqdesign.network.samples import Samples
-from vqdesign.network.sight import learn, plain_points
-from vqdesign.network.view import estimate
 from vqdesign.progress import Task
 
 NETWORKS = [
@@ -38,9 +39,9 @@ def test_both_steps_match_their_twins(network, offset):
     x, (group,) = rows(200) + offset, groups_of(network)
     points, labels = (
         plain_points(x, np.ones(200), group),
-        np.arange(200, dtype="i4") % group.links.k,
+        np.arange(200, dtype="i4") % group.transitions.k,
     )
-    found = settle(points, group.links, labels)
+    found = update_step(points, group.transitions, labels)
     tables = list(group.unstacked(found.tables).values())
     for decoder, table in zip(network.decoders, tables, strict=True):
         shares = reach(network, decoder)[labels].T
@@ -48,8 +49,11 @@ def test_both_steps_match_their_twins(network, offset):
         assert table[:, 0] == pytest.approx(means, abs=1e-8)
     expected = costs(network, tables, x, np.zeros(200, int))
     assert found.error == pytest.approx(expected[np.arange(200), labels].sum())
-    assert points.choose(found.aims).tolist() == expected.argmin(axis=1).tolist()
-    assert descend(points, group.links, labels, 20, 0, Task()).error < expected.min(axis=1).sum()
+    assert points.assign(found.effective).tolist() == expected.argmin(axis=1).tolist()
+    assert (
+        generalised_lloyd(points, group.transitions, labels, 20, 0, Task()).error
+        < expected.min(axis=1).sum()
+    )
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -57,12 +61,12 @@ def test_the_encoder_averages_over_its_cells_side_levels(network):
     x = rows(300)
     levels = (x[:, 0] + rows(300, 1)[:, 0] > 0) + (x[:, 1] > 1) * 1
     samples = Samples(training_set(np.column_stack([x, levels])), 2, 3)
-    seen, rng = learn(samples, None, rows(5, 2)), np.random.default_rng(3)
+    modelled, rng = model_samples(samples, None, rows(5, 2)), np.random.default_rng(3)
     tables = [rng.normal(size=(network.symbols(d), 3, len(d.columns))) for d in network.decoders]
-    code = NetworkCode(network, tuple(tables), 2, None, seen.view.partition)
+    code = NetworkCode(network, tuple(tables), 2, None, modelled.observations.side_model)
     sent = NetworkEncoder(code).encode(samples.observed)
-    for row, cell, parts in zip(samples.observed, seen.view.cells, sent, strict=True):
-        own = seen.view.cells == cell
+    for row, cell, parts in zip(samples.observed, modelled.observations.cells, sent, strict=True):
+        own = modelled.observations.cells == cell
         moved = samples.observed[own] + row - samples.observed[own].mean(axis=0)
         best = costs(network, tables, moved, samples.levels[own]).sum(axis=0).argmin()
         assert np.ravel_multi_index(parts, network.sizes) == best
@@ -72,8 +76,11 @@ def test_the_encoder_averages_over_its_cells_side_levels(network):
 def test_annealing_finds_the_best_encoder_of_a_few_rows(network):
     x, (group,) = rows(6), groups_of(network)
     points, own = plain_points(x, np.ones(6), group), np.arange(6, dtype="i4")
-    tried = [exchange(points, group.links, own, 0 * own, 4.0, 4000, seed) for seed in range(4)]
-    least = min(settle(points, group.links, labels).error for labels in tried)
+    tried = [
+        anneal_indices(points, group.transitions, own, 0 * own, 4.0, 4000, seed)
+        for seed in range(4)
+    ]
+    least = min(update_step(points, group.transitions, labels).error for labels in tried)
     assert least / 6 == pytest.approx(least_distortion(network, x))
 
 
@@ -81,7 +88,7 @@ def test_one_cell_is_least_squares_even_with_a_repeated_column():
     u = rows(500).cumsum(axis=1)[:, [0, 1, 0]] + 100
     samples = Samples(training_set(np.hstack([u, u[:, :2] * 2 + rows(500, 1)])), 3)
     design = np.column_stack([samples.observed, np.ones(500)])
-    expected = design @ np.linalg.lstsq(design, samples.wanted, rcond=1e-10)[0]
+    expected = design @ np.linalg.lstsq(design, samples.targets, rcond=1e-10)[0]
     assert estimate(samples.observed, estimator.fit(samples, u[:1])) == pytest.approx(expected)
 
 
@@ -100,15 +107,18 @@ def test_reordering_finds_the_best_permutation(seed):
     def cost(order):
         return (table[np.ix_(order, order)] * channel).sum()
 
-    found = best_order(table, channel, rows(6), "normal")
+    found = best_order(table, channel, rows(6), Effort.NORMAL)
     assert cost(found) == pytest.approx(min(map(cost, permutations(range(6)))))
 
 
 def test_many_rows_are_encoded_in_slabs_as_they_are_at_once():
     x, (group,) = rows(200_000), groups_of(NETWORKS[2])
-    aims, few = group.links.aim(rows(4, 1)[:, None]), slice(None, None, 97)
-    labels = plain_points(x, np.ones(len(x)), group).choose(aims)
-    assert np.array_equal(labels[few], plain_points(x[few], labels[few], group).choose(aims))
+    effective, few = (
+        group.transitions.effective_centroids(rows(4, 1)[:, None]),
+        slice(None, None, 97),
+    )
+    labels = plain_points(x, np.ones(len(x)), group).assign(effective)
+    assert np.array_equal(labels[few], plain_points(x[few], labels[few], group).assign(effective))
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(100.0) % 7, np.linspace(0.1, 0.9, 100)])

@@ -27,17 +27,16 @@ from vqdesign.distributions.source import Source
 from vqdesign.errors import SOURCE, InputError, option
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.pool import using_threads
-from vqdesign.network import renumber as reordering
-from vqdesign.network import scenarios
+from vqdesign.network import reordering, scenarios
 from vqdesign.network.channels import Channel
-from vqdesign.network.distribution import design_on
 from vqdesign.network.evaluation import NO_COLUMNS, figures, in_memory, joint_rows
 from vqdesign.network.model import Network
-from vqdesign.network.observed import Observed
+from vqdesign.network.observation_model import choose_levels
+from vqdesign.network.observed_source import ObservedSource
 from vqdesign.network.proof import prove_network
 from vqdesign.network.samples import Samples
 from vqdesign.network.side import as_side
-from vqdesign.network.sight import side_of
+from vqdesign.network.source_design import design_on
 from vqdesign.network.training import train
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -135,44 +134,44 @@ def _design(
     layout: Mapping[str, Any] | None = None,
 ) -> Design:
     epsilon = None if epsilon is None else as_epsilon(epsilon)
-    asked, effort = effort, as_effort(effort).at_least_fast
+    level = as_effort(effort).at_least_fast
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
     _check_kinds(x, paper, epsilon, noise, side, side_levels, (weights, side, target))
     started, layout = time.perf_counter(), dict(layout or {})
     for role, values in (("side", side), ("target", target)):
         layout |= {f"{role}_columns": names} if (names := names_of(values)) else {}
-    data: Samples | Observed
+    data: Samples | ObservedSource
     with using_threads(threads):
         if isinstance(x, Source):
-            network, data = carrier.carrying(build(x.d)), Observed(x, float(noise or 0))
-            made, held_out = design_on(data, network, effort), None
+            network, data = carrier.carrying(build(x.d)), ObservedSource(x, float(noise or 0))
+            made, held_out = design_on(data, network, level), None
             measured, layout["noise"] = data.measure(made), data.noise
         else:
             levels = None
             if side is not None:
                 count = len(as_matrix(x))
                 masses = None if weights is None else as_weights(weights, count)
-                levels = side_of(side := as_side(side, count), masses, side_levels)
+                levels = choose_levels(side := as_side(side, count), masses, side_levels)
             if levels is None and target is None and isinstance(x, Dataset | Shards | str):
                 joint = in_memory(as_dataset(x, weights))
                 data = Samples(joint, joint.d)
             else:
                 joint = joint_rows(x, weights, levels, Context(side=side, target=target))
                 data = Samples(joint, as_matrix(x).shape[1], len(levels) if levels else 1)
-            network = carrier.carrying(build(data.wanted.shape[1]))
+            network = carrier.carrying(build(data.targets.shape[1]))
             made, measured, held_out = train(
-                network, data, levels, effort, epsilon if paper else None
+                network, data, levels, level, epsilon if paper else None
             )
         code = replace(made, layout=layout, columns=names_of(x), distortion=measured.distortion)
         overall, facts = figures(code, data, measured)
-        facts |= {"epsilon": epsilon, "effort": asked, "method": method}
+        facts |= {"epsilon": epsilon, "effort": effort, "method": method}
         facts["held_out_distortion"] = held_out
         seconds, verdict = {"search": time.perf_counter() - started}, None
         if epsilon is not None and facts.get("estimated"):
             advice = f"here the distortion is only an estimate: leave out {option('epsilon')}"
             verdict = Verdict(distortion=measured.distortion, lower_bound=None, advice=advice)
         elif epsilon is not None:
-            verdict = prove_network(code, data, measured, epsilon, effort)
+            verdict = prove_network(code, data, measured, epsilon, level)
             seconds["prove"] = time.perf_counter() - started - seconds["search"]
     facts |= proof_facts(verdict)
     return Design(

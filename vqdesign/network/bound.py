@@ -20,11 +20,11 @@ from vqdesign.distributions.measurement import source_ceiling
 from vqdesign.distributions.source import COARSEST, Source
 from vqdesign.errors import SOURCE, InputError
 from vqdesign.network.code import NetworkCode
-from vqdesign.network.encoder import Measured
+from vqdesign.network.encoder import DecoderErrors
 from vqdesign.network.evaluation import figures, measure
-from vqdesign.network.groups import LEAST_WEIGHT, Group
-from vqdesign.network.model import MOST_LINKS, Network
-from vqdesign.network.observed import Observed
+from vqdesign.network.groups import LEAST_WEIGHT, DecoderGroup
+from vqdesign.network.model import MOST_TRANSITIONS, Network
+from vqdesign.network.observed_source import ObservedSource
 from vqdesign.network.samples import Samples, take
 
 
@@ -55,7 +55,7 @@ class Term(NamedTuple):
     k: int
 
 
-def terms_of(network: Network, data: Samples | Observed) -> list[Term]:
+def terms_of(network: Network, data: Samples | ObservedSource) -> list[Term]:
     """Return the terms in the order that a certificate has their proofs."""
     weights: dict[tuple[tuple[int, ...], int], float] = {}
     for decoder in network.decoders:
@@ -70,36 +70,38 @@ def terms_of(network: Network, data: Samples | Observed) -> list[Term]:
 
 
 def _pieces(
-    data: Samples | Observed, columns: tuple[int, ...]
+    data: Samples | ObservedSource, columns: tuple[int, ...]
 ) -> list[tuple[float, TrainingSet | Source]]:
     """Return the distribution of some columns at each side level, with its probability."""
-    if isinstance(data, Observed):
+    if isinstance(data, ObservedSource):
         return [(1.0, (data.coded or data.source).marginal(columns))]
-    rows, masks = take(data.wanted, columns), (data.levels == y for y in np.unique(data.levels))
+    rows, masks = take(data.targets, columns), (data.levels == y for y in np.unique(data.levels))
     sets = [training_set(rows[mask], data.weights[mask]) for mask in masks]
     return [(own.total_weight / data.joint.total_weight, own) for own in sets]
 
 
-def floor_of(network: Network, data: Samples | Observed) -> float:
+def floor_of(network: Network, data: Samples | ObservedSource) -> float:
     """Return the error that no decoder can remove."""
     if isinstance(data, Samples):
         return 0.0
     return network.objective([data.floor(decoder.columns) for decoder in network.decoders])
 
 
-def lower_bound(network: Network, data: Samples | Observed, terms: list[Term], proof: Any) -> float:
+def lower_bound(
+    network: Network, data: Samples | ObservedSource, terms: list[Term], proof: Any
+) -> float:
     """Return the bound that a proof for each term gives on every code for the network."""
     pairs = zip(terms, proofs_in(proof, len(terms), "decoder"), strict=True)
     total = math.fsum(t.weight * node.distortion_bound(t.data, t.k) for t, node in pairs)
     return below(total + floor_of(network, data), _steps(data))
 
 
-def ceiling(code: NetworkCode, data: Samples | Observed, measured: Measured) -> float:
+def ceiling(code: NetworkCode, data: Samples | ObservedSource, measured: DecoderErrors) -> float:
     """Return an upper bound on the code's distortion."""
     network, most = code.network, measured.distortion
     if not most:
         return 0.0
-    if isinstance(data, Observed):
+    if isinstance(data, ObservedSource):
         require(data.integrates(code), "a size at which boxes can measure the source")
         # A cell goes whole to one index, which is no better by the weights that the encoder uses.
         most += LEAST_WEIGHT * math.fsum(measured.distortions)
@@ -107,12 +109,14 @@ def ceiling(code: NetworkCode, data: Samples | Observed, measured: Measured) -> 
     # A noisy index's error is measured about its mean output, which is rounded.
     moves = [
         float(np.square(margin(len(table)) * 4 * np.abs(table).max(axis=(0, 1))).sum())
-        * Group(network, decoder.parts, (number,)).links.noisy
+        * DecoderGroup(network, decoder.parts, (number,)).transitions.noisy
         for number, (decoder, table) in enumerate(zip(network.decoders, code.tables, strict=True))
     ]
     return ceiling_before_moving(above(most, _steps(data)), network.objective(moves))
 
 
-def _steps(data: Samples | Observed) -> int:
+def _steps(data: Samples | ObservedSource) -> int:
     """Return more than the roundings behind a distortion, or behind any probability."""
-    return MOST_LINKS + (4 * data.joint.rows.size if isinstance(data, Samples) else 4 * MOST_LINKS)
+    return MOST_TRANSITIONS + (
+        4 * data.joint.rows.size if isinstance(data, Samples) else 4 * MOST_TRANSITIONS
+    )

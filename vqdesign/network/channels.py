@@ -16,13 +16,13 @@ MOST_SYMBOLS = 2048
 _ROUNDING = 1e-4  # lets pass probabilities typed to a few digits
 
 
-def as_chance(value: Any, what: str) -> float:
+def as_probability(value: Any, what: str) -> float:
     if not (isinstance(value, Real) and 0 <= float(value) <= 1):
         raise InputError(f"{what} must be a probability from 0 to 1, not {value!r}")
     return float(value)
 
 
-def as_chances(rows: Floats, what: str) -> Floats:
+def as_probabilities(rows: Floats, what: str) -> Floats:
     """Return rows of probabilities, scaled to remove the rounding in their sums."""
     sums = rows.sum(axis=1)
     for row in np.flatnonzero((rows < 0).any(axis=1) | (np.abs(sums - 1) > _ROUNDING))[:1]:
@@ -59,18 +59,18 @@ class Channel:
                     f"{option('matrix')} has {len(matrix)} rows, but the index has {k} values; "
                     "give a row for each value sent, and a column for each received"
                 )
-            matrix = as_chances(matrix, option("matrix"))
+            matrix = as_probabilities(matrix, option("matrix"))
             return None if np.array_equal(matrix, np.eye(k, dtype=bool)) else matrix
-        if self.ber is None or as_chance(self.ber, option("ber")) == 0 or k == 1:
+        if self.ber is None or as_probability(self.ber, option("ber")) == 0 or k == 1:
             return None
         if k > MOST_SYMBOLS:
             raise InputError(f"a noisy index has {k:,} values, and the limit is {MOST_SYMBOLS:,}")
         matrix, flip = np.ones((1, 1)), float(self.ber)
         for _ in range((k - 1).bit_length()):
             matrix = np.kron(matrix, [[1 - flip, flip], [flip, 1 - flip]]).astype(float)
-        words = np.arange(len(matrix))
-        words = words ^ (words >> 1) if self.gray else words
-        return np.ascontiguousarray(matrix[words[:k]][:, words])
+        patterns = np.arange(len(matrix))
+        patterns = patterns ^ (patterns >> 1) if self.gray else patterns
+        return np.ascontiguousarray(matrix[patterns[:k]][:, patterns])
 
     def carrying(self, network: Network) -> Network:
         """Return the network with each part of its index sent over this channel."""

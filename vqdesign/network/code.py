@@ -18,7 +18,7 @@ from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
 from vqdesign.network import decoder
 from vqdesign.network.model import Network
-from vqdesign.network.side import Side
+from vqdesign.network.side import SideLevels
 
 if TYPE_CHECKING:
     from vqdesign.check.claim import Claim
@@ -35,7 +35,7 @@ class Estimator(NamedTuple):
     slopes: Floats
 
 
-class Odds(NamedTuple):
+class LevelDistribution(NamedTuple):
     """What the encoder expects of the decoder's side information, in each cell of its input.
 
     In cell c the level is levels[n] with chances[n], and the source then averages means[n], for n
@@ -44,16 +44,16 @@ class Odds(NamedTuple):
 
     starts: Ints
     levels: Indices
-    chances: Floats
+    probabilities: Floats
     means: Floats
 
 
-class Partition(NamedTuple):
+class SideModel(NamedTuple):
     """Cell c holds the inputs nearest to sites[c], whose estimates average anchors[c]."""
 
     sites: Floats
-    anchors: Floats
-    odds: Odds
+    mean_estimates: Floats
+    distribution: LevelDistribution
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +68,8 @@ class NetworkCode(Code):
     tables: tuple[Floats, ...] = field(repr=False)
     width: int  # of the encoder's input
     estimator: Estimator | None = field(default=None, repr=False)
-    partition: Partition | None = field(default=None, repr=False)
-    side: Side | None = field(default=None, repr=False)
+    side_model: SideModel | None = field(default=None, repr=False)
+    side: SideLevels | None = field(default=None, repr=False)
     # Where the training file kept the inputs, targets and side information, if a command made it.
     layout: dict[str, Any] = field(default_factory=dict, repr=False)
 

@@ -89,13 +89,13 @@ class Receiver:
         self._firsts = self._levels * np.cumsum([0, *map(len, tables[:-1])])
         self._strides = np.zeros((len(network.sizes), len(numbers)), np.int64)
         # The decoder for each set of parts, which has a bit for each.
-        self._takers = np.zeros(1 << len(network.sizes), np.int64)
+        self._decoder_for = np.zeros(1 << len(network.sizes), np.int64)
         for place, number in enumerate(numbers):
             stride, bits = self._levels, 0
             for part in reversed(network.decoders[number].parts):
                 self._strides[part, place] = stride
                 stride, bits = stride * network.arriving(part), bits | 1 << part
-            self._takers[np.arange(len(self._takers)) & bits == bits] = place
+            self._decoder_for[np.arange(len(self._decoder_for)) & bits == bits] = place
 
     def decode(self, indices: Numbers, levels: Indices | None, name: str, before: int) -> Floats:
         """Return the outputs. Messages call the indices `name`, and count rows on from `before`."""
@@ -115,10 +115,10 @@ class Receiver:
                 )
             columns[part] = column.astype(np.int64)
             arrived = arrived + (1 << part) * (1 if least >= 0 else column >= 0)
-        takers = self._takers[arrived]
-        rows = np.full(len(indices), self._firsts[takers])
+        decoders = self._decoder_for[arrived]
+        rows = np.full(len(indices), self._firsts[decoders])
         for part, column in columns.items():
-            column *= self._strides[part, takers]
+            column *= self._strides[part, decoders]
             rows += column
         return self._outputs.take(rows if levels is None else rows + levels, axis=0)
 

@@ -11,8 +11,8 @@ from vqdesign.kernels.products import product
 from vqdesign.kernels.simd import unsigned
 from vqdesign.network import ordinary
 from vqdesign.network.code import Estimator
+from vqdesign.network.observations import estimate, runs_near
 from vqdesign.network.samples import Samples
-from vqdesign.network.view import estimate, runs_near
 
 _MOST_VALUES = 1 << 20
 _RUNS_AT_ONCE = 1 << 22  # values in their sums
@@ -22,13 +22,13 @@ def by_input(samples: Samples) -> Estimator:
     """Return the mean of the source at each distinct input."""
     sites = samples.inputs.rows
     cells = nearest(samples.observed, sites)[0]
-    values = centroids(samples.wanted, samples.weights, cells, len(sites))[0]
+    values = centroids(samples.targets, samples.weights, cells, len(sites))[0]
     return Estimator(sites, values, np.zeros((*sites.shape, values.shape[1])))
 
 
 def choose_sites(samples: Samples) -> Floats:
     """Return the cells that predict best on rows left out of the fit."""
-    width, best, least, misses = samples.width + 1, samples.observed[:1], np.inf, 0
+    width, best, least, failures = samples.width + 1, samples.observed[:1], np.inf, 0
     most = min(samples.count // (10 * width), _MOST_VALUES // (width * samples.joint.d), 1024)
     if most < 4 or (halves := samples.split()) is None:
         return best
@@ -36,10 +36,10 @@ def choose_sites(samples: Samples) -> Floats:
     whole = _whole(kept)
     for sites in ordinary.nested_cells(kept.inputs, most):
         estimates = estimate(held.observed, _refined(kept, whole, sites))
-        error = float((np.square(estimates - held.wanted).sum(axis=1) * held.weights).sum())
+        error = float((np.square(estimates - held.targets).sum(axis=1) * held.weights).sum())
         if error < least * (1 - 3e-4):
-            best, least, misses = sites, error, 0
-        elif (misses := misses + 1) == 2:
+            best, least, failures = sites, error, 0
+        elif (failures := failures + 1) == 2:
             break
     return best
 
@@ -51,7 +51,7 @@ def fit(samples: Samples, sites: Floats) -> Estimator:
 
 def _whole(samples: Samples) -> Estimator:
     """Return the one best affine map."""
-    site, mean = (moments(a, samples.weights)[0][None] for a in (samples.observed, samples.wanted))
+    site, mean = (moments(a, samples.weights)[0][None] for a in (samples.observed, samples.targets))
     return _corrected(samples, Estimator(site, mean, np.zeros((1, site.size, mean.size))), 0.0)
 
 
@@ -62,7 +62,7 @@ def _refined(samples: Samples, whole: Estimator, sites: Floats) -> Estimator:
     return _corrected(samples, alike, (samples.width + 2) / samples.count)
 
 
-def _corrected(samples: Samples, start: Estimator, pull: float) -> Estimator:
+def _corrected(samples: Samples, start: Estimator, shrinkage: float) -> Estimator:
     """Add to each map the best one for what it misses. `pull` of all rows' spread holds it back."""
     (sites, values, slopes), width = start, samples.width + 1
 
@@ -70,7 +70,7 @@ def _corrected(samples: Samples, start: Estimator, pull: float) -> Estimator:
         cell, own = run
         lines = np.ones((len(own), width + values.shape[1]))
         np.subtract(samples.observed.take(own, axis=0), sites[cell], out=lines[:, 1:width])
-        np.subtract(samples.wanted.take(own, axis=0), values[cell], out=lines[:, width:])
+        np.subtract(samples.targets.take(own, axis=0), values[cell], out=lines[:, width:])
         return product(lines[:, :width].T * samples.weights[own], lines)
 
     systems = np.zeros((len(sites), width, width + values.shape[1]))
@@ -82,7 +82,7 @@ def _corrected(samples: Samples, start: Estimator, pull: float) -> Estimator:
     for system, known in zip(systems, slopes, strict=True):
         if known.any():
             system[:, width:] -= product(system[:, 1:width], known)
-    systems[:, :, :width] += pull * systems[:, :, :width].sum(axis=0)
+    systems[:, :, :width] += shrinkage * systems[:, :, :width].sum(axis=0)
     _solve(systems, np.empty(width))
     return Estimator(sites, values + systems[:, 0, width:], slopes + systems[:, 1:, width:])
 

@@ -18,10 +18,10 @@ from vqdesign.formats.shards import Shards
 from vqdesign.kernels.moments import moments
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.decoder import check_needed
-from vqdesign.network.encoder import Measured, NetworkEncoder
-from vqdesign.network.observed import Observed
+from vqdesign.network.encoder import DecoderErrors, NetworkEncoder
+from vqdesign.network.observed_source import ObservedSource
 from vqdesign.network.samples import Samples, take
-from vqdesign.network.side import Side, as_side
+from vqdesign.network.side import SideLevels, as_side
 
 NO_COLUMNS = (
     f"a source has no columns for {option('side')}, {option('target')} or {option('weights')}; "
@@ -30,7 +30,7 @@ NO_COLUMNS = (
 
 
 def joint_rows(
-    x: Any, weights: ArrayLike | None, levels: Side | None, context: Context
+    x: Any, weights: ArrayLike | None, levels: SideLevels | None, context: Context
 ) -> TrainingSet:
     """Join the rows with their targets and side levels, as `Samples.joint` holds them."""
     side, target = context.side, context.target
@@ -60,18 +60,18 @@ def in_memory(data: Dataset) -> TrainingSet:
 
 
 def figures(
-    code: NetworkCode, data: Samples | Observed, measured: Measured
+    code: NetworkCode, data: Samples | ObservedSource, measured: DecoderErrors
 ) -> tuple[Measurement, dict[str, Any]]:
     """Return the weighted distortion with each part's counts in turn, and the report's fields."""
     network, distortion = code.network, measured.distortion
     wanted = {decoder.columns for decoder in network.decoders}
-    if isinstance(data, Observed):
+    if isinstance(data, ObservedSource):
         head = {**data.source.facts(), "estimated": not data.integrates(code)}
         head |= {"noise": data.noise} if data.noise else {}
         spreads = {columns: float(data.source.variances[list(columns)].sum()) for columns in wanted}
     else:
         head, total = {**data.joint.facts(), "d": code.width}, data.joint.total_weight
-        spreads = {c: moments(take(data.wanted, c), data.weights)[1] / total for c in wanted}
+        spreads = {c: moments(take(data.targets, c), data.weights)[1] / total for c in wanted}
     variance = network.objective([spreads[decoder.columns] for decoder in network.decoders])
     width = network.objective([len(decoder.columns) for decoder in network.decoders])
     counts = [[whole_if_possible(count) for count in part.tolist()] for part in measured.counts]
@@ -123,10 +123,10 @@ def join_context(
     return joint, None
 
 
-def measure(code: NetworkCode, data: Dataset) -> tuple[Samples | Observed, Measured]:
+def measure(code: NetworkCode, data: Dataset) -> tuple[Samples | ObservedSource, DecoderErrors]:
     """Return the data from `join_context` with the roles of its columns, and the code's errors."""
     if isinstance(data, Source):
-        observed = Observed(data, float(code.layout.get("noise", 0)))
+        observed = ObservedSource(data, float(code.layout.get("noise", 0)))
         return observed, observed.measure(code)
     samples = Samples(in_memory(data), code.width, code.level_count)
     return samples, NetworkEncoder(code).measure([samples])

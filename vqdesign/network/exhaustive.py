@@ -12,8 +12,8 @@ from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.errors import InputError, option
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
-from vqdesign.network.descent import Points, Solution
-from vqdesign.network.links import Links
+from vqdesign.network.lloyd import LloydPoints, Solution
+from vqdesign.network.transitions import Transitions
 
 MOST_ENCODERS = 10**13
 MOST_WORK = 4 * 10**9
@@ -23,17 +23,17 @@ _WAYS_OUT = f"use fewer rows, smaller sizes, or {option('method', 'adaptive')}"
 Nets = list[tuple[list[int], Floats]]
 
 
-def count_encoders(inputs: int, k: int, on_line: bool) -> int:
+def count_encoders(inputs: int, k: int, scalar: bool) -> int:
     """Return how many encoders there are to try, or a number past the limit."""
-    if not on_line:
+    if not scalar:
         return int(k ** min(inputs, 64))
     # On a line, each index takes one interval.
     runs = range(1, min(k, inputs, 24) + 1)
     return sum(math.comb(inputs - 1, used - 1) * math.perm(k, used) for used in runs)
 
 
-def check_encoders(inputs: int, k: int, on_line: bool) -> None:
-    if count_encoders(inputs, k, on_line) > MOST_ENCODERS:
+def check_encoders(inputs: int, k: int, scalar: bool) -> None:
+    if count_encoders(inputs, k, scalar) > MOST_ENCODERS:
         raise InputError(
             f"{option('method', 'paper')} would try over {MOST_ENCODERS:.0e} ways, its limit, to "
             f"give {k:,} indices to {inputs:,} distinct rows; {_WAYS_OUT}"
@@ -49,30 +49,32 @@ def snapped(tables: Floats, nets: Nets) -> Floats:
 
 
 def best_labels(
-    points: Points, links: Links, start: Solution, nets: Nets, on_line: bool
+    points: LloydPoints, transitions: Transitions, start: Solution, nets: Nets, scalar: bool
 ) -> Indices:
     """Return the best encoder. `on_line` says that the points are scalars, in ascending order."""
     count, (entries, levels, d) = len(start.labels), start.tables.shape
-    aims = links.aim(snapped(start.tables, nets))
-    error = float(points.errors(start.labels, aims, links.importance).sum())
+    effective = transitions.effective_centroids(snapped(start.tables, nets))
+    error = float(points.errors(start.labels, effective, transitions.column_weights).sum())
     owners = np.arange(count) if points.owners is None else points.owners
     firsts = np.searchsorted(owners, np.arange(count + 1))
-    spans, places = np.zeros((len(nets), 2), np.int64), np.zeros((0, d))
+    spans, net_points = np.zeros((len(nets), 2), np.int64), np.zeros((0, d))
     masks = np.zeros((len(nets), d))
     for source, (columns, net) in enumerate(nets):
-        spans[source], masks[source, columns] = (len(places), len(places) + len(net)), 1
-        places = np.vstack([places, np.zeros((len(net), d))])
-        places[-len(net) :, columns] = net
-    most = int(np.diff(firsts).max() * np.diff(links.starts).max())
+        spans[source], masks[source, columns] = (len(net_points), len(net_points) + len(net)), 1
+        net_points = np.vstack([net_points, np.zeros((len(net), d))])
+        net_points[-len(net) :, columns] = net
+    most = int(np.diff(firsts).max() * np.diff(transitions.starts).max())
     state = np.zeros((entries, levels, d + 1)), np.empty((count, most, d + 1)), np.zeros(count + 1)
     path, uses, best = (
         np.full(count, -1, np.int32),
-        np.zeros(links.k, np.int64),
+        np.zeros(transitions.k, np.int64),
         start.labels.copy(),
     )
     atoms = firsts, points.levels, points.masses, points.means
-    net_arrays = spans, masks, places
-    if not _walk(*links.arrays, *atoms, *net_arrays, on_line, error, *state, path, uses, best):
+    net_arrays = spans, masks, net_points
+    if not _branch_and_bound(
+        *transitions.arrays, *atoms, *net_arrays, scalar, error, *state, path, uses, best
+    ):
         raise InputError(
             f"{option('method', 'paper')} stopped after {MOST_WORK:.0e} steps, its limit; use a "
             f"larger {option('epsilon')}, or {_WAYS_OUT.removeprefix('use ')}"
@@ -81,10 +83,10 @@ def best_labels(
 
 
 @kernel
-def _walk(
+def _branch_and_bound(
     starts: Ints,
     entries: Indices,
-    chances: Floats,
+    probabilities: Floats,
     owners: Indices,
     weights: Floats,
     firsts: Ints,
@@ -93,8 +95,8 @@ def _walk(
     means: Floats,
     spans: Ints,
     masks: Floats,
-    places: Floats,
-    on_line: bool,
+    net_points: Floats,
+    scalar: bool,
     least: float,
     tables: Floats,
     saved: Floats,
@@ -114,12 +116,12 @@ def _walk(
             uses[i] -= 1
             slot = 0
             for atom in range(firsts[depth], firsts[depth + 1]):
-                for link in range(starts[i], starts[i + 1]):
+                for arc in range(starts[i], starts[i + 1]):
                     for axis in range(d + 1):
-                        tables[entries[link], levels[atom], axis] = saved[depth, slot, axis]
+                        tables[entries[arc], levels[atom], axis] = saved[depth, slot, axis]
                     slot += 1
         i += 1
-        while on_line and i < len(uses) and uses[i] > 0 and i != path[depth - 1]:
+        while scalar and i < len(uses) and uses[i] > 0 and i != path[depth - 1]:
             i += 1
         if i == len(uses):
             path[depth] = -1
@@ -128,15 +130,15 @@ def _walk(
         path[depth], error, slot = i, errors[depth], 0
         uses[i] += 1
         for atom in range(firsts[depth], firsts[depth + 1]):
-            for link in range(starts[i], starts[i + 1]):
-                entry, added = tables[entries[link], levels[atom]], chances[link] * masses[atom]
+            for arc in range(starts[i], starts[i + 1]):
+                entry, added = tables[entries[arc], levels[atom]], probabilities[arc] * masses[atom]
                 for axis in range(d + 1):
                     saved[depth, slot, axis] = entry[axis]
                 slot += 1
                 share = added / (entry[d] + added) if added > 0 else 0.0
                 for axis in range(d):
                     gap = means[atom, axis] - entry[axis]
-                    error += weights[owners[entries[link]], axis] * entry[d] * share * gap * gap
+                    error += weights[owners[entries[arc]], axis] * entry[d] * share * gap * gap
                     entry[axis] += share * gap
                 entry[d] += added
         work += 4 * slot * (d + 1)
@@ -154,7 +156,7 @@ def _walk(
                     for point in range(spans[source, 0], spans[source, 1]):
                         distance = 0.0
                         for axis in range(d):
-                            gap = places[point, axis] - entry[axis]
+                            gap = net_points[point, axis] - entry[axis]
                             distance += masks[source, axis] * wanted[axis] * gap * gap
                         closest = min(closest, distance)
                     error += entry[d] * closest

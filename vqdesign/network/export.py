@@ -84,18 +84,18 @@ def _header(
     for n, (decoder, table) in enumerate(zip(code.network.decoders, tables, strict=True), 1):
         about = f"/* Decoder {n}: parts {[*decoder.parts]}, columns {[*decoder.columns]}. */\n"
         arrays.append(about + declare(f"table{n}", table, number.c_name))
-    chosen = [pair for pair in zip(encoder.groups, encoder.aims, strict=True) if pair[0].parts]
-    for g, (group, aims) in enumerate(chosen, 1):
+    chosen = [pair for pair in zip(encoder.groups, encoder.effective, strict=True) if pair[0].parts]
+    for g, (group, effective) in enumerate(chosen, 1):
         about = f"/* Group {g}: parts {[*group.parts]}, columns {group.columns}. */\n"
-        arrays.append(about + declare(f"importance{g}", group.links.importance))
+        arrays.append(about + declare(f"importance{g}", group.transitions.column_weights))
         arrays += [
-            declare(f"centres{g}", aims.centres),
-            declare(f"offsets{g}", aims.offsets.ravel()),
+            declare(f"centres{g}", effective.centres),
+            declare(f"offsets{g}", effective.offsets.ravel()),
         ]
     for key, values in code.record().arrays.items():
         if key.startswith(("estimator", "cell", "side")):
             arrays.append(declare(key, values))
     about = _DECODERS + _ENCODER + _REMOTE * bool(code.estimator)
-    about += _SIDE * bool(code.partition)
+    about += _SIDE * bool(code.side_model)
     macros = {"DIM": code.d, "PARTS": len(code.sizes), "LEVELS": code.tables[0].shape[1]}
     return c_header.assemble(name, about, macros, arrays, number)

@@ -7,15 +7,15 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.cached import cached_property
-from vqdesign.network.links import Links
 from vqdesign.network.model import Decoder, Network
+from vqdesign.network.transitions import Transitions
 
 # A decoder of weight 0 still settles the choices that the others leave open.
 LEAST_WEIGHT = 2.0**-30
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class DecoderGroup:
     """Some `parts` of a network's index, and the numbers of the decoders that receive any."""
 
     network: Network
@@ -45,38 +45,38 @@ class Group:
         places = np.indices((1, *self.sizes), np.int32)
         return places.reshape(len(places), -1)[1:].T.copy()
 
-    def heard(self, parts: Sequence[int]) -> Ints:
+    def received_index(self, parts: Sequence[int]) -> Ints:
         """Return each index as an index of only some of its parts."""
         own = [self.digits[:, self.parts.index(part)] for part in parts]
         sizes = [self.network.sizes[part] for part in parts]
         return np.ravel_multi_index([np.zeros(len(self.digits), int), *own], [1, *sizes])
 
     @cached_property
-    def links(self) -> Links:
+    def transitions(self) -> Transitions:
         decoders = self.decoders
         counts = [self.network.symbols(decoder) for decoder in decoders]
-        reached = [self._reach(decoder.parts) for decoder in decoders]
+        reached = [self._arrivals(decoder.parts) for decoder in decoders]
         firsts = np.cumsum([0, *counts[:-1]])
         entries = np.hstack([first + to for first, (to, _) in zip(firsts, reached, strict=True)])
-        chances = np.hstack([chances for _, chances in reached])
+        probabilities = np.hstack([probabilities for _, probabilities in reached])
         weights = np.array([max(decoder.weight, 1e-100) for decoder in decoders])
         weights = np.maximum(weights / weights.max(), LEAST_WEIGHT)
         wanted = np.array([np.isin(self.columns, decoder.columns) for decoder in decoders])
         weights = weights[:, None] * wanted
-        possible = chances > 0
-        return Links(
+        possible = probabilities > 0
+        return Transitions(
             self.sizes,
             np.append(0, np.cumsum(possible.sum(axis=1))),
             entries[possible].astype(np.int32),
-            chances[possible],
+            probabilities[possible],
             np.repeat(np.arange(len(decoders), dtype=np.int32), counts),
             weights / weights.sum(axis=0).max(),
         )
 
-    def _reach(self, parts: tuple[int, ...]) -> tuple[Ints, Floats]:
+    def _arrivals(self, parts: tuple[int, ...]) -> tuple[Ints, Floats]:
         """Return, for each index, the symbols that a decoder of `parts` gets, and their chances."""
         k = len(self.digits)
-        symbols, chances = np.zeros((k, 1), int), np.ones((k, 1))
+        symbols, probabilities = np.zeros((k, 1), int), np.ones((k, 1))
         for part in parts:
             sent, channel = self.digits[:, self.parts.index(part)], self.network.channels[part]
             symbols = symbols * self.network.arriving(part)
@@ -84,8 +84,8 @@ class Group:
                 symbols = symbols + sent[:, None]
             else:
                 symbols = (symbols[:, :, None] + np.arange(channel.shape[1])).reshape(k, -1)
-                chances = (chances[:, :, None] * channel[sent][:, None]).reshape(k, -1)
-        return symbols, chances
+                probabilities = (probabilities[:, :, None] * channel[sent][:, None]).reshape(k, -1)
+        return symbols, probabilities
 
     def stacked(self, tables: Sequence[Floats]) -> Floats:
         """Return the members' among the network's tables as one array, over all the columns."""
@@ -98,12 +98,12 @@ class Group:
     def unstacked(self, tables: Floats) -> dict[int, Floats]:
         """Return the table of each member, by its number."""
         return {
-            number: tables[self.links.owners == place].take(
+            number: tables[self.transitions.owners == place].take(
                 np.searchsorted(self.columns, self.network.decoders[number].columns), axis=2
             )
             for place, number in enumerate(self.members)
         }
 
 
-def groups_of(network: Network) -> list[Group]:
-    return [Group(network, parts, members) for parts, members in network.groups()]
+def groups_of(network: Network) -> list[DecoderGroup]:
+    return [DecoderGroup(network, parts, members) for parts, members in network.groups()]

@@ -9,7 +9,9 @@ from vqdesign.errors import InputError, option
 
 MOST_PARTS = 16
 MOST_INDICES = 1 << 16  # of the parts that must be chosen together
-MOST_LINKS = 1 << 22  # pairs of an index and a table entry that it can reach, times side levels
+MOST_TRANSITIONS = (
+    1 << 22
+)  # pairs of an index and a table entry that it can reach, times side levels
 MOST_VALUES = 1 << 24  # numbers in all tables
 
 
@@ -74,12 +76,17 @@ class Network:
         for parts, members in self.groups():
             indices, decoders = self.sent(parts), [self.decoders[number] for number in members]
             _limit(indices, MOST_INDICES, "the encoder would choose among {} indices", fewer)
-            reach = sum(
+            arrivals = sum(
                 math.prod(self.arriving(p) for p in decoder.parts if self.channels[p] is not None)
                 for decoder in decoders
             )
-            links = indices * reach * levels
-            _limit(links, MOST_LINKS, "there would be {} pairs of an index and an entry", fewer)
+            transitions = indices * arrivals * levels
+            _limit(
+                transitions,
+                MOST_TRANSITIONS,
+                "there would be {} pairs of an index and an entry",
+                fewer,
+            )
             width = len({column for decoder in decoders for column in decoder.columns})
             values = levels * width * sum(map(self.symbols, decoders))
             _limit(values, MOST_VALUES, "the tables would hold {} numbers", fewer)

@@ -11,10 +11,10 @@ from vqdesign.spec import Spec
 from vqdesign.stages.tree import grow, root_tree
 
 
-def codebook(data: TrainingSet, k: int, effort: str) -> Floats:
+def codebook(data: TrainingSet, k: int, effort: Effort) -> Floats:
     """Return what `design` gives for k codewords, or for as many as there are rows."""
     with progress.listening(progress.Listener()):
-        return Pipeline(data, Spec(min(k, len(data.rows)), None, Effort(effort))).found.codebook
+        return Pipeline(data, Spec(min(k, len(data.rows)), None, effort)).found.codebook
 
 
 def cells(data: TrainingSet, count: int) -> tuple[Floats, Floats]:

@@ -9,21 +9,22 @@ import numpy as np
 from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
-from vqdesign.network.code import Estimator, NetworkCode, Odds, Partition
+from vqdesign.network.code import Estimator, LevelDistribution, NetworkCode, SideModel
 from vqdesign.network.model import MOST_PARTS, Decoder, Network
-from vqdesign.network.side import Side
+from vqdesign.network.side import SideLevels
 
 
 def to_record(code: NetworkCode) -> Record:
     """Return the arrays and the JSON description. Their names are part of the file format."""
-    network, side, partition = code.network, code.side, code.partition
+    network, side, side_model = code.network, code.side, code.side_model
     arrays: dict[str, Any] = {f"table{n + 1}": table for n, table in enumerate(code.tables)}
     arrays |= {f"channel{n + 1}": matrix for n, matrix in enumerate(network.channels)}
     if code.estimator:
         arrays |= {f"estimator_{key}": a for key, a in code.estimator._asdict().items()}
-    if partition and side:
-        arrays |= {"cell_sites": partition.sites, "cell_anchors": partition.anchors}
-        arrays |= {f"cell_{key}": a for key, a in partition.odds._asdict().items()}
+    if side_model and side:
+        arrays |= {"cell_sites": side_model.sites, "cell_anchors": side_model.mean_estimates}
+        names = "cell_starts", "cell_levels", "cell_chances", "cell_means"
+        arrays |= zip(names, side_model.distribution, strict=True)
     arrays["side_codebook"] = side.codebook if side else None
     shape = {
         "scenario": network.scenario,
@@ -72,21 +73,24 @@ def _built(shape: dict[str, Any], record: Record) -> NetworkCode:
         array(name, size, None) if (name := f"channel{part + 1}") in record.arrays else None
         for part, size in enumerate(sizes)
     )
-    for chances in (channel for channel in channels if channel is not None):
-        _require(chances.min() >= 0 and np.abs(chances.sum(axis=1) - 1).max() < 1e-12, "channel")
+    for probabilities in (channel for channel in channels if channel is not None):
+        _require(
+            probabilities.min() >= 0 and np.abs(probabilities.sum(axis=1) - 1).max() < 1e-12,
+            "channel",
+        )
     _require(1 <= len(sizes) <= MOST_PARTS, "sizes")
     sources = tuple(map(tuple, shape["sources"]))
     network = Network(str(shape["scenario"]), sizes, channels, decoders, sources)
-    estimator, side, partition, d = None, None, None, width
+    estimator, side, side_model, d = None, None, None, width
     if "estimator_sites" in record.arrays:
         sites = array("estimator_sites", None, width)
         values = array("estimator_values", len(sites), None)
         d = values.shape[1]
         estimator = Estimator(sites, values, array("estimator_slopes", len(sites), width, d))
     if shape["labels"] is not None:
-        side = Side(labels=np.array(shape["labels"]))
+        side = SideLevels(labels=np.array(shape["labels"]))
     elif "side_codebook" in record.arrays:
-        side = Side(codebook=array("side_codebook", None, None))
+        side = SideLevels(codebook=array("side_codebook", None, None))
     levels = len(side) if side else 1
     if levels > 1:
         sites = array("cell_sites", None, width)
@@ -94,8 +98,10 @@ def _built(shape: dict[str, Any], record: Record) -> NetworkCode:
         own = array("cell_levels", starts[-1], dtype=np.int32)
         ordered = starts[0] == 0 and (np.diff(starts) > 0).all()
         _require(ordered and own.min() >= 0 and own.max() < levels, "cells")
-        odds = Odds(starts, own, array("cell_chances", len(own)), array("cell_means", len(own), d))
-        partition = Partition(sites, array("cell_anchors", len(sites), d), odds)
+        distribution = LevelDistribution(
+            starts, own, array("cell_chances", len(own)), array("cell_means", len(own), d)
+        )
+        side_model = SideModel(sites, array("cell_anchors", len(sites), d), distribution)
     for decoder in decoders:
         for listed, count in ((decoder.columns, d), (decoder.parts, len(sizes))):
             known = [number for number in listed if type(number) is int and 0 <= number < count]
@@ -108,7 +114,7 @@ def _built(shape: dict[str, Any], record: Record) -> NetworkCode:
         array(f"table{n + 1}", network.symbols(decoder), levels, len(decoder.columns))
         for n, decoder in enumerate(decoders)
     )
-    return NetworkCode(network, tables, width, estimator, partition, side, dict(shape["layout"]))
+    return NetworkCode(network, tables, width, estimator, side_model, side, dict(shape["layout"]))
 
 
 def _require(condition: Any, what: str) -> None:

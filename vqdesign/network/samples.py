@@ -34,7 +34,7 @@ class Samples:
         return np.ascontiguousarray(self.joint.rows[:, : self.width])
 
     @cached_property
-    def wanted(self) -> Floats:
+    def targets(self) -> Floats:
         """The source that the decoders rebuild."""
         stop = self.joint.d - (self.level_count > 1)
         rows = self.joint.rows[:, self.width : stop] if self.remote else self.observed

@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike
 from vqdesign.arrays import LARGEST
 from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError, option
-from vqdesign.network.channels import as_chance, as_chances
+from vqdesign.network.channels import as_probabilities, as_probability
 from vqdesign.network.model import MOST_PARTS, Decoder, Network
 from vqdesign.wording import listed, quoted
 
 MOST_PACKETS = 8
 _SPEC = ("sources", "parts", "receivers")
 
-Hearers = Sequence[tuple[str, float, Sequence[int]]]
+Receivers = Sequence[tuple[str, float, Sequence[int]]]
 
 
 def single(scenario: str, k: int, d: int) -> Network:
@@ -46,10 +46,10 @@ def descriptions(sizes: Any, loss: Any, d: int) -> Network:
     patterns = list(product((1, 0), repeat=len(sizes)))
     table = as_vectors(np.reshape(loss, 1) if np.isscalar(loss) else loss, option("loss"))
     if np.ndim(loss) == 2:
-        chances = _pattern_chances(table, len(sizes))
+        probabilities = _pattern_probabilities(table, len(sizes))
     elif len(table) in (1, len(sizes)):
-        each = [as_chance(p, option("loss")) for p in np.resize(table, len(sizes)).tolist()]
-        chances = {
+        each = [as_probability(p, option("loss")) for p in np.resize(table, len(sizes)).tolist()]
+        probabilities = {
             pattern: math.prod(1 - p if got else p for got, p in zip(pattern, each, strict=True))
             for pattern in patterns
         }
@@ -58,15 +58,15 @@ def descriptions(sizes: Any, loss: Any, d: int) -> Network:
             f"{option('loss')} has {len(table)} probabilities, but {option('k')} has {len(sizes)} "
             "packets"
         )
-    hearers = []
+    receivers = []
     for pattern in patterns:
         parts = [part for part, got in enumerate(pattern) if got]
         name = "packets " + "+".join(str(part + 1) for part in parts) if parts else "no packets"
-        hearers.append((name, chances.get(pattern, 0.0), parts))
-    return _one_source("descriptions", sizes, hearers, d)
+        receivers.append((name, probabilities.get(pattern, 0.0), parts))
+    return _one_source("descriptions", sizes, receivers, d)
 
 
-def _pattern_chances(table: Any, packets: int) -> dict[tuple[int, ...], float]:
+def _pattern_probabilities(table: Any, packets: int) -> dict[tuple[int, ...], float]:
     form = f"{packets} columns of 1 (received) or 0 (lost), then the probability"
     if table.shape[1] != packets + 1 or not np.isin(table[:, :-1], (0, 1)).all():
         raise InputError(f"{option('loss')}: each row of the table needs {form}")
@@ -74,7 +74,7 @@ def _pattern_chances(table: Any, packets: int) -> dict[tuple[int, ...], float]:
     if len(set(patterns)) < len(patterns):
         raise InputError(f"{option('loss')}: the table lists a pattern twice; give each once")
     return dict(
-        zip(patterns, as_chances(table[None, :, -1], option("loss"))[0].tolist(), strict=True)
+        zip(patterns, as_probabilities(table[None, :, -1], option("loss"))[0].tolist(), strict=True)
     )
 
 
@@ -159,9 +159,9 @@ def as_sizes(sizes: Any) -> tuple[int, ...]:
     return checked
 
 
-def _one_source(scenario: str, sizes: tuple[int, ...], hearers: Hearers, d: int) -> Network:
+def _one_source(scenario: str, sizes: tuple[int, ...], receivers: Receivers, d: int) -> Network:
     columns = tuple(range(d))
-    decoders = [Decoder(name, weight, tuple(parts), columns) for name, weight, parts in hearers]
+    decoders = [Decoder(name, weight, tuple(parts), columns) for name, weight, parts in receivers]
     return _network(scenario, sizes, decoders, (columns,))
 
 

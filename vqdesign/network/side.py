@@ -16,7 +16,7 @@ USUAL_LEVELS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class SideLevels:
     """Level y is labels[y], in ascending order, or else the numbers nearest to codebook[y]."""
 
     labels: Numbers | None = None

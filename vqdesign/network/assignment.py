@@ -8,28 +8,28 @@ from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks, map_items, shares
 from vqdesign.kernels.simd import DOUBLE_LANES, load, padded, splat, store, unsigned
-from vqdesign.network.code import Odds
-from vqdesign.network.links import Aims
+from vqdesign.network.code import LevelDistribution
+from vqdesign.network.transitions import EffectiveCentroids
 
 _TASK_WORK = 1 << 17
 _SLAB_VALUES = 1 << 18  # of many rows, widened as they are needed
 
 
-class PlainChoice:
+class PlainAssignment:
     """Without side information, the cost is a squared distance, with one more column."""
 
-    def __init__(self, rows: Floats, importance: Floats) -> None:
-        self._rows, self._scale = np.require(rows, float, ["C", "W"]), np.sqrt(importance)
+    def __init__(self, rows: Floats, column_weights: Floats) -> None:
+        self._rows, self._scale = np.require(rows, float, ["C", "W"]), np.sqrt(column_weights)
 
-    def __call__(self, aims: Aims) -> Indices:
-        words = self._widened(aims.centres[:, 0])
-        words[:, -1] = np.sqrt(aims.offsets[:, 0] - aims.offsets.min())
-        slab = max(_SLAB_VALUES // words.shape[1], 64 * len(words))
+    def __call__(self, effective: EffectiveCentroids) -> Indices:
+        codewords = self._widened(effective.centres[:, 0])
+        codewords[:, -1] = np.sqrt(effective.offsets[:, 0] - effective.offsets.min())
+        slab = max(_SLAB_VALUES // codewords.shape[1], 64 * len(codewords))
         if len(self._rows) <= slab:
-            return nearest(self._whole, words)[0]
+            return nearest(self._whole, codewords)[0]
 
         def work(low: int, high: int) -> Indices:
-            return nearest(self._widened(self._rows[low:high]), words)[0]
+            return nearest(self._widened(self._rows[low:high]), codewords)[0]
 
         return np.concatenate(map_blocks(work, len(self._rows), slab))
 
@@ -57,41 +57,52 @@ def by_cell(cells: Indices, count: int) -> tuple[Ints, Ints]:
     return np.argsort(keys, kind="stable"), np.append(0, np.bincount(cells, None, count).cumsum())
 
 
-class SideChoice:
+class SideAssignment:
     """Row n lies in cells[n], and its source is expected shifts[n] from that cell's means."""
 
-    def __init__(self, odds: Odds, cells: Indices, shifts: Floats, importance: Floats) -> None:
-        self._odds, self._importance = odds, importance
-        self._order, self._firsts = by_cell(cells, len(odds.starts) - 1)
+    def __init__(
+        self,
+        distribution: LevelDistribution,
+        cells: Indices,
+        shifts: Floats,
+        column_weights: Floats,
+    ) -> None:
+        self._distribution, self._column_weights = distribution, column_weights
+        self._order, self._firsts = by_cell(cells, len(distribution.starts) - 1)
         self._shifts = shifts.take(self._order, axis=0)
-        costs = (np.diff(self._firsts) + np.diff(odds.starts)) * (len(importance) + 4)
+        costs = (np.diff(self._firsts) + np.diff(distribution.starts)) * (len(column_weights) + 4)
         self._shares = shares(costs, _TASK_WORK)
 
-    def __call__(self, aims: Aims) -> Indices:
-        k, levels, d = aims.centres.shape
+    def __call__(self, effective: EffectiveCentroids) -> Indices:
+        k, levels, d = effective.centres.shape
         columns = np.zeros((levels, d + 1, padded(k)))
-        columns[:, :d, :k], columns[:, d, :k] = aims.centres.transpose(1, 2, 0), aims.offsets.T
+        columns[:, :d, :k], columns[:, d, :k] = (
+            effective.centres.transpose(1, 2, 0),
+            effective.offsets.T,
+        )
         labels = np.empty(len(self._order), np.int32)
         rows = self._firsts, self._order, self._shifts
 
         def work(share: tuple[int, int]) -> None:
             terms = np.empty((d + 2, columns.shape[2]))
-            _choose(*self._odds, *rows, self._importance, columns, k, *share, terms, labels)
+            _assign(
+                *self._distribution, *rows, self._column_weights, columns, k, *share, terms, labels
+            )
 
         map_items(work, self._shares)
         return labels
 
 
 @kernel
-def _choose(
+def _assign(
     starts: Ints,
     levels: Indices,
-    chances: Floats,
+    probabilities: Floats,
     means: Floats,
     firsts: Ints,
     order: Ints,
     shifts: Floats,
-    importance: Floats,
+    column_weights: Floats,
     columns: Floats,
     k: int,
     low: int,
@@ -100,7 +111,7 @@ def _choose(
     labels: Indices,
 ) -> None:
     """In a cell, the costs are linear in the shift: `terms` holds the slopes, base and result."""
-    d, width, slopes = len(importance), columns.shape[2], shifts.shape[1]
+    d, width, slopes = len(column_weights), columns.shape[2], shifts.shape[1]
     for cell in range(low, high):
         if firsts[cell] == firsts[cell + 1]:
             continue
@@ -108,16 +119,16 @@ def _choose(
             base = splat(0.0)
             for n in range(starts[cell], starts[cell + 1]):
                 offsets = load(columns, (levels[n] * (d + 1) + d) * width + lane)
-                base = base + splat(chances[n]) * offsets
+                base = base + splat(probabilities[n]) * offsets
             for axis in range(d):
                 slope = squares = splat(0.0)
                 for n in range(starts[cell], starts[cell + 1]):
                     centres = load(columns, (levels[n] * (d + 1) + axis) * width + lane)
                     gaps = splat(means[unsigned(n), axis]) - centres
-                    part = splat(chances[unsigned(n)]) * gaps
+                    part = splat(probabilities[unsigned(n)]) * gaps
                     slope, squares = slope + part, squares + part * gaps
-                store(terms, axis * width + lane, slope * splat(2 * importance[axis]))
-                base = base + squares * splat(importance[axis])
+                store(terms, axis * width + lane, slope * splat(2 * column_weights[axis]))
+                base = base + squares * splat(column_weights[axis])
             store(terms, d * width + lane, base)
         for row in range(firsts[cell], firsts[cell + 1]):
             for lane in range(0, width, DOUBLE_LANES):

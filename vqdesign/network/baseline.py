@@ -13,12 +13,12 @@ from vqdesign.arrays import Floats
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
 from vqdesign.network.code import NetworkCode
-from vqdesign.network.descent import index_errors
-from vqdesign.network.encoder import Measured, NetworkEncoder
-from vqdesign.network.groups import Group
-from vqdesign.network.links import Aims
+from vqdesign.network.encoder import DecoderErrors, NetworkEncoder
+from vqdesign.network.groups import DecoderGroup
+from vqdesign.network.lloyd import index_errors
+from vqdesign.network.observation_model import ModelledSamples
 from vqdesign.network.samples import take
-from vqdesign.network.sight import Seen
+from vqdesign.network.transitions import EffectiveCentroids
 from vqdesign.progress import Task
 
 _REFITS = 8
@@ -29,18 +29,18 @@ _ROUNDING = 1 + 1e-12
 class Baseline:
     """The decoders that ignore the index, on the training rows."""
 
-    seen: Seen
-    groups: list[Group]
+    modelled: ModelledSamples
+    groups: list[DecoderGroup]
     task: Task
 
-    def upheld(self, code: NetworkCode) -> tuple[NetworkCode, Measured]:
+    def enforce(self, code: NetworkCode) -> tuple[NetworkCode, DecoderErrors]:
         """Return the code and its figures or, if a decoder loses to a constant, the best repair.
 
         For a remote source, the repairs also refit the tables to it, or to its estimates.
         """
         found = [self._without_losers(code)]
-        if found[0][0] is not code and self.seen.samples.remote:
-            for wanted in (self.seen.samples.wanted, self.seen.view.estimates):
+        if found[0][0] is not code and self.modelled.samples.remote:
+            for wanted in (self.modelled.samples.targets, self.modelled.observations.estimates):
                 refitted = code
                 for _ in range(_REFITS):
                     refitted = self._refitted(refitted, wanted)
@@ -50,15 +50,20 @@ class Baseline:
     @cached_property
     def _means(self) -> Floats:
         """A level that no row has takes the mean of the commonest."""
-        rows = self.seen.samples
-        means, masses = centroids(rows.wanted, rows.weights, rows.levels, rows.level_count)
+        rows = self.modelled.samples
+        means, masses = centroids(rows.targets, rows.weights, rows.levels, rows.level_count)
         means[masses == 0] = means[masses.argmax()]
         return means
 
     def _error(self, columns: tuple[int, ...]) -> float:
-        rows, means = self.seen.samples, take(self._means, columns)
-        aims, even = Aims(means[None], np.zeros((1, len(means)))), np.ones(len(columns))
-        error = index_errors(take(rows.wanted, columns), rows.weights, rows.levels, aims, even)
+        rows, means = self.modelled.samples, take(self._means, columns)
+        effective, even = (
+            EffectiveCentroids(means[None], np.zeros((1, len(means)))),
+            np.ones(len(columns)),
+        )
+        error = index_errors(
+            take(rows.targets, columns), rows.weights, rows.levels, effective, even
+        )
         return float(error[0]) / rows.joint.total_weight
 
     @cached_property
@@ -67,12 +72,12 @@ class Baseline:
         errors = {columns: self._error(columns) for columns in set(wanted)}
         return [errors[columns] * _ROUNDING for columns in wanted]
 
-    def _without_losers(self, code: NetworkCode) -> tuple[NetworkCode, Measured]:
+    def _without_losers(self, code: NetworkCode) -> tuple[NetworkCode, DecoderErrors]:
         """Give each losing decoder the constant. That changes the encoder, so others may follow."""
         left = set(range(len(code.tables)))
         while True:
             measured = NetworkEncoder(code, self.groups).measure(
-                [self.seen.samples], self.seen.view
+                [self.modelled.samples], self.modelled.observations
             )
             self.task.advance()
             losers = {n for n in left if measured.distortions[n] > self._limits[n]}
@@ -87,8 +92,10 @@ class Baseline:
     def _refitted(self, code: NetworkCode, wanted: Floats) -> NetworkCode:
         """One step of Lloyd's method: encode, then take the centroids of `wanted`."""
         tables: dict[int, Floats] = {}
-        for group, aims in zip(self.groups, NetworkEncoder(code, self.groups).aims, strict=True):
-            rows = replace(self.seen.rows(group), means=take(wanted, group.columns))
-            sent = rows.gather(rows.choose(aims), group.links.k)
-            tables |= group.unstacked(group.links.fit(*sent)[0])
+        for group, effective in zip(
+            self.groups, NetworkEncoder(code, self.groups).effective, strict=True
+        ):
+            rows = replace(self.modelled.rows(group), means=take(wanted, group.columns))
+            sent = rows.gather(rows.assign(effective), group.transitions.k)
+            tables |= group.unstacked(group.transitions.best_tables(*sent)[0])
         return replace(code, tables=tuple(tables[number] for number in sorted(tables)))

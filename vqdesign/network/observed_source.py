@@ -16,18 +16,18 @@ from vqdesign.distributions.source import Source, mixture
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.products import product
 from vqdesign.network.code import Estimator, NetworkCode
-from vqdesign.network.encoder import Measured, NetworkEncoder
-from vqdesign.network.groups import Group, groups_of
-from vqdesign.network.links import Aims
+from vqdesign.network.encoder import DecoderErrors, NetworkEncoder
+from vqdesign.network.groups import DecoderGroup, groups_of
 from vqdesign.network.model import Network
 from vqdesign.network.samples import Samples
+from vqdesign.network.transitions import EffectiveCentroids
 
 EXACT_DIMENSIONS = 2  # beyond, boxes are too coarse, and figures are estimates
 _FEWEST_CELLS, _MOST_CELLS, _CELLS_PER_INDEX = 1 << 18, 1 << 21, 512
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
+class ObservedSource:
     """A source, which the encoder sees through Gaussian noise of this deviation in each column."""
 
     source: Source
@@ -76,7 +76,7 @@ class Observed:
             return all(map(np.array_equal, code.estimator, self.estimator))
         return code.estimator is None and not self.noise
 
-    def measure(self, code: NetworkCode) -> Measured:
+    def measure(self, code: NetworkCode) -> DecoderErrors:
         """Exact for groups of one column; for two, a close upper end; otherwise an estimate."""
         if self.coded is None or not self._suits(code):
             return NetworkEncoder(code).measure(_points(self.source, code.network, self.noise))
@@ -85,17 +85,17 @@ class Observed:
         unused, counts = [0] * len(errors), [np.ones(1)] * len(network.sizes)
         for group in groups_of(network):
             source, tables = self.coded.marginal(group.columns), code.tables
-            own = NetworkCode(alone(group), tuple(tables[n] for n in group.members), source.d)
+            own = NetworkCode(own_network(group), tuple(tables[n] for n in group.members), source.d)
             found, inner = _measure_group(source, NetworkEncoder(own))
             for place, number in enumerate(group.members):
                 errors[number] += found.distortions[place] + inner[place]
                 unused[number] = found.unused[place]
             for part in group.parts:
                 counts[part] = found.counts[part]
-        return Measured(network.objective(errors), errors, unused, counts)
+        return DecoderErrors(network.objective(errors), errors, unused, counts)
 
 
-def alone(group: Group) -> Network:
+def own_network(group: DecoderGroup) -> Network:
     """Return the network of a group's decoders, on its columns alone."""
     moved = [replace(d, columns=tuple(map(group.columns.index, d.columns))) for d in group.decoders]
     return replace(group.network, decoders=tuple(moved), sources=())
@@ -106,15 +106,15 @@ def _points(source: Source, network: Network, noise: float = 0.0) -> Iterator[Sa
         yield Samples(TrainingSet(draw(), np.full(size, weight), ""), source.d)
 
 
-def _measure_group(source: Source, encoder: NetworkEncoder) -> tuple[Measured, list[float]]:
+def _measure_group(source: Source, encoder: NetworkEncoder) -> tuple[DecoderErrors, list[float]]:
     """Measure a code of one group on cells or points. Also return each decoder's error inside."""
     (group,) = encoder.groups
     if not group.parts:
         rows, weights = source.mean[None], np.ones(1)
     elif source.d == 1:
-        rows, weights, inner = line_cells(source, encoder.aims[0])
+        rows, weights, inner = interval_cells(source, encoder.effective[0])
     elif source.d <= EXACT_DIMENSIONS:
-        count = min(max(_FEWEST_CELLS, _CELLS_PER_INDEX * group.links.k), _MOST_CELLS)
+        count = min(max(_FEWEST_CELLS, _CELLS_PER_INDEX * group.transitions.k), _MOST_CELLS)
         cells = box_cells(source, count)
         rows, weights, inner = cells.centroids, cells.weights, float(cells.distortions.sum())
     else:
@@ -123,20 +123,22 @@ def _measure_group(source: Source, encoder: NetworkEncoder) -> tuple[Measured, l
     return found, [inner if group.parts else source.variance] * len(group.members)
 
 
-def line_cells(source: Source, aims: Aims) -> tuple[Floats, Floats, float]:
+def interval_cells(source: Source, effective: EffectiveCentroids) -> tuple[Floats, Floats, float]:
     """Return the centroids and probabilities of the encoder's intervals, and the error inside."""
     kept: list[tuple[float, float, float]] = []  # a centre, its offset, and where it starts to win
-    for centre, offset in sorted(zip(aims.centres.ravel(), aims.offsets.ravel(), strict=True)):
+    for centre, offset in sorted(
+        zip(effective.centres.ravel(), effective.offsets.ravel(), strict=True)
+    ):
         if kept and centre == kept[-1][0]:
             continue
-        wall = -math.inf
+        threshold = -math.inf
         while kept:
-            last, its_offset, its_wall = kept[-1]
-            wall = (centre + last) / 2 + (offset - its_offset) / (2 * (centre - last))
-            if wall > its_wall:
+            last, its_offset, its_threshold = kept[-1]
+            threshold = (centre + last) / 2 + (offset - its_offset) / (2 * (centre - last))
+            if threshold > its_threshold:
                 break
             kept.pop()
-        kept.append((centre, offset, wall))
-    walls = np.array([*(wall for _, _, wall in kept), math.inf])
-    weights, centroids, errors = intervals(source, walls[:-1], walls[1:])
+        kept.append((centre, offset, threshold))
+    thresholds = np.array([*(threshold for _, _, threshold in kept), math.inf])
+    weights, centroids, errors = intervals(source, thresholds[:-1], thresholds[1:])
     return centroids[weights > 0, None], weights[weights > 0], float(errors.sum())

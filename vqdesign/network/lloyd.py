@@ -11,21 +11,21 @@ from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import centroids, moments
 from vqdesign.kernels.simd import unsigned
-from vqdesign.network.links import Aims, Links
+from vqdesign.network.transitions import EffectiveCentroids, Transitions
 from vqdesign.progress import Task
 
 _MOMENTUM = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class LloydPoints:
     """Rows or cells, each of which gets one index, from `choose`.
 
     A point consists of atoms: a mass of the source, its mean, and its level of side information.
     `owners` names each atom's point; None means that each point is one atom.
     """
 
-    choose: Callable[[Aims], Indices]
+    assign: Callable[[EffectiveCentroids], Indices]
     means: Floats
     masses: Floats
     levels: Indices
@@ -42,8 +42,10 @@ class Points:
         means, masses = centroids(self.means, self.masses, self.bins(labels), k * self.level_count)
         return means.reshape(k, self.level_count, -1), masses.reshape(k, -1)
 
-    def errors(self, labels: Indices, aims: Aims, importance: Floats) -> Floats:
-        return index_errors(self.means, self.masses, self.bins(labels), aims, importance)
+    def errors(
+        self, labels: Indices, effective: EffectiveCentroids, column_weights: Floats
+    ) -> Floats:
+        return index_errors(self.means, self.masses, self.bins(labels), effective, column_weights)
 
     @cached_property
     def centre(self) -> Floats:
@@ -68,56 +70,62 @@ class Solution(NamedTuple):
     error: float
     labels: Indices
     tables: Floats
-    arrived: Floats
-    aims: Aims
+    entry_masses: Floats
+    effective: EffectiveCentroids
     errors: Floats
 
 
-def settle(points: Points, links: Links, labels: Indices) -> Solution:
+def update_step(points: LloydPoints, transitions: Transitions, labels: Indices) -> Solution:
     """Return the solution whose encoder is `labels`."""
-    tables, arrived = links.fit(*points.gather(labels, links.k))
-    aims = links.aim(tables)
-    errors = points.errors(labels, aims, links.importance)
-    return Solution(float(errors.sum()), labels, tables, arrived, aims, errors)
+    tables, entry_masses = transitions.best_tables(*points.gather(labels, transitions.k))
+    effective = transitions.effective_centroids(tables)
+    errors = points.errors(labels, effective, transitions.column_weights)
+    return Solution(float(errors.sum()), labels, tables, entry_masses, effective, errors)
 
 
 def index_errors(
-    means: Floats, masses: Floats, bins: Indices, aims: Aims, importance: Floats
+    means: Floats,
+    masses: Floats,
+    bins: Indices,
+    effective: EffectiveCentroids,
+    column_weights: Floats,
 ) -> Floats:
     """Return each index's weighted error, given each atom's place in `aims.offsets`."""
-    errors = np.zeros(aims.offsets.size)
-    flat = aims.centres.reshape(len(errors), -1), aims.offsets.ravel()
-    _add_errors(means, masses, bins, *flat, importance, errors)
-    return errors.reshape(aims.offsets.shape).sum(axis=1)
+    errors = np.zeros(effective.offsets.size)
+    flat = effective.centres.reshape(len(errors), -1), effective.offsets.ravel()
+    _add_errors(means, masses, bins, *flat, column_weights, errors)
+    return errors.reshape(effective.offsets.shape).sum(axis=1)
 
 
-def descend(
-    points: Points,
-    links: Links,
+def generalised_lloyd(
+    points: LloydPoints,
+    transitions: Transitions,
     labels: Indices,
     passes: int,
     tolerance: float,
     task: Task,
-    rival: float = np.inf,
+    to_beat: float = np.inf,
 ) -> Solution:
     """Return the best solution met in up to `passes` passes, with momentum on the tables.
 
     Stops when a pass gains under `tolerance` of the error, or too little to catch `rival`.
     """
-    best = last = settle(points, links, labels)
-    aims, pushed = last.aims, False
+    best = last = update_step(points, transitions, labels)
+    effective, extrapolated = last.effective, False
     for step in range(passes):
-        now = settle(points, links, points.choose(aims))
+        now = update_step(points, transitions, points.assign(effective))
         task.advance()
         gain = last.error - now.error
         best = now if now.error < best.error else best
-        slow = gain <= tolerance * now.error or gain * (passes - step) < now.error - rival
-        if slow and not (pushed and gain < 0):
+        slow = gain <= tolerance * now.error or gain * (passes - step) < now.error - to_beat
+        if slow and not (extrapolated and gain < 0):
             break
-        aims, pushed = now.aims, gain > 0
-        if pushed:
-            kept = ((now.arrived > 0) & (last.arrived > 0))[:, :, None]
-            aims = links.aim(now.tables + _MOMENTUM * kept * (now.tables - last.tables))
+        effective, extrapolated = now.effective, gain > 0
+        if extrapolated:
+            kept = ((now.entry_masses > 0) & (last.entry_masses > 0))[:, :, None]
+            effective = transitions.effective_centroids(
+                now.tables + _MOMENTUM * kept * (now.tables - last.tables)
+            )
         last = now
     return best
 
@@ -129,13 +137,13 @@ def _add_errors(
     bins: Indices,
     centres: Floats,
     offsets: Floats,
-    importance: Floats,
+    column_weights: Floats,
     errors: Floats,
 ) -> None:
     for n in range(len(bins)):
         place = unsigned(bins[n])
         error = offsets[place]
-        for axis in range(len(importance)):
+        for axis in range(len(column_weights)):
             gap = means[n, axis] - centres[place, axis]
-            error += importance[axis] * gap * gap
+            error += column_weights[axis] * gap * gap
         errors[place] += masses[n] * error

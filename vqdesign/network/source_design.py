@@ -8,60 +8,64 @@ from vqdesign.distributions.sobol import sobol_points
 from vqdesign.distributions.source import Source
 from vqdesign.effort import Effort
 from vqdesign.network.code import NetworkCode
-from vqdesign.network.descent import descend
 from vqdesign.network.groups import groups_of
+from vqdesign.network.lloyd import generalised_lloyd
 from vqdesign.network.model import Network
-from vqdesign.network.observed import Observed, alone, line_cells
+from vqdesign.network.observation_model import plain_points
+from vqdesign.network.observed_source import ObservedSource, interval_cells, own_network
 from vqdesign.network.samples import Samples
-from vqdesign.network.sight import plain_points
-from vqdesign.network.training import Training
+from vqdesign.network.training import NetworkTraining
 from vqdesign.pipeline import Pipeline
 from vqdesign.spec import Spec
 
-_TRAINING_CELLS = {"fast": 1 << 14, "normal": 1 << 16, "best": 1 << 18}
 _MOST_VALUES = 1 << 22  # in what the encoder sees of the training points
 _LINE_PASSES = 400
 
 
-def design_on(data: Observed, network: Network, effort: str) -> NetworkCode:
+def design_on(data: ObservedSource, network: Network, effort: Effort) -> NetworkCode:
     network.check_size()
     source, coded, tables = data.source, data.coded, dict[int, Floats]()
     with progress.task("network", None, "passes") as task:
         if coded is None:
             count = _count(source, network.sent(tuple(range(len(network.sizes)))), effort)
             joint = training_set(*sobol_points(source, count, "train", data.noise))
-            return Training(network, Samples(joint, source.d), None, effort, task).finished[0]
+            return NetworkTraining(network, Samples(joint, source.d), None, effort, task).finished[
+                0
+            ]
         for group in groups_of(network):
-            own = _design_group(alone(group), coded.marginal(group.columns), effort, task)
+            own = _design_group(own_network(group), coded.marginal(group.columns), effort, task)
             tables |= zip(group.members, own, strict=True)
     return NetworkCode(network, tuple(tables[n] for n in sorted(tables)), source.d, data.estimator)
 
 
-def _count(source: Source, k: int, effort: str) -> int:
+def _count(source: Source, k: int, effort: Effort) -> int:
     """Return how many cells or points to train on."""
-    return max(min(_TRAINING_CELLS[effort], _MOST_VALUES // source.d), min(16 * k, 1 << 20))
+    wanted = effort.pick(fast=1 << 14, normal=1 << 16, best=1 << 18)
+    return max(min(wanted, _MOST_VALUES // source.d), min(16 * k, 1 << 20))
 
 
 def _design_group(
-    network: Network, source: Source, effort: str, task: progress.Task
+    network: Network, source: Source, effort: Effort, task: progress.Task
 ) -> list[Floats]:
     (group,) = groups_of(network)
-    links = group.links
+    transitions = group.transitions
     if not group.parts:
         return [source.mean[None, None]]
     if group.is_plain:
-        return [Pipeline(source, Spec(links.k, None, Effort(effort))).found.codebook[:, None]]
-    count = _count(source, links.k, effort)
-    cells = fine_cells(source, max(count // 4, 16 * links.k) if source.d == 1 else count)
+        return [Pipeline(source, Spec(transitions.k, None, effort)).found.codebook[:, None]]
+    count = _count(source, transitions.k, effort)
+    cells = fine_cells(source, max(count // 4, 16 * transitions.k) if source.d == 1 else count)
     samples = Samples(training_set(cells.centroids, cells.weights), source.d)
-    aims = links.aim(group.stacked(Training(network, samples, None, effort, task).code.tables))
+    effective = transitions.effective_centroids(
+        group.stacked(NetworkTraining(network, samples, None, effort, task).code.tables)
+    )
     rows = plain_points(samples.observed, samples.weights, group)
     passes = _LINE_PASSES // (1 if source.d == 1 else 8)
-    found = descend(rows, links, rows.choose(aims), passes, 1e-9, task)
-    tables, aims = found.tables, found.aims
+    found = generalised_lloyd(rows, transitions, rows.assign(effective), passes, 1e-9, task)
+    tables, effective = found.tables, found.effective
     for _ in range(passes // 4 if source.d == 1 else 0):
-        exact = plain_points(*line_cells(source, aims)[:2], group)
-        tables = links.fit(*exact.gather(exact.choose(aims), links.k))[0]
-        aims = links.aim(tables)
+        exact = plain_points(*interval_cells(source, effective)[:2], group)
+        tables = transitions.best_tables(*exact.gather(exact.assign(effective), transitions.k))[0]
+        effective = transitions.effective_centroids(tables)
         task.advance()
     return list(group.unstacked(tables).values())

@@ -16,14 +16,14 @@ from vqdesign.kernels.simd import (
     total,
     unsigned,
 )
-from vqdesign.network.descent import Points
-from vqdesign.network.links import Links
+from vqdesign.network.lloyd import LloydPoints
+from vqdesign.network.transitions import Transitions
 
 STAGES = 32  # of cooling; the last ones accept only gains
 
 
 @inline
-def draw(seed: int, step: int) -> tuple[int, int, float]:
+def random_move(seed: int, step: int) -> tuple[int, int, float]:
     """Return two whole numbers below 2²⁴ and a number with a long tail and a mean near 1."""
     bits = mix(mix(np.uint64(seed)) + np.uint64(step))
     even = signed(bits >> np.uint64(48)) / 65536.0
@@ -31,17 +31,17 @@ def draw(seed: int, step: int) -> tuple[int, int, float]:
     return first, second, 0.6 * even / (1.1 - even)
 
 
-def cooling(heat: float) -> Floats:
+def cooling(temperature: float) -> Floats:
     """Return the temperature of each stage."""
-    return np.append(heat * np.cumprod(np.full(STAGES - 4, 0.85)), np.zeros(4))
+    return np.append(temperature * np.cumprod(np.full(STAGES - 4, 0.85)), np.zeros(4))
 
 
-def exchange(
-    points: Points,
-    links: Links,
+def anneal_indices(
+    points: LloydPoints,
+    transitions: Transitions,
     blocks: Indices,
-    homes: Indices,
-    heat: float,
+    block_indices: Indices,
+    temperature: float,
     moves: int,
     seed: int,
 ) -> Indices:
@@ -49,33 +49,45 @@ def exchange(
 
     A move that adds `heat` times a block's share of the error has even odds at first.
     """
-    means, masses = points.gather(blocks, len(homes))
+    means, masses = points.gather(blocks, len(block_indices))
     (count, levels, d), whole = means.shape, float(masses.sum())
-    origin, spread = points.centre, float((points.spreads * links.importance).sum())
+    origin, spread = points.centre, float((points.spreads * transitions.column_weights).sum())
     # Each line ends in a mass, which no decoder wants, and is padded to whole vectors.
     width = padded(d + 1)
-    moments, weights = np.zeros((count + 1, levels, width)), np.zeros((len(links.weights), width))
+    moments, weights = (
+        np.zeros((count + 1, levels, width)),
+        np.zeros((len(transitions.weights), width)),
+    )
     moments[:count, :, :d] = (means - origin) * (masses / whole)[:, :, None]
-    moments[:count, :, -1], weights[:, :d] = masses / whole, links.weights
-    entries, homes = len(links.owners), homes.copy()
+    moments[:count, :, -1], weights[:, :d] = masses / whole, transitions.weights
+    entries, block_indices = len(transitions.owners), block_indices.copy()
     state = aligned_zeros((entries, levels, width)), np.zeros((entries, levels))
     scratch = np.zeros(entries), np.empty(2 * entries, np.int32)
-    schedule = cooling(heat / count), -(-moves // STAGES), seed
-    _anneal(*links.arrays[:4], weights, moments, homes, spread / whole, *schedule, *state, *scratch)
-    return homes[blocks]
+    schedule = cooling(temperature / count), -(-moves // STAGES), seed
+    _anneal(
+        *transitions.arrays[:4],
+        weights,
+        moments,
+        block_indices,
+        spread / whole,
+        *schedule,
+        *state,
+        *scratch,
+    )
+    return block_indices[blocks]
 
 
 @kernel
 def _anneal(
     starts: Ints,
     entries: Indices,
-    chances: Floats,
+    probabilities: Floats,
     owners: Indices,
     weights: Floats,
     moments: Floats,
-    homes: Indices,
+    block_indices: Indices,
     error: float,
-    heats: Floats,
+    temperatures: Floats,
     steps: int,
     seed: int,
     totals: Floats,
@@ -87,32 +99,32 @@ def _anneal(
 
     `gains` is how much of the spread each entry explains.
     """
-    count, k, (_, levels, width) = len(homes), len(starts) - 1, moments.shape
+    count, k, (_, levels, width) = len(block_indices), len(starts) - 1, moments.shape
     # The steps below zero put each block in its home, as a move from nowhere.
-    for step in range(-count, steps * len(heats)):
-        first, second, luck = draw(seed, step + count)
+    for step in range(-count, steps * len(temperatures)):
+        first, second, tolerance = random_move(seed, step + count)
         block, other = (first * count) >> 24, count
-        old, new = homes[block], (second * k) >> 24
+        old, new = block_indices[block], (second * k) >> 24
         if step < 0:
-            block, old, new = step + count, -1, homes[step + count]
+            block, old, new = step + count, -1, block_indices[step + count]
         elif step & 1:
             other = (second * count) >> 24
-            new = homes[other]
+            new = block_indices[other]
         if old == new:
             continue
-        for link in range(starts[new], starts[new + 1]):
-            shares[unsigned(entries[link])] = chances[link]
-            touched[link - starts[new]] = entries[link]
+        for arc in range(starts[new], starts[new + 1]):
+            shares[unsigned(entries[arc])] = probabilities[arc]
+            touched[arc - starts[new]] = entries[arc]
         size = starts[new + 1] - starts[new]
-        for link in range(starts[max(old, 0)], starts[old + 1]):
-            entry = unsigned(entries[link])
+        for arc in range(starts[max(old, 0)], starts[old + 1]):
+            entry = unsigned(entries[arc])
             touched[size] = entry
             size += shares[entry] == 0
-            shares[entry] -= chances[link]
+            shares[entry] -= probabilities[arc]
         gained = 0.0
         for commit in range(2):
             for y in range(levels):
-                come, gone = (block * levels + y) * width, (other * levels + y) * width
+                entering, leaving = (block * levels + y) * width, (other * levels + y) * width
                 added, taken = moments[block, y, width - 1], moments[other, y, width - 1]
                 for place in range(size if added or taken else 0):
                     entry = touched[unsigned(place)]
@@ -124,7 +136,7 @@ def _anneal(
                     )
                     mass = totals[own, unsigned(y), unsigned(width - 1)] + share * (added - taken)
                     for at in range(0, width, DOUBLE_LANES):
-                        change = load(moments, come + at) - load(moments, gone + at)
+                        change = load(moments, entering + at) - load(moments, leaving + at)
                         moment = load(totals, line + at) + splat(share) * change
                         squares = squares + load(weights, wanted + at) * moment * moment
                         if commit:
@@ -136,10 +148,10 @@ def _anneal(
                         gained += gain - gains[own, unsigned(y)]
             if commit:
                 error -= gained
-                homes[block] = new
+                block_indices[block] = new
                 if other < count:
-                    homes[other] = old
-            elif step >= 0 and gained <= -heats[step // steps] * max(error, 0.0) * luck:
+                    block_indices[other] = old
+            elif step >= 0 and gained <= -temperatures[step // steps] * max(error, 0.0) * tolerance:
                 break
         for place in range(size):
             shares[unsigned(touched[place])] = 0.0

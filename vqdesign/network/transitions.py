@@ -14,24 +14,24 @@ from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, load, load_some, padded, splat, store, unsigned
 
 
-class Aims(NamedTuple):
+class EffectiveCentroids(NamedTuple):
     """At side level y, index i costs offsets[i, y] + Σ importance × (x − centres[i, y])²."""
 
     centres: Floats
     offsets: Floats
 
-    def of(self, indices: Ints) -> "Aims":
-        return Aims(self.centres[indices], self.offsets[indices])
+    def take(self, indices: Ints) -> "EffectiveCentroids":
+        return EffectiveCentroids(self.centres[indices], self.offsets[indices])
 
 
 @dataclass(frozen=True, eq=False)
-class Links:
+class Transitions:
     """Index i reaches entries[n] with chances[n], for n from starts[i] up to starts[i + 1]."""
 
     sizes: tuple[int, ...]
     starts: Ints
     entries: Indices
-    chances: Floats
+    probabilities: Floats
     owners: Indices  # each entry's decoder
     weights: Floats  # (decoders, columns): 0 where a decoder does not want a column
 
@@ -40,7 +40,7 @@ class Links:
         return len(self.starts) - 1
 
     @cached_property
-    def importance(self) -> Floats:
+    def column_weights(self) -> Floats:
         return self.weights.sum(axis=0)
 
     @cached_property
@@ -53,27 +53,29 @@ class Links:
 
     @property
     def arrays(self) -> tuple[Ints, Indices, Floats, Indices, Floats]:
-        return self.starts, self.entries, self.chances, self.owners, self.weights
+        return self.starts, self.entries, self.probabilities, self.owners, self.weights
 
-    def fit(self, means: Floats, masses: Floats) -> tuple[Floats, Floats]:
+    def best_tables(self, means: Floats, masses: Floats) -> tuple[Floats, Floats]:
         """Return the best tables and each entry's mass, given those of each index and level."""
         shape = len(self.owners), *means.shape[1:]
-        tables, arrived = np.zeros(shape), np.zeros(shape[:2])
-        _fit(self.starts, self.entries, self.chances, means, masses, tables, arrived)
-        if not arrived.all():
+        tables, entry_masses = np.zeros(shape), np.zeros(shape[:2])
+        _centroids(
+            self.starts, self.entries, self.probabilities, means, masses, tables, entry_masses
+        )
+        if not entry_masses.all():
             spare = np.zeros(means.shape[1:]), np.zeros(means.shape[1]), np.zeros(len(tables))
-            _fill(*self.arrays, means, masses, tables, arrived, *spare)
-        return tables, arrived
+            _fill_unreached(*self.arrays, means, masses, tables, entry_masses, *spare)
+        return tables, entry_masses
 
-    def aim(self, tables: Floats) -> Aims:
+    def effective_centroids(self, tables: Floats) -> EffectiveCentroids:
         """Return what each index costs with these tables."""
         (_, levels, d), k = tables.shape, self.k
-        aims = Aims(np.empty((k, levels, d)), np.empty((k, levels)))
+        effective = EffectiveCentroids(np.empty((k, levels, d)), np.empty((k, levels)))
         scratch = np.empty((len(self.weights) + 2, padded(levels * d)))
-        _aim(*self.arrays, self.importance, tables, scratch, *aims)
-        return aims
+        _effective_centroids(*self.arrays, self.column_weights, tables, scratch, *effective)
+        return effective
 
-    def flattened(self, quarters: int) -> "Links":
+    def noisier(self, quarters: int) -> "Transitions":
         """Return a noisier network: each chance and weight to the power of quarters ÷ 4."""
 
         def power(values: Floats) -> Floats:
@@ -81,18 +83,22 @@ class Links:
             return np.prod([root] * quarters, axis=0)
 
         weights = power(self.weights)
-        weights *= self.importance / weights.sum(axis=0)
-        return replace(self, chances=self._scaled(power(self.chances)), weights=weights)
+        weights *= self.column_weights / weights.sum(axis=0)
+        return replace(self, probabilities=self._scaled(power(self.probabilities)), weights=weights)
 
-    def strongest(self) -> "Links":
+    def pruned(self) -> "Transitions":
         """Return the network without the errors that are far rarer than its commonest."""
         if not self.noisy:
             return self
-        kept = self.chances >= 0.12 * self.chances.max(initial=0.0, where=self.chances <= 0.5)
-        likeliest = np.maximum.reduceat(self.chances, self._runs)
-        kept |= self.chances == likeliest.repeat(self._run_sizes)
+        kept = self.probabilities >= 0.12 * self.probabilities.max(
+            initial=0.0, where=self.probabilities <= 0.5
+        )
+        likeliest = np.maximum.reduceat(self.probabilities, self._runs)
+        kept |= self.probabilities == likeliest.repeat(self._run_sizes)
         starts = np.append(0, np.cumsum(kept))[self.starts]
-        return replace(self, starts=starts, entries=self.entries[kept], chances=self.chances[kept])
+        return replace(
+            self, starts=starts, entries=self.entries[kept], probabilities=self.probabilities[kept]
+        )
 
     @cached_property
     def _runs(self) -> Ints:
@@ -104,9 +110,9 @@ class Links:
     def _run_sizes(self) -> Ints:
         return np.diff(self._runs, append=len(self.entries))
 
-    def _scaled(self, chances: Floats) -> Floats:
+    def _scaled(self, probabilities: Floats) -> Floats:
         runs = np.arange(len(self._runs)).repeat(self._run_sizes)
-        return chances / np.bincount(runs, chances)[runs]
+        return probabilities / np.bincount(runs, probabilities)[runs]
 
 
 @inline
@@ -119,36 +125,36 @@ def _blend(mean: Floats, mass: float, other: Floats, added: float) -> float:
 
 
 @kernel
-def _fit(
+def _centroids(
     starts: Ints,
     entries: Indices,
-    chances: Floats,
+    probabilities: Floats,
     means: Floats,
     masses: Floats,
     tables: Floats,
-    arrived: Floats,
+    entry_masses: Floats,
 ) -> None:
     for i in range(len(masses)):
         for y in range(masses.shape[1]):
             if masses[i, y] > 0:
-                for link in range(starts[i], starts[i + 1]):
-                    entry, added = unsigned(entries[link]), chances[link] * masses[i, y]
+                for arc in range(starts[i], starts[i + 1]):
+                    entry, added = unsigned(entries[arc]), probabilities[arc] * masses[i, y]
                     if added > 0:
-                        mass = arrived[entry, y]
-                        arrived[entry, y] = _blend(tables[entry, y], mass, means[i, y], added)
+                        mass = entry_masses[entry, y]
+                        entry_masses[entry, y] = _blend(tables[entry, y], mass, means[i, y], added)
 
 
 @kernel
-def _fill(
+def _fill_unreached(
     starts: Ints,
     entries: Indices,
-    chances: Floats,
+    probabilities: Floats,
     owners: Indices,
     weights: Floats,
     means: Floats,
     masses: Floats,
     tables: Floats,
-    arrived: Floats,
+    entry_masses: Floats,
     level_means: Floats,
     level_masses: Floats,
     reached: Floats,
@@ -168,13 +174,13 @@ def _fill(
         commonest = y if level_masses[y] > level_masses[commonest] else commonest
     for entry in range(len(tables)):
         for y in range(levels):
-            reached[entry] += arrived[entry, y]
-            if arrived[entry, y] > 0:
+            reached[entry] += entry_masses[entry, y]
+            if entry_masses[entry, y] > 0:
                 continue
             usual = level_means[y if level_masses[y] > 0 else commonest]
             nearest, least = usual, np.inf
             for other in range(levels):
-                if arrived[entry, other] > 0:
+                if entry_masses[entry, other] > 0:
                     distance = 0.0
                     for axis in range(d):
                         gap = tables[entry, other, axis] - usual[axis]
@@ -185,14 +191,14 @@ def _fill(
                 tables[entry, y, axis] = nearest[axis]
     for i in range(k):
         wanting = False
-        for link in range(starts[i], starts[i + 1]):
-            wanting |= reached[entries[link]] == 0
+        for arc in range(starts[i], starts[i + 1]):
+            wanting |= reached[entries[arc]] == 0
         for y in range(levels if wanting else 0):
             for axis in range(d):
                 total = origin = shift = 0.0
-                for link in range(starts[i], starts[i + 1]):
-                    other = entries[link]
-                    weight = chances[link] * weights[owners[other], axis]
+                for arc in range(starts[i], starts[i + 1]):
+                    other = entries[arc]
+                    weight = probabilities[arc] * weights[owners[other], axis]
                     if reached[other] > 0 and weight > 0:
                         origin = origin if total else tables[other, y, axis]
                         shift += weight * (tables[other, y, axis] - origin)
@@ -200,19 +206,19 @@ def _fill(
                 if total == 0:
                     continue
                 mean = origin + shift / total
-                for link in range(starts[i], starts[i + 1]):
-                    if reached[entries[link]] == 0:
-                        tables[entries[link], y, axis] = mean
+                for arc in range(starts[i], starts[i + 1]):
+                    if reached[entries[arc]] == 0:
+                        tables[entries[arc], y, axis] = mean
 
 
 @kernel
-def _aim(
+def _effective_centroids(
     starts: Ints,
     entries: Indices,
-    chances: Floats,
+    probabilities: Floats,
     owners: Indices,
     weights: Floats,
-    importance: Floats,
+    column_weights: Floats,
     tables: Floats,
     lines: Floats,
     centres: Floats,
@@ -226,19 +232,23 @@ def _aim(
     width, last, stride = levels * d, len(weights), lines.shape[1]
     for decoder in range(last):
         for at in range(stride):
-            lines[decoder, at] = weights[decoder, at % d] / importance[at % d]
+            lines[decoder, at] = weights[decoder, at % d] / column_weights[at % d]
     for i in range(k):
         for at in range(0, width, DOUBLE_LANES):
             origin = load_some(tables, entries[starts[i]] * width + at, width - at)
             shift = spread = splat(0.0)
-            for link in range(unsigned(starts[i]), unsigned(starts[i + 1])):
-                entry = entries[link]
-                share = splat(chances[link]) * load(lines, owners[unsigned(entry)] * stride + at)
+            for arc in range(unsigned(starts[i]), unsigned(starts[i + 1])):
+                entry = entries[arc]
+                share = splat(probabilities[arc]) * load(
+                    lines, owners[unsigned(entry)] * stride + at
+                )
                 shift = shift + share * (load_some(tables, entry * width + at, width - at) - origin)
             centre = origin + shift
-            for link in range(unsigned(starts[i]), unsigned(starts[i + 1])):
-                entry = entries[link]
-                share = splat(chances[link]) * load(lines, owners[unsigned(entry)] * stride + at)
+            for arc in range(unsigned(starts[i]), unsigned(starts[i + 1])):
+                entry = entries[arc]
+                share = splat(probabilities[arc]) * load(
+                    lines, owners[unsigned(entry)] * stride + at
+                )
                 gap = load_some(tables, entry * width + at, width - at) - centre
                 spread = spread + share * gap * gap
             store(lines, last * stride + at, centre)
@@ -247,5 +257,5 @@ def _aim(
             offset = 0.0
             for axis in range(d):
                 centres[i, y, axis] = lines[last, unsigned(y * d + axis)]
-                offset += importance[axis] * lines[last + 1, unsigned(y * d + axis)]
+                offset += column_weights[axis] * lines[last + 1, unsigned(y * d + axis)]
             offsets[i, y] = offset

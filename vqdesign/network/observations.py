@@ -9,36 +9,41 @@ from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
 from vqdesign.kernels.products import product
-from vqdesign.network.choice import PlainChoice, SideChoice, by_cell
-from vqdesign.network.code import Estimator, Partition
-from vqdesign.network.groups import Group
+from vqdesign.network.assignment import PlainAssignment, SideAssignment, by_cell
+from vqdesign.network.code import Estimator, SideModel
+from vqdesign.network.groups import DecoderGroup
 from vqdesign.network.samples import take
 
 _RUN_VALUES = 1 << 18
 
 
-class View(NamedTuple):
+class Observations(NamedTuple):
     """Rows as the encoder sees them. Without side information there is no partition."""
 
     estimates: Floats
-    partition: Partition | None = None
+    side_model: SideModel | None = None
     cells: Indices | None = None
 
-    def choice(self, group: Group) -> PlainChoice | SideChoice:
+    def assignment(self, group: DecoderGroup) -> PlainAssignment | SideAssignment:
         """Return the encoder's step for these rows."""
-        importance, columns = group.links.importance, group.columns
-        if self.partition is None or self.cells is None:
-            return PlainChoice(take(self.estimates, columns), importance)
-        odds, shifts = self.partition.odds, self.estimates - self.partition.anchors[self.cells]
-        odds = odds._replace(means=take(odds.means, columns))
-        return SideChoice(odds, self.cells, take(shifts, columns), importance)
+        column_weights, columns = group.transitions.column_weights, group.columns
+        if self.side_model is None or self.cells is None:
+            return PlainAssignment(take(self.estimates, columns), column_weights)
+        distribution, shifts = (
+            self.side_model.distribution,
+            self.estimates - self.side_model.mean_estimates[self.cells],
+        )
+        distribution = distribution._replace(means=take(distribution.means, columns))
+        return SideAssignment(distribution, self.cells, take(shifts, columns), column_weights)
 
 
-def view_of(observed: Floats, estimator: Estimator | None, partition: Partition | None) -> View:
+def observe(
+    observed: Floats, estimator: Estimator | None, side_model: SideModel | None
+) -> Observations:
     estimates = observed if estimator is None else estimate(observed, estimator)
-    if partition is None:
-        return View(estimates)
-    return View(estimates, partition, nearest(observed, partition.sites)[0])
+    if side_model is None:
+        return Observations(estimates)
+    return Observations(estimates, side_model, nearest(observed, side_model.sites)[0])
 
 
 def estimate(observed: Floats, estimator: Estimator) -> Floats:

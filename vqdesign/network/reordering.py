@@ -9,6 +9,7 @@ from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import recompose, structure_of
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.moments import centroids
@@ -17,7 +18,7 @@ from vqdesign.kernels.products import product
 from vqdesign.network import scenarios
 from vqdesign.network.channels import MOST_SYMBOLS, Channel
 from vqdesign.network.groups import groups_of
-from vqdesign.network.reorder import best_order
+from vqdesign.network.index_assignment import best_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,27 +32,27 @@ class Reordering:
     noiseless: float
 
 
-def reorder(code: Code, data: TrainingSet | None, channel: Channel, effort: str) -> Reordering:
+def reorder(code: Code, data: TrainingSet | None, channel: Channel, effort: Effort) -> Reordering:
     """Without `data`, all codewords count alike, and the error is that of the channel alone."""
     matrices = [_square(channel, k) for k in code.sizes]
     scale = np.sqrt(np.ones(code.d) if code.column_weights is None else code.column_weights)
     if data is not None:
         indices, errors = code.encoder()(data.rows)
         noiseless = float((errors * data.weights).sum()) / data.total_weight
-        misses = code.decode(indices)
-        np.subtract(data.rows, misses, out=misses)
+        residuals = code.decode(indices)
+        np.subtract(data.rows, residuals, out=residuals)
     orders, befores, afters = [], [], []
     for number, (span, matrix) in enumerate(zip(structure_of(code).spans, matrices, strict=True)):
         table, k = code.tables[number], len(matrix)
-        places = words = (table - table[0]) * scale[span]
+        cell_means = codewords = (table - table[0]) * scale[span]
         shares = np.full(k, 1 / k)
         if data is not None:
-            own = np.ascontiguousarray(misses[:, span])
+            own = np.ascontiguousarray(residuals[:, span])
             shifts, counts = centroids(own, data.weights, indices[:, number].copy(), k)
-            places, shares = words + shifts * scale[span], counts / data.total_weight
-        costs = product(-2 * places, words.T, np.square(words).sum(axis=1))
+            cell_means, shares = codewords + shifts * scale[span], counts / data.total_weight
+        costs = product(-2 * cell_means, codewords.T, np.square(codewords).sum(axis=1))
         costs = shares[:, None] * (costs - costs.diagonal()[:, None])
-        orders.append(best_order(costs, matrix, words, effort))
+        orders.append(best_order(costs, matrix, codewords, effort))
         befores.append(float((costs * matrix).sum()))
         afters.append(float((costs[np.ix_(orders[-1], orders[-1])] * matrix).sum()))
     new = recompose(code, [t[o] for t, o in zip(code.tables, orders, strict=True)])
@@ -83,14 +84,16 @@ def _expected(
     means, spreads = [], []
     for table, span, sent in zip(code.tables, structure_of(code).spans, indices.T, strict=True):
         (group,) = groups_of(channel.carrying(scenarios.single("channel", *table.shape)))
-        means.append(group.links.aim(table[:, None]).centres[:, 0])
-        offsets = group.links.aim(((table - table[0]) * scale[span])[:, None]).offsets
+        means.append(group.transitions.effective_centroids(table[:, None]).centres[:, 0])
+        offsets = group.transitions.effective_centroids(
+            ((table - table[0]) * scale[span])[:, None]
+        ).offsets
         spreads.append((offsets[:, 0] * np.bincount(sent, data.weights, len(table))).sum())
     outputs = recompose(code, means)
 
     def add_up(low: int, high: int) -> float:
-        misses = (data.rows[low:high] - outputs.decode(indices[low:high])) * scale
-        return float((np.square(misses) * data.weights[low:high, None]).sum())
+        residuals = (data.rows[low:high] - outputs.decode(indices[low:high])) * scale
+        return float((np.square(residuals) * data.weights[low:high, None]).sum())
 
     errors = map_blocks(add_up, len(indices), piece_rows(8 * code.d))
     return math.fsum([*spreads, *errors]) / data.total_weight
