@@ -107,7 +107,7 @@ class Pipeline(Staged):
 
     # What the commands `estimate`, `partition`, `net` and `reduce` give: figures of the whole data.
 
-    @stage("bracket")
+    @stage("bounds")
     def estimate(self) -> Estimate:
         """Bounds on the optimum. The lower one costs more than the tree, and no stage needs it."""
         return self.solver.estimate(self)

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 def artifact_key(data: Dataset, spec: Spec, stage: str) -> dict[str, Any]:
     """Return all that the result of `stage` may depend on."""
     key: dict[str, Any] = {"version": VERSION, "fingerprint": data.fingerprint, **spec.facts()}
-    if stage in ("sample", "estimate", "bracket"):
+    if stage in ("sample", "estimate", "bounds"):
         del key["epsilon"]
         if data.in_memory:  # otherwise the effort sets the size of the coreset
             del key["effort"]

@@ -24,7 +24,13 @@ def report_of(run, *arguments):
 def test_data_goes_to_standard_output_and_the_report_to_standard_error(run):
     result = run("design", "-", "-k", 2, stdin=SQUARE)
     assert result.stdout == "0.0,1.0\n10.0,1.0\n"
-    for text in ("1 per vector", "14.15 dB", "entropy", "least used codeword 2", "search"):
+    for text in (
+        "1 mean squared error per vector, 0.5 per dimension",
+        "14.15 dB",
+        "entropy",
+        "2 to 2 vectors per codeword",
+        "search",
+    ):
         assert text in result.stderr
     assert run("design", "-", "-k", 2, "-q", stdin=SQUARE).output == result.stdout
 

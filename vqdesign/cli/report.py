@@ -11,12 +11,34 @@ import click
 from vqdesign.wording import excess, percent
 
 _MOST_NOTES = 12
-# Keys that get a line worded for them, or none. Any other plain value is listed as it is.
-_WORDED = {
+# Fields that `_summary` words together, or that only the JSON report holds.
+_SUMMARISED = {
     *("n", "d", "k", "distinct_rows", "distortion", "distortion_per_sample", "snr_db", "rate"),
-    *("entropy", "counts", "lower_bound", "ratio", "certified", "epsilon", "fingerprint"),
-    *("seconds", "stage_seconds", "notes", "effort", "method", "advice"),
-    *("source", "estimated", "distortion_error"),
+    *("entropy", "counts", "lower_bound", "upper_bound", "ratio", "certified", "epsilon"),
+    *("fingerprint", "seconds", "stage_seconds", "notes", "effort", "method", "advice"),
+    *("source", "estimated", "distortion_error", "tables", "streamed"),
+}
+# The label and text of a field whose name would not explain it. Any other is listed by its name.
+_WORDING = {
+    "beam": ("beam", "{} (candidates kept after each stage)"),
+    "bound_among": ("compared with", "{}"),
+    "ctype": ("C type", "{}"),
+    "dimension_estimate": ("intrinsic dimension", "about {}"),
+    "distortion_as_designed": ("as designed", "distortion {}, with the code's weights and beam"),
+    "distortion_before": ("before reordering", "distortion {}"),
+    "distortion_before_rounding": ("before rounding", "distortion {}"),
+    "delta": ("chance of failure", "{}"),
+    "draws": ("random draws", "{}"),
+    "frac_bits": ("fraction bits", "{}"),
+    "held_out_distortion": ("held out", "distortion {}, on vectors that were not trained on"),
+    "mass": ("mass", "{} (the least share of the weight in a range that is met)"),
+    "name": ("C name", "{}"),
+    "net_points": ("net points", "{} (candidate codewords)"),
+    "noiseless_distortion": ("without noise", "distortion {}"),
+    "size": ("rows chosen", "{}"),
+    "step": ("step", "{} (every value is a multiple of it)"),
+    "unused": ("unused codewords", "{}"),
+    "vc_dimension": ("VC dimension", "{}"),
 }
 
 
@@ -59,43 +81,17 @@ def _show_table(lines: list[tuple[str, str]]) -> None:
 def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield a label and a text for whatever `report` holds."""
     known = {key: value for key, value in report.items() if value is not None}
-
-    def phrase(*parts: tuple[str, str]) -> str:
-        return ", ".join(form.format(_figure(known[key])) for key, form in parts if key in known)
-
     counts = [count for count in known.get("counts", ()) if isinstance(count, int | float)]
-    lines = [
-        (
-            "vectors",
-            phrase(
-                ("source", "source {}"),
-                ("n", "{}"),
-                ("distinct_rows", "{} distinct"),
-                ("d", "dimension {}"),
-            ),
-        ),
-        ("codewords", phrase(("k", "{}"), ("effort", "effort {}"), ("method", "method {}"))),
-        (
-            "distortion",
-            phrase(("distortion", "{} per vector"), ("distortion_per_sample", "{} per sample"))
-            + _accuracy(known),
-        ),
-        ("SNR", f"{known['snr_db']:.2f} dB" if "snr_db" in known else ""),
-        ("rate", phrase(("rate", "{} bits per vector"))),
-        ("entropy", phrase(("entropy", "{} bits per vector"))),
-        ("use", _use(counts) if counts else ""),
-        ("lower bound", phrase(("lower_bound", "{}"))),
-        ("proof", _ratio(known) if "ratio" in known else ""),
-    ]
-    yield from (line for line in lines if line[1])
+    yield from (line for line in _summary(known, counts).items() if line[1])
     for decoder in known.get("decoders", ()) if len(known.get("decoders", ())) > 1 else ():
-        figures = f"{_figure(decoder['distortion'])} per vector, weight {decoder['weight']:.4g}"
+        figures = f"distortion {_figure(decoder['distortion'])}, weight {decoder['weight']:.4g}"
         yield "decoder", f"{decoder['name']!r}: {figures}"
     for key, value in known.items():
-        if key == "unused" and counts:  # the line on use has it
+        if key == "unused" and (counts or not value):  # the cell sizes tell it, or there are none
             continue
-        if key not in _WORDED and isinstance(value, str | int | float):
-            yield key.replace("_", " "), _figure(value)
+        if key not in _SUMMARISED and isinstance(value, str | int | float):
+            label, text = _WORDING.get(key, (key.replace("_", " "), "{}"))
+            yield label, text.format(_figure(value))
     if "seconds" in known:
         stages = [f"{k} {v:.2f}" for k, v in known.get("stage_seconds", {}).items()]
         yield "time", f"{known['seconds']:.2f} s" + f" ({', '.join(stages)})" * (len(stages) > 1)
@@ -103,6 +99,39 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("note", note) for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:
         yield "note", f"and {len(notes) - _MOST_NOTES:,} more, which --report lists"
+
+
+def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
+    """Return the lines that most reports open with. A line with nothing to say is empty."""
+
+    def phrase(**forms: str) -> str:
+        return "".join(form.format(_figure(known[k])) for k, form in forms.items() if k in known)
+
+    in_tables = {"tables": " in each of {} tables"} if known.get("tables", 1) != 1 else {}
+    return {
+        "vectors": phrase(
+            source="source {}",
+            n="{}",
+            distinct_rows=" ({} distinct)",
+            streamed=" (streamed, not held in memory)",
+            d=", dimension {}",
+        ).removeprefix(", "),
+        "codewords": phrase(
+            k="{}", **in_tables, effort=", effort {}", method=", method {}"
+        ).removeprefix(", "),
+        "distortion": phrase(
+            distortion="{} mean squared error per vector",
+            distortion_per_sample=", {} per dimension",
+        )
+        + _accuracy(known),
+        "SNR": f"{known['snr_db']:.2f} dB" if "snr_db" in known else "",
+        "rate": phrase(rate="{} bits per vector"),
+        "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
+        "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
+        "lower bound": phrase(lower_bound="{} (the optimum is at least this)"),
+        "upper bound": phrase(upper_bound="{} (the optimum is at most this)"),
+        "proof": _ratio(known) if "ratio" in known else "",
+    }
 
 
 def _figure(value: Any) -> str:
@@ -121,9 +150,10 @@ def _accuracy(known: Mapping[str, Any]) -> str:
     return f" (at most {error:.2g} per vector too high)" if shows else ""
 
 
-def _use(counts: list[float]) -> str:
-    unused = f", {counts.count(0):,} unused" if 0 in counts else ""
-    return f"least used codeword {_figure(min(counts))}, most used {_figure(max(counts))}{unused}"
+def _cell_sizes(counts: list[float], of_source: bool) -> str:
+    span = f"{_figure(min(counts))} to {_figure(max(counts))}"
+    unused = f"; {counts.count(0):,} unused" if 0 in counts else ""
+    return (f"probability {span}" if of_source else f"{span} vectors") + f" per codeword{unused}"
 
 
 def _ratio(known: Mapping[str, Any]) -> str:
