@@ -6,6 +6,7 @@ from tests.support.streaming import blobs, in_passes
 from vqdesign import InputError
 from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.streaming.gather import Distinct
 from vqdesign.streaming.polish import _polish
 
@@ -267,7 +268,7 @@ def test_a_curve_falls(weights):
 def test_a_codeword_that_no_row_uses_is_moved():
     x = blobs(20_000, 2)
     start = np.vstack([vqdesign.design(training_set(x), 3, effort="best").codebook, [1e6, 1e6]])
-    found = _polish(in_passes(x), training_set(x[:100]), start, 1.0, "fast", FREE)
+    found = _polish(in_passes(x), training_set(x[:100]), start, 1.0, Effort.FAST, FREE)
     assert (found.measured.counts > 0).all()
 
 

@@ -6,8 +6,7 @@ from scipy import stats
 
 from tests.support.distributions import exact_integrals
 from vqdesign.distributions.shapes import ERROR, GAUSSIAN, LAPLACIAN, UNIFORM
-from vqdesign.kernels.eigen import principal_axes
-from vqdesign.kernels.products import product
+from vqdesign.kernels.linalg import principal_axes, product
 
 every_shape = pytest.mark.parametrize("shape", [GAUSSIAN, LAPLACIAN, UNIFORM], ids=lambda s: s.name)
 TWINS = {

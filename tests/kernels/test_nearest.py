@@ -12,10 +12,10 @@ from vqdesign.kernels.pool import using_threads
 from vqdesign.kernels.zcurve import Curve, near_together
 
 
-@pytest.fixture(params=["direct", "sieve", "pivots"])
+@pytest.fixture(params=["direct", "filter", "pivots"])
 def way(request, monkeypatch):
     """Make the estimates favour one way, wherever it can be taken."""
-    monkeypatch.setattr(module, "_SIEVE_CYCLES", 1e30 if request.param == "direct" else -1e30)
+    monkeypatch.setattr(module, "_FILTER_CYCLES", 1e30 if request.param == "direct" else -1e30)
     monkeypatch.setattr(module, "_PIVOT_CYCLES", -1e30 if request.param == "pivots" else 1e30)
 
 
@@ -160,3 +160,27 @@ def test_near_together_is_not_upset_by_a_stray_row():
     order = near_together(rows)
     assert sorted(order) == list(range(5001))
     assert np.median(np.abs(np.diff(rows[order], axis=0))) < 0.02
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("n", "k", "d"), [(1, 1, 1), (700, 200, 1), (1100, 2100, 3), (300, 70, 8)])
+def test_a_bias_is_added_to_each_distance(way, shape, n, k, d):
+    rng = np.random.default_rng(0)
+    rows = rows_of(shape, n + k, d)
+    rows, codebook, weights = rows[:n], rows[n:], rng.integers(1, 3, d).astype(float)
+    naive = np.zeros((n, k))
+    for axis in range(d):
+        naive += np.square(rows[:, axis, None] - codebook[:, axis]) * weights[axis]
+    size, levels = np.median(naive.min(axis=1)), rng.integers(0, 4, k).astype(float)
+    # Whole numbers make ties, and so does an offset that rounds most digits of a distance away.
+    offsets = [0, -2 * size, 1e15 * size, -1e15 * size]
+    for bias in [levels - 2, 1e3 * size * rng.random(k), *(size * levels + o for o in offsets)]:
+        labels, errors = nearest(rows, codebook, weights, bias=bias)
+        assert np.array_equal(labels, (naive + bias).argmin(axis=1))
+        assert np.array_equal(errors, naive[np.arange(n), labels])
+
+
+@pytest.mark.parametrize("bias", [[0.0], [0.0, np.nan], [0.0, np.inf]])
+def test_a_bias_needs_a_finite_number_for_each_codeword(bias):
+    with pytest.raises(ValueError, match="bias"):
+        nearest(np.zeros((3, 1)), np.zeros((2, 1)), bias=np.array(bias))

@@ -9,7 +9,13 @@ from hypothesis import strategies as st
 from tests.support.streaming import blobs, in_passes
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.training import training_set
-from vqdesign.kernels.wide import add_products, add_wide, as_floats, exact_total, no_products
+from vqdesign.kernels.exact_sums import (
+    accumulate,
+    add_int128,
+    as_floats,
+    exact_total,
+    new_accumulator,
+)
 from vqdesign.stages.tree import grow, root_tree
 from vqdesign.streaming.gather import HashRange
 from vqdesign.streaming.router import Router
@@ -20,10 +26,10 @@ SIZES = st.floats(0, 1e300)
 @given(st.lists(st.tuples(SIZES, SIZES), min_size=1), st.booleans())
 def test_products_add_exactly(pairs, weighted):
     values, weights = np.array(pairs).T.copy()
-    total, part = no_products(), no_products()
-    add_products(part, values, weights if weighted else weights[:0])
+    total, part = new_accumulator(), new_accumulator()
+    accumulate(part, values, weights if weighted else weights[:0])
     for _ in range(3):
-        add_wide(total, part)
+        add_int128(total, part)
     assert exact_total(total) == 3 * sum(
         Fraction(v) * Fraction(w if weighted else 1) for v, w in pairs
     )
@@ -34,7 +40,7 @@ def test_wide_numbers_carry(a, b):
     total, more = (
         np.frombuffer(bytearray(n.to_bytes(16, "little", signed=True)), "<i8")[None] for n in (a, b)
     )
-    add_wide(total, more)
+    add_int128(total, more)
     assert as_floats(total)[0] == pytest.approx(a + b, rel=1e-15)
 
 

@@ -13,9 +13,7 @@ from vqdesign.arrays import Floats
 from vqdesign.check.spread import SpreadBound
 from vqdesign.check.step import Step, is_array, require
 from vqdesign.data.rounding import TINY, above, below, margin
-from vqdesign.kernels.products import product
-
-_BLOCK_VALUES = 1 << 15
+from vqdesign.kernels.linalg import scatter
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,3 @@ class SpectralBound(Step, kind="spectral"):
             rest = float(np.abs(whole - explained).sum(axis=1).max()) + doubt + underflow
             removed = above(float(np.maximum(sizes, 0).sum()) + (k - 1) * rest, d + len(sizes) + 6)
         return below(spread - removed, 1) if removed < math.inf else 0.0
-
-
-def scatter(vectors: Floats, weights: Floats) -> Floats:
-    """Return Σ weight × vector × vectorᵀ, each entry summed in the vectors' order."""
-    d = vectors.shape[1]
-    total, step = np.zeros((d, d)), max(_BLOCK_VALUES // d, 256)
-    for start in range(0, len(vectors), step):
-        block = vectors[start : start + step]
-        total = product(block.T * weights[start : start + step], block, total)
-    return np.tril(total) + np.tril(total, -1).T

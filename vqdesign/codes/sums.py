@@ -8,26 +8,27 @@ from vqdesign.kernels.simd import DOUBLE_LANES, load_some, splat, total
 
 
 class SumErrors:
-    """Adds the stages' codewords in order, as `decode` does, and then takes the sum from the row.
+    """Computes |x − decode(indices)|², adding the stages' codewords in the order that `decode`
+    does.
 
     The residual that a search keeps rounds differently: beside a huge value, a small codeword
     changes that residual, but not the decoded sum.
     """
 
     def __init__(self, tables: tuple[Floats, ...], weights: Floats | None) -> None:
-        self._words = np.ascontiguousarray(np.vstack(tables), np.float64)
+        self._codewords = np.ascontiguousarray(np.vstack(tables), np.float64)
         self._starts = np.cumsum([0, *map(len, tables[:-1])])
         self._weights = np.ones(tables[0].shape[1]) if weights is None else weights.copy()
 
     def __call__(self, rows: Numbers, indices: Indices) -> Floats:
         rows, errors = np.require(rows, np.float64, ["C", "W", "A"]), np.empty(len(rows))
-        _errors(rows, indices, self._words, self._starts, self._weights, errors)
+        _errors(rows, indices, self._codewords, self._starts, self._weights, errors)
         return errors
 
 
 @kernel
 def _errors(
-    rows: Floats, indices: Indices, words: Floats, starts: Ints, weights: Floats, errors: Floats
+    rows: Floats, indices: Indices, codewords: Floats, starts: Ints, weights: Floats, errors: Floats
 ) -> None:
     d = len(weights)
     for i in range(len(rows)):
@@ -35,8 +36,8 @@ def _errors(
         for at in range(0, d, DOUBLE_LANES):
             decoded = splat(0.0)
             for stage in range(len(starts)):
-                word = starts[stage] + indices[i, stage]
-                decoded = decoded + load_some(words, word * d + at, d - at)
+                codeword = starts[stage] + indices[i, stage]
+                decoded = decoded + load_some(codewords, codeword * d + at, d - at)
             gaps = load_some(rows, i * d + at, d - at) - decoded
             squares = squares + gaps * gaps * load_some(weights, at, d - at)
         errors[i] = total(squares)

@@ -1,12 +1,12 @@
 """The interface to whatever a code is designed for: rows in memory, files, or a distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.data.quantizer import Encoder, Measurement, Part, Quantizer
+from vqdesign.data.quantizer import Codec, CodewordSums, Encoder, Measurement, Part, Quantizer
 from vqdesign.effort import Effort
 from vqdesign.kernels.nearest import nearest
 
@@ -29,6 +29,24 @@ class LowerBound(Protocol):
 
     def distortion_bound(self, data: "Dataset", k: int) -> float:
         """Return a lower bound on the distortion per vector of a dataset."""
+
+
+class BandSampler(Protocol):
+    """Draws coresets of a few adjacent columns (a band), which have room for more rows."""
+
+    @property
+    def keeps_all(self) -> bool:
+        """Whether a coreset holds every row."""
+
+    @property
+    def scale(self) -> float | None:
+        """About how far a row lies from its codeword, if that is known."""
+
+    def fits(self, width: int) -> bool:
+        """Whether a band of so many columns fits in memory."""
+
+    def draw(self, view: Callable[[Floats], Floats], width: int, salt: int) -> "TrainingSet":
+        """Return a coreset of the `width` columns that `view` makes. Each salt draws other rows."""
 
 
 class Dataset(ABC):
@@ -84,6 +102,13 @@ class Dataset(ABC):
     def coreset(self, k: int, effort: Effort) -> "TrainingSet":
         """Return weighted rows in memory, on which k codewords have about their true distortion."""
 
+    def band_sampler(self, k: int, effort: Effort, width: int, scaled: bool) -> BandSampler | None:
+        """Return a sampler for bands of `width` columns or more, or None if `project` is cheap.
+
+        `scaled` says that column weights will need a second copy of each band.
+        """
+        return None
+
     def solver(self) -> Any:
         """Return the `pipeline.Solver` for this kind of data, or None if the default serves."""
         return None
@@ -93,6 +118,16 @@ class Dataset(ABC):
     @abstractmethod
     def measure(self, quantizer: Quantizer) -> Measurement:
         """Encode every vector, and sum up the errors and the use of each codeword."""
+
+    @abstractmethod
+    def codeword_sums(
+        self, code: Codec, spans: Sequence[slice], scale: float | None = None
+    ) -> CodewordSums:
+        """Run the assignment step of Lloyd's algorithm: encode every vector, and sum by codeword.
+
+        `spans` gives each table's columns. `scale` is about the length of a residual, if that is
+        known: sums in fixed point choose their unit by it.
+        """
 
     def measure_codebook(self, codebook: Floats) -> Measurement:
         """Measure a (K, d) array of codewords."""

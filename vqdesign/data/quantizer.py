@@ -33,6 +33,27 @@ class Quantizer(Protocol):
         """Return its parts if its cells are products of Voronoi cells, and otherwise None."""
 
 
+class Codec(Quantizer, Protocol):
+    """A quantizer that can also decode."""
+
+    @property
+    def column_weights(self) -> Floats | None:
+        """The weight on each column's squared error, or None if they count alike."""
+
+    def decode(self, indices: Indices) -> Floats:
+        """Return the (n, d) vectors for (n, tables) indices."""
+
+
+class CodewordSums(NamedTuple):
+    """What the update step of Lloyd's algorithm needs. Each list has an entry for each table."""
+
+    distortion: float
+    weights: list[Floats]  # (K,): of the vectors that chose each codeword
+    # (K, width): their mean of x − decode(encode(x)), in the table's columns; 0 if there are none.
+    # In a plain or product code, a codeword plus its mean residual is its cell's centroid.
+    mean_residuals: list[Floats]
+
+
 @dataclass(frozen=True)
 class Measurement:
     """`distortion` is the mean squared error per vector; `counts`, each codeword's weight.

@@ -12,7 +12,7 @@ from vqdesign.data.canonical import block_rows, merge_rows, merge_scalars, order
 from vqdesign.data.columns import stretch
 from vqdesign.data.dataset import Bounded, Dataset, LowerBound
 from vqdesign.data.hashing import fingerprint, hash_rows, weighted_hash_sum
-from vqdesign.data.quantizer import Measurement, Part, Quantizer
+from vqdesign.data.quantizer import Codec, CodewordSums, Measurement, Part, Quantizer
 from vqdesign.data.rounding import TINY, above, below, bound_before_moving, margin, underflow
 from vqdesign.data.tally import BLOCK, Tally
 from vqdesign.data.validation import as_doubles, as_matrix, as_weights, check_range
@@ -20,7 +20,7 @@ from vqdesign.effort import Effort
 from vqdesign.errors import VECTORS, InputError, TooFewRowsError, option
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.jit import kernel
-from vqdesign.kernels.moments import moments, moments_and_outlier
+from vqdesign.kernels.moments import centroids, moments, moments_and_outlier
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.zcurve import Curve
@@ -107,6 +107,18 @@ class TrainingSet(Dataset):
             slab = slice(start, start + _SLAB)
             tally.add(self.weights[slab], *encode(self.rows[slab]))
         return tally.measurement(self.total_weight)
+
+    def codeword_sums(
+        self, code: Codec, spans: Sequence[slice], scale: float | None = None
+    ) -> CodewordSums:
+        indices, errors = code.encoder()(self.rows)
+        residuals = self.rows - code.decode(indices)
+        sums = [
+            centroids(np.ascontiguousarray(residuals[:, span]), self.weights, labels.copy(), k)
+            for span, labels, k in zip(spans, indices.T, code.sizes, strict=True)
+        ]
+        distortion = float((errors * self.weights).sum()) / self.total_weight
+        return CodewordSums(distortion, [mass for _, mass in sums], [mean for mean, _ in sums])
 
     def bound_codebook(self, codebook: Floats, claimed: float | None = None) -> Bounded:
         (labels, errors), tally = nearest(self.rows, codebook), Tally((len(codebook),))

@@ -9,8 +9,7 @@ from vqdesign.arrays import Floats
 from vqdesign.distributions.shapes import Shape
 from vqdesign.errors import InputError
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.eigen import principal_axes
-from vqdesign.kernels.products import product
+from vqdesign.kernels.linalg import principal_axes, product
 
 # For each d, the greatest K at which boxes still measure a codebook closely.
 BOX_LIMITS = {1: math.inf, 2: math.inf, 3: 4096, 4: 256}

@@ -12,7 +12,7 @@ import numpy as np
 from vqdesign.arrays import Floats
 from vqdesign.data.columns import stretch
 from vqdesign.data.dataset import Bounded, Dataset, LowerBound
-from vqdesign.data.quantizer import Measurement, Part, Quantizer
+from vqdesign.data.quantizer import Codec, CodewordSums, Measurement, Part, Quantizer
 from vqdesign.data.rounding import above, below
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions import measurement
@@ -83,6 +83,22 @@ class Source(Mixture, Dataset):
             return measurement.estimated(self, quantizer)
         return measurement.total(
             [measurement.of_codebook(*part) for part in self._marginals(parts)]
+        )
+
+    def codeword_sums(
+        self, code: Codec, spans: Sequence[slice], scale: float | None = None
+    ) -> CodewordSums:
+        """Integrate over the Voronoi cells or, where boxes cannot, sum over Sobol points."""
+        parts = code.parts()
+        marginals = self._marginals(parts or ())
+        if parts is None or not all(own.fits_boxes(len(table)) for own, table in marginals):
+            return self.coreset(max(code.sizes), Effort.BEST).codeword_sums(code, spans)
+        found = list(starmap(measurement.integrated, marginals))
+        roots = [1 if weights is None else np.sqrt(weights) for _, weights, _ in parts]
+        return CodewordSums(
+            math.fsum(cells.distortion for cells in found),
+            [cells.masses.copy() for cells in found],
+            [cells.mean_residuals / root for cells, root in zip(found, roots, strict=True)],
         )
 
     def bound_codebook(self, codebook: Floats, claimed: float | None = None) -> Bounded:

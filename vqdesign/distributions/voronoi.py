@@ -12,8 +12,8 @@ from vqdesign.arrays import Floats, Ints
 from vqdesign.distributions.line import intervals, voronoi_walls
 from vqdesign.distributions.mixture import Component, Mixture
 from vqdesign.distributions.walk import walk, walk_space
+from vqdesign.kernels.linalg import product
 from vqdesign.kernels.pool import map_items
-from vqdesign.kernels.products import product
 
 _ROUGH = 5e-3
 _FINER, _GROWTH = {2: 16, 3: 8, 4: 5}, 2.7  # for each d: so much less tolerance, so much more work
@@ -33,6 +33,11 @@ class Regions:
     doubt: float
     boxes: int
     tolerance: float
+
+    @property
+    def mean_residuals(self) -> Floats:
+        """The move from each codeword to its cell's centroid."""
+        return self.pulls / np.maximum(self.masses, 1e-300)[:, None]
 
 
 def regions_within(

@@ -1,4 +1,8 @@
-"""Rows turned on their side, so that each lane of a vector sums one row in column order."""
+"""Exact distances, 32 rows at a time.
+
+A tile is 32 rows transposed, so that each SIMD lane sums one row's squared differences in column
+order. That order defines the distance, so the bits do not depend on the width of the vectors.
+"""
 
 from typing import Any
 
@@ -58,7 +62,9 @@ def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
 
 
 @intrinsic
-def _turn(typing: Any, rows: Any, chosen: Any, span: Any, axis: Any, tile: Any, at: Any) -> Any:
+def _transpose_block(
+    typing: Any, rows: Any, chosen: Any, span: Any, axis: Any, tile: Any, at: Any
+) -> Any:
     """Store eight columns from `axis` on, of eight chosen rows, from tile[at] on.
 
     The rows are those of chosen[span[0] : span[1]], and its last again if they are too few.
@@ -117,7 +123,7 @@ def read_tile(rows: Rows, chosen: Indices, first: int, stop: int, tile: Floats) 
     for lane in range(0, TILE, DOUBLE_LANES):
         ahead = first + lane + TILE
         for axis in range(0, d, DOUBLE_LANES):
-            _turn(rows, chosen, (first + lane, stop), axis, tile, axis * TILE + lane)
+            _transpose_block(rows, chosen, (first + lane, stop), axis, tile, axis * TILE + lane)
             if ahead + DOUBLE_LANES <= stop:
                 for step in range(DOUBLE_LANES):
                     _prefetch(address + chosen[unsigned(ahead + step)] * stride + axis * size)
@@ -145,7 +151,7 @@ def squares_between(
     for lane in range(0, TILE, DOUBLE_LANES):
         sums = splat(0.0)
         for first in range(0, d, DOUBLE_LANES):
-            _turn(rows, chosen, (lane, lane + DOUBLE_LANES), first, spare, 0)
+            _transpose_block(rows, chosen, (lane, lane + DOUBLE_LANES), first, spare, 0)
             for axis in range(first, min(first + DOUBLE_LANES, d)):
                 gap = load(tile, axis * TILE + lane) - load(spare, (axis - first) * TILE)
                 sums = sums + gap * gap * splat_at(weights, axis)
@@ -158,11 +164,15 @@ def _keep(squares: Any, label: Any, best: Any, labels: Any) -> tuple[Any, Any]:
 
 
 def compare_all(
-    rows: Numbers, codebook: Floats, weights: Floats, labels: Indices, errors: Floats
+    rows: Numbers, codebook: Floats, weights: Floats, bias: Floats, labels: Indices, errors: Floats
 ) -> None:
-    """Find the nearest codeword to each of the readable rows, by computing every distance."""
+    """Set each row's label and least cost, by computing every distance.
+
+    The rows must be `readable`. The cost is the squared distance, plus the codeword's `bias` unless
+    that is empty.
+    """
     space = tile_space(len(weights)), np.arange(2 * TILE, dtype=np.int32), np.empty(TILE, np.int32)
-    _compare_all(in_place(rows), codebook, weights, labels, errors, *space)
+    _compare_all(in_place(rows), codebook, weights, bias, labels, errors, *space)
 
 
 @kernel
@@ -170,6 +180,7 @@ def _compare_all(
     rows: Rows,
     codebook: Floats,
     weights: Floats,
+    bias: Floats,
     labels: Indices,
     errors: Floats,
     tile: Floats,
@@ -182,16 +193,49 @@ def _compare_all(
         read_tile(rest, counting, signed(0), min(n - start, 2 * TILE), tile)
         a = b = c = e = splat(np.inf)
         i = j = k = m = splat(0.0)
-        for word in range(len(codebook)):
-            p, q, r, s = squares_to(tile, codebook, word, weights)
-            label = splat(np.float64(word))
+        for codeword in range(len(codebook)):
+            p, q, r, s = squares_to(tile, codebook, codeword, weights)
+            if len(bias):
+                extra = splat_at(bias, codeword)
+                p, q, r, s = p + extra, q + extra, r + extra, s + extra
+            label = splat(np.float64(codeword))
             (a, i), (b, j) = _keep(p, label, a, i), _keep(q, label, b, j)
             (c, k), (e, m) = _keep(r, label, c, k), _keep(s, label, e, m)
         whole = start + TILE <= n
         found, squares, at = (labels, errors, start) if whole else (spare, tile[0], 0)
-        for names, values in ((i, a), (j, b), (k, c), (m, e)):
-            store_whole(found, at, names)
+        for indices, values in ((i, a), (j, b), (k, c), (m, e)):
+            store_whole(found, at, indices)
             store(squares, at, values)
             at += DOUBLE_LANES
         for lane in range(0 if whole else n - start):
             labels[start + lane], errors[start + lane] = spare[lane], tile[0, lane]
+
+
+def distances_to_labels(
+    rows: Numbers, codebook: Floats, weights: Floats, labels: Indices, errors: Floats
+) -> None:
+    """Set each row's squared distance to its label's codeword. The rows must be `readable`."""
+    padded = np.concatenate([labels, np.zeros(TILE, np.int32)])
+    space = tile_space(len(weights)), np.arange(2 * TILE, dtype=np.int32), tile_space(DOUBLE_LANES)
+    _distances(in_place(rows), in_place(codebook), weights, padded, errors, *space, np.empty(TILE))
+
+
+@kernel
+def _distances(
+    rows: Rows,
+    codebook: Rows,
+    weights: Floats,
+    labels: Indices,
+    errors: Floats,
+    tile: Floats,
+    counting: Indices,
+    spare: Floats,
+    squares: Floats,
+) -> None:
+    n, (address, stride, size, d) = len(errors), rows
+    for start in range(0, n, TILE):
+        rest = address + start * stride, stride, size, d
+        read_tile(rest, counting, signed(0), min(n - start, 2 * TILE), tile)
+        squares_between(tile, codebook, labels[start:], weights, spare, squares)
+        for lane in range(min(n - start, TILE)):
+            errors[start + lane] = squares[lane]

@@ -3,12 +3,10 @@
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.jit import kernel
+from vqdesign.kernels.linalg import product, solve_normal_equations
 from vqdesign.kernels.moments import centroids, moments
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
-from vqdesign.kernels.products import product
-from vqdesign.kernels.simd import unsigned
 from vqdesign.network import ordinary
 from vqdesign.network.code import Estimator
 from vqdesign.network.observations import estimate, runs_near
@@ -83,31 +81,5 @@ def _corrected(samples: Samples, start: Estimator, shrinkage: float) -> Estimato
         if known.any():
             system[:, width:] -= product(system[:, 1:width], known)
     systems[:, :, :width] += shrinkage * systems[:, :, :width].sum(axis=0)
-    _solve(systems, np.empty(width))
+    solve_normal_equations(systems)
     return Estimator(sites, values + systems[:, 0, width:], slopes + systems[:, 1:, width:])
-
-
-@kernel
-def _solve(systems: Floats, sizes: Floats) -> None:
-    """Put the solution of each set of normal equations in place of its right side.
-
-    Gaussian elimination skips a column that the earlier ones explain.
-    """
-    width, length = systems.shape[1:]
-    for system in systems:
-        for pivot in range(width):
-            sizes[pivot] = system[pivot, pivot]
-        for pivot in range(width):
-            lead = system[pivot, pivot]
-            scale = 1 / lead if lead > 1e-10 * sizes[pivot] else 0.0
-            for row in range(pivot + 1, width):
-                factor = system[pivot, row] * scale
-                for column in range(unsigned(row), unsigned(length)):
-                    system[row, column] -= factor * system[pivot, column]
-            for column in range(unsigned(pivot), unsigned(length)):
-                system[pivot, column] *= scale
-        for pivot in range(width - 1, 0, -1):
-            for row in range(pivot):
-                factor = system[row, pivot]
-                for column in range(unsigned(width), unsigned(length)):
-                    system[row, column] -= factor * system[pivot, column]

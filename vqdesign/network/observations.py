@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints
+from vqdesign.kernels.linalg import product
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
-from vqdesign.kernels.products import product
 from vqdesign.network.assignment import PlainAssignment, SideAssignment, by_cell
 from vqdesign.network.code import Estimator, SideModel
 from vqdesign.network.groups import DecoderGroup

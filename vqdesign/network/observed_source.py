@@ -14,7 +14,7 @@ from vqdesign.distributions.measurement import measuring_blocks
 from vqdesign.distributions.shapes import GAUSSIAN
 from vqdesign.distributions.source import Source, mixture
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.products import product
+from vqdesign.kernels.linalg import product
 from vqdesign.network.code import Estimator, NetworkCode
 from vqdesign.network.encoder import DecoderErrors, NetworkEncoder
 from vqdesign.network.groups import DecoderGroup, groups_of

@@ -12,9 +12,9 @@ from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option
 from vqdesign.formats.table import piece_rows
+from vqdesign.kernels.linalg import product
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.pool import map_blocks
-from vqdesign.kernels.products import product
 from vqdesign.network import scenarios
 from vqdesign.network.channels import MOST_SYMBOLS, Channel
 from vqdesign.network.groups import groups_of

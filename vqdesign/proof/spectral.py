@@ -5,12 +5,10 @@ import math
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.check.spectral import SpectralBound, scatter
+from vqdesign.check.spectral import SpectralBound
 from vqdesign.data.training import TrainingSet
-from vqdesign.kernels.eigen import principal_axes
-from vqdesign.kernels.jit import kernel
+from vqdesign.kernels.linalg import cholesky, orthonormalise, principal_axes, product, scatter
 from vqdesign.kernels.moments import moments
-from vqdesign.kernels.products import product
 
 _MOST_WORK = {"fast": 1e10, "normal": 1e11, "best": 1e12}
 _MOST_CODEWORDS = 64  # with more, the pair bound does better
@@ -29,7 +27,7 @@ def spectral_proof(data: TrainingSet, k: int, effort: str) -> SpectralBound | No
     gains = values - values[-1]
     rest = matrix - scatter(axes, gains)
     # A Cholesky factor of cap − rest exists only if no eigenvalue of the rest is above the cap.
-    while not _factor(factor := (values[-1] + margin) * np.eye(d) - rest):
+    while not cholesky(factor := (values[-1] + margin) * np.eye(d) - rest):
         if not (margin := 2 * margin) < 4:  # underflow has spoilt the matrix
             return None
     gains = np.append(gains, np.full(d, -4.0)) * spread
@@ -43,33 +41,9 @@ def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats, float]:
     if 2 * size < d:
         basis = (np.random.PCG64(0).random_raw((size, d)) >> 40) / 2**23 - 1
         for _ in range(_ITERATIONS):  # the shift keeps the basis whole if the rank is low
-            basis = _orthonormal(product(basis, matrix) + basis * (0.001 / d))
+            basis = orthonormalise(product(basis, matrix) + basis * (0.001 / d))
     small = product(product(basis, matrix), basis.T)
     values, turns = (part[:count] for part in principal_axes(small + small.T))
     axes = product(turns, basis)
     misses = product(axes, matrix) - axes * (values[:, None] / 2)
     return values / 2, axes, math.sqrt(np.square(misses).sum(axis=1).max()) + 1e-15
-
-
-def _orthonormal(rows: Floats) -> Floats:
-    for done, row in enumerate(rows, 1):
-        row /= math.sqrt(np.square(row).sum())
-        rows[done:] -= (rows[done:] * row).sum(axis=1)[:, None] * row
-    return rows
-
-
-@kernel
-def _factor(matrix: Floats) -> bool:
-    """Put in the upper triangle rows r with Σ r rᵀ = matrix. Returns whether there are such."""
-    for i in range(len(matrix)):
-        row = matrix[i, i:]
-        for above in range(i):
-            earlier = matrix[above, i:]
-            for j in range(len(row)):
-                row[j] -= matrix[above, i] * earlier[j]
-        if not row[0] > 0:
-            return False
-        scale = 1 / np.sqrt(row[0])
-        for j in range(len(row)):
-            row[j] *= scale
-    return True

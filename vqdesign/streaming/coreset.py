@@ -14,6 +14,7 @@ import numpy as np
 from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
 from vqdesign.data.hashing import hashes_of, mix
 from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.shards import View
 from vqdesign.formats.spool import narrowed
@@ -27,7 +28,6 @@ from vqdesign.streaming.router import Router
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS, weight_units
 
 SAMPLE_VALUES = 9 << 22  # rows × (d + 4): 3/4 of a set in memory, as it is copied once
-_PER_CODEWORD = {"draft": 512, "fast": 2048, "normal": 4096, "best": 16_384}
 _LEAST_CODEWORDS, _LEAST_PER_CODEWORD, _DRAFT_PER_CODEWORD = 128, 16, 96
 _PILOT_ROWS, _PILOT_ROWS_PER_CELL, _MOST_CELLS = 1 << 15, 16, 4096
 _ROWS_PER_BUCKET, _MOST_BUCKETS = 16, 1 << 17
@@ -42,10 +42,10 @@ def most_rows(d: int, k: int) -> int:
     return max(SAMPLE_VALUES // (d + 4), _LEAST_PER_CODEWORD * k, 64)
 
 
-def wanted_rows(data: StreamedSet, k: int, effort: str) -> int:
+def wanted_rows(data: StreamedSet, k: int, effort: Effort) -> int:
     """Return the size past which a sample for k codewords gains too little."""
-    rows = _PER_CODEWORD[effort] * max(k, _LEAST_CODEWORDS)
-    if effort == "draft":
+    rows = effort.pick(draft=512, fast=2048, normal=4096, best=16_384) * max(k, _LEAST_CODEWORDS)
+    if effort is Effort.DRAFT:
         return min(rows, max(data.survey.distinct // 4, _DRAFT_PER_CODEWORD * k))
     return rows
 
@@ -165,6 +165,24 @@ def gathered(data: StreamedSet, draw: Draw, view: View | None, d: int) -> Traini
         raise InputError(UNEVEN_WEIGHTS)
     rows = narrowed(rows)  # before it is copied into canonical order
     return training_set(rows, weights)
+
+
+class StreamedBands:
+    """The `BandSampler` of a streamed set. Making it takes a pass, and so does each draw."""
+
+    def __init__(self, data: StreamedSet, k: int, effort: Effort, width: int, scaled: bool) -> None:
+        self._data, self._k, self._scaled = data, k, scaled
+        self._draw = draw_for(data, k, min(wanted_rows(data, k, effort), self._room(width)))
+        self.keeps_all, self.scale = self._draw.needs is None, self._draw.scale
+
+    def _room(self, width: int) -> int:
+        return most_rows(width, self._k) * (2 if self._scaled else 3) // 3
+
+    def fits(self, width: int) -> bool:
+        return self._room(width) >= self._draw.rows
+
+    def draw(self, view: View, width: int, salt: int) -> TrainingSet:
+        return gathered(self._data, replace(self._draw, salt=salt), view, width)
 
 
 def _thinner(draw: Draw) -> float:

@@ -10,8 +10,8 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, whole_if_possible
 from vqdesign.data.columns import stretch
-from vqdesign.data.dataset import Bounded, Dataset, LowerBound
-from vqdesign.data.quantizer import Encoder, Measurement, Part, Quantizer
+from vqdesign.data.dataset import BandSampler, Bounded, Dataset, LowerBound
+from vqdesign.data.quantizer import Codec, CodewordSums, Encoder, Measurement, Part, Quantizer
 from vqdesign.data.rounding import TINY, above, below, bound_before_moving, margin, underflow
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
@@ -20,11 +20,11 @@ from vqdesign.formats.limits import held_rows
 from vqdesign.formats.shards import Shards
 from vqdesign.formats.spool import narrowed
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.wide import exact_total
+from vqdesign.kernels.exact_sums import exact_total
 from vqdesign.streaming.gather import Choice, Gathering, HashRange, Merging
 from vqdesign.streaming.passes import Both, Job, run_pass
 from vqdesign.streaming.statistics import Survey, survey
-from vqdesign.streaming.sums import UNEVEN_WEIGHTS, CellSums, Counting, Summing
+from vqdesign.streaming.sums import UNEVEN_WEIGHTS, CellSums, Counting, ResidualSumming, Summing
 from vqdesign.streaming.variances import Spread, Spreading, sharpened
 
 State = TypeVar("State")
@@ -83,6 +83,11 @@ class StreamedSet(Dataset):
 
         return coreset.sample(self, k, coreset.wanted_rows(self, k, effort))
 
+    def band_sampler(self, k: int, effort: Effort, width: int, scaled: bool) -> BandSampler:
+        from vqdesign.streaming.coreset import StreamedBands  # likewise
+
+        return StreamedBands(self, k, effort, width, scaled)
+
     def solver(self) -> Any:
         from vqdesign.streaming.solver import StreamedSolver  # likewise
 
@@ -91,6 +96,14 @@ class StreamedSet(Dataset):
     def measure(self, quantizer: Quantizer) -> Measurement:
         counts, error = self.count(_Encoding(quantizer), quantizer.sizes)
         return Measurement(self.per_vector(error), counts)
+
+    def codeword_sums(
+        self, code: Codec, spans: Sequence[slice], scale: float | None = None
+    ) -> CodewordSums:
+        scale = max(scale or float(np.sqrt(self.variance)) * 2.0**-10, 1e-150)
+        job = ResidualSumming(code, tuple(spans), scale, self.survey.weight_unit)
+        error, weights, means = job.result(self.run(job))
+        return CodewordSums(self.per_vector(error), weights, means)
 
     def bound_codebook(self, codebook: Floats, claimed: float | None = None) -> Bounded:
         """The sum of the rows' errors is exact, so only each error's own rounding counts."""

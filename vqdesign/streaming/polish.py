@@ -7,15 +7,13 @@ from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Nearest
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError, TooFewRowsError, option
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.search.finish import MeasuredCodebook, relocate_unused
+from vqdesign.search.lloyd import HeavyBall, Lloyd
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS
-
-# The most passes, and the share of the distortion that a pass must promise to gain.
-_PLANS = {"draft": (1, 0.0), "fast": (2, 2e-3), "normal": (12, 2e-4), "best": (60, 5e-6)}
-_MOMENTUM = 0.8
 
 
 def check_step(sample: TrainingSet, k: int, constraints: Constraints) -> None:
@@ -34,7 +32,7 @@ def polish_streamed(
     sample: TrainingSet,
     rough: MeasuredCodebook,
     given: Floats | None,
-    effort: str,
+    effort: Effort,
     constraints: Constraints,
 ) -> MeasuredCodebook:
     """Return the best codebook that a pass measured. It keeps the contract, as `finish` does.
@@ -56,37 +54,36 @@ def polish_streamed(
 def _polish(
     data: StreamedSet,
     sample: TrainingSet,
-    words: Floats,
+    codewords: Floats,
     scale: float,
-    effort: str,
+    effort: Effort,
     constraints: Constraints,
 ) -> MeasuredCodebook:
-    passes, tolerance = _PLANS[effort]
-    last_means, best = None, None
-    while True:
-        ranking = lexicographic(constraints.join(words))
-        codebook, places = (
-            constraints.join(words)[ranking],
-            np.argsort(ranking)[constraints.n_fixed :],
-        )
-        sums = data.sum_cells(Nearest(codebook), codebook, np.full(len(codebook), scale))
-        if (unused := np.flatnonzero(sums.farthest[places] < 0)).size:
-            if passes > 1 and best is None:  # the others need not wait for it
-                words, passes = constraints.snap(sums.centroids[places]) + 0.0, passes - 1
-            relocate_unused(sample, constraints.join(words), words, unused, constraints)
-            last_means = None
-            continue
-        if sums.unweighed > sums.error / 100:
-            raise InputError(UNEVEN_WEIGHTS)
-        found = MeasuredCodebook(codebook, Measurement(data.per_vector(sums.error), sums.masses))
-        gained = best is None or found.measured.distortion < best.measured.distortion
-        best = found if gained or best is None else best
-        means, passes = sums.centroids[places], passes - 1
-        gains = np.square(words - means) - np.square(constraints.snap(means) - means)
-        promise = float((sums.masses[places] * gains.sum(axis=1)).sum()) / data.total_weight
-        if not passes or promise <= tolerance * found.measured.distortion:
-            return best
-        words = constraints.snap(means) + 0.0
-        if gained and last_means is not None and constraints.step is None:
-            words += _MOMENTUM * (means - last_means)
-        last_means, scale = means, float(np.sqrt(found.measured.distortion))
+    """Start from these free `codewords`, whose root mean squared error is about `scale`."""
+    passes, tolerance = effort.pick(
+        draft=(1, 0.0), fast=(2, 2e-3), normal=(12, 2e-4), best=(60, 5e-6)
+    )
+    momentum = HeavyBall()
+    with Lloyd[MeasuredCodebook]("polish", passes, tolerance) as lloyd:
+        while lloyd.running:
+            order = lexicographic(joined := constraints.join(codewords))
+            codebook, free = joined[order], np.argsort(order)[constraints.n_fixed :]
+            sums = data.sum_cells(Nearest(codebook), codebook, np.full(len(codebook), scale))
+            centroids = sums.centroids[free]
+            allowed = constraints.snap(centroids) + 0.0
+            if (unused := np.flatnonzero(sums.farthest[free] < 0)).size:
+                if lloyd.rounds > 1 and lloyd.least == np.inf:  # the others need not wait for it
+                    codewords, lloyd.rounds = allowed, lloyd.rounds - 1
+                relocate_unused(sample, constraints.join(codewords), codewords, unused, constraints)
+                momentum = HeavyBall()
+                continue
+            if sums.unweighed > sums.error / 100:
+                raise InputError(UNEVEN_WEIGHTS)
+            measured = Measurement(data.per_vector(sums.error), sums.masses)
+            # A cell's error is its weight × |codeword − centroid|², plus a constant.
+            savings = np.square(codewords - centroids) - np.square(allowed - centroids)
+            gain = float((sums.masses[free] * savings.sum(axis=1)).sum()) / data.total_weight
+            lloyd.record(MeasuredCodebook(codebook, measured), measured.distortion, gain=gain)
+            codewords = momentum(allowed, lloyd.improved and constraints.step is None)
+            scale = float(np.sqrt(measured.distortion))
+    return lloyd.best

@@ -12,7 +12,7 @@ from vqdesign.data.training import find_extent
 from vqdesign.data.validation import check_range
 from vqdesign.errors import InputError
 from vqdesign.formats.shards import Shards
-from vqdesign.kernels.wide import add_products, add_wide, exact_total, no_products
+from vqdesign.kernels.exact_sums import accumulate, add_int128, exact_total, new_accumulator
 from vqdesign.streaming.passes import UNWEIGHTED, Chunk, Job, Sums, run_pass
 
 _SKETCH = 1 << 15  # this many least hashes count the distinct rows to 0.6%
@@ -54,7 +54,7 @@ class _Surveying(Job[Sums]):
 
     def start(self) -> Sums:
         extent = np.array([[np.inf], [-np.inf]]).repeat(self.d, axis=1)
-        return [np.zeros(2, np.int64), no_products(), extent, np.empty(0, np.uint64)]
+        return [np.zeros(2, np.int64), new_accumulator(), extent, np.empty(0, np.uint64)]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
         rows, weights, extent = chunk.rows, chunk.weights, np.empty((2, self.d))
@@ -63,12 +63,12 @@ class _Surveying(Job[Sums]):
         if not weights.max(initial=0) <= LARGEST:
             raise InputError(f"{chunk.name}: has a weight above {LARGEST:g}; rescale the weights")
         masses = weights if len(weights) else np.array([float(len(rows))])
-        add_products(state[1], masses, UNWEIGHTED)
+        accumulate(state[1], masses, UNWEIGHTED)
         hashes = chunk.hashes
         self._join(state, len(rows), int(weighted_hash_sum(hashes, weights)), extent, hashes)
 
     def join(self, state: Sums, sums: Sums) -> None:
-        add_wide(state[1], sums[1])
+        add_int128(state[1], sums[1])
         self._join(state, int(sums[0][0]), int(sums[0][1]), sums[2], sums[3])
 
     @staticmethod

@@ -11,19 +11,22 @@ from fractions import Fraction
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
+from vqdesign.data.dataset import Nearest
+from vqdesign.data.quantizer import Codec
 from vqdesign.errors import option
-from vqdesign.kernels.jit import inline, kernel
-from vqdesign.kernels.simd import prefetch, signed, unsigned
-from vqdesign.kernels.wide import (
+from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.exact_sums import (
+    accumulate,
+    add_int128,
     add_multiples,
     add_product,
-    add_products,
-    add_wide,
     as_floats,
     exact_total,
-    no_products,
-    wide_zeros,
+    int128_zeros,
+    new_accumulator,
 )
+from vqdesign.kernels.jit import inline, kernel
+from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.streaming.passes import Chunk, Job, Sums
 
 _FINE = 2.0**30  # units to a cell's scale, and to its square
@@ -71,13 +74,18 @@ class Summing(Job[Sums]):
 
     def start(self) -> Sums:
         cells, d = self.anchors.shape
-        return [wide_zeros(cells, d + 2), no_products(), np.full(cells, -1.0), no_products()]
+        return [
+            int128_zeros(cells, d + 2),
+            new_accumulator(),
+            np.full(cells, -1.0),
+            new_accumulator(),
+        ]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
         labels, errors = self.assign(chunk.rows)
-        add_products(state[1], errors, chunk.weights)
+        accumulate(state[1], errors, chunk.weights)
         if (light := chunk.weights < self.unit).any():
-            add_products(state[3], errors[light], chunk.weights[light])
+            accumulate(state[3], errors[light], chunk.weights[light])
         self.add_coded(state[0], state[2], chunk.rows, chunk.weights, labels, errors)
 
     def add_coded(
@@ -99,10 +107,10 @@ class Summing(Job[Sums]):
             add_multiples(table, pending.ravel(), int(1 / self.unit))
 
     def join(self, state: Sums, sums: Sums) -> None:
-        add_wide(state[0], sums[0])
-        add_wide(state[1], sums[1])
+        add_int128(state[0], sums[0])
+        add_int128(state[1], sums[1])
         np.maximum(state[2], sums[2], out=state[2])
-        add_wide(state[3], sums[3])
+        add_int128(state[3], sums[3])
 
     def centroids(self, table: Ints) -> Floats:
         """An empty cell has its anchor."""
@@ -123,6 +131,50 @@ class Summing(Job[Sums]):
 
 
 @dataclass(frozen=True)
+class ResidualSumming(Job[Sums]):
+    """A code's exact error, and then for each table the sums of the residuals by codeword."""
+
+    name = "sum"
+    least_rows = 8192
+
+    code: Codec
+    spans: tuple[slice, ...]  # each table's columns
+    scale: float  # about the length of a residual
+    unit: float
+
+    @cached_property
+    def _tables(self) -> list[Summing]:
+        shapes = zip(self.code.sizes, self.spans, strict=True)
+        zeros = (np.zeros((k, span.stop - span.start)) for k, span in shapes)
+        return [Summing(Nearest(z), z, np.full(len(z), self.scale), self.unit) for z in zeros]
+
+    def start(self) -> Sums:
+        return [new_accumulator(), *(job.start()[0] for job in self._tables)]
+
+    def add(self, state: Sums, chunk: Chunk) -> None:
+        code, weights = self.code, self.code.column_weights
+        indices, errors = code.encoder()(chunk.rows)
+        accumulate(state[0], errors, chunk.weights)
+        residuals = chunk.rows - code.decode(indices)
+        errors = errors if weights is None else errors / weights.min()
+        for job, table, span, labels in zip(
+            self._tables, state[1:], self.spans, indices.T, strict=True
+        ):
+            rows, farthest = np.ascontiguousarray(residuals[:, span]), np.zeros(len(table))
+            job.add_coded(table, farthest, rows, chunk.weights, labels.copy(), errors)
+
+    def join(self, state: Sums, sums: Sums) -> None:
+        for total, more in zip(state, sums, strict=True):
+            add_int128(total, more)
+
+    def result(self, state: Sums) -> tuple[Fraction, list[Floats], list[Floats]]:
+        """Return the weighted squared error, and each table's weights and mean residuals."""
+        weights = [as_floats(table[:, 0]) * self.unit for table in state[1:]]
+        means = [job.centroids(table) for job, table in zip(self._tables, state[1:], strict=True)]
+        return exact_total(state[0]), weights, means
+
+
+@dataclass(frozen=True)
 class Counting(Job[Sums]):
     """`encode` gives each row's index in each of the tables of `sizes`, and its squared error."""
 
@@ -137,18 +189,18 @@ class Counting(Job[Sums]):
         return max(_ROWS_PER_WORD * max(self.sizes), 8192)
 
     def start(self) -> Sums:
-        return [np.zeros(sum(self.sizes), np.int64), no_products()]
+        return [np.zeros(sum(self.sizes), np.int64), new_accumulator()]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
         indices, errors = self.encode(chunk.rows)
-        add_products(state[1], errors, chunk.weights)
+        accumulate(state[1], errors, chunk.weights)
         starts = np.cumsum([0, *self.sizes[:-1]])
         indices = np.ascontiguousarray(indices.reshape(len(errors), -1), np.int32)
         _count(indices, starts, chunk.weights, 1 / self.unit, state[0])
 
     def join(self, state: Sums, sums: Sums) -> None:
         state[0] += sums[0]
-        add_wide(state[1], sums[1])
+        add_int128(state[1], sums[1])
 
 
 @inline

@@ -7,18 +7,18 @@ from fractions import Fraction
 import numpy as np
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.jit import kernel
-from vqdesign.kernels.simd import signed
-from vqdesign.kernels.wide import (
+from vqdesign.kernels.exact_sums import (
+    accumulate,
+    add_int128,
     add_multiples,
     add_product,
-    add_products,
-    add_wide,
     as_integer,
     exact_total,
-    no_products,
-    wide_zeros,
+    int128_zeros,
+    new_accumulator,
 )
+from vqdesign.kernels.jit import kernel
+from vqdesign.kernels.simd import signed
 from vqdesign.streaming.passes import Chunk, Job, Sums
 from vqdesign.streaming.statistics import Survey
 from vqdesign.streaming.sums import weight_units
@@ -45,7 +45,7 @@ class Spreading(Job[Sums]):
 
     def start(self) -> Sums:
         """Sums of steps and then the weight; of their squares; and of squares in units of 2³¹."""
-        return [wide_zeros(3, len(self.low) + 1)]
+        return [int128_zeros(3, len(self.low) + 1)]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
         factors = COLUMN_STEPS / self.widths
@@ -57,7 +57,7 @@ class Spreading(Job[Sums]):
             add_multiples(state[0], sums.ravel(), int(1 / self.unit))
 
     def join(self, state: Sums, sums: Sums) -> None:
-        add_wide(state[0], sums[0])
+        add_int128(state[0], sums[0])
 
     def result(self, state: Sums, weight: Fraction) -> Spread:
         (*firsts, mass), lows, highs = ([*map(as_integer, line)] for line in state[0])
@@ -94,16 +94,16 @@ class _Deviating(Job[Sums]):
     centres: Floats
 
     def start(self) -> Sums:
-        return [np.tile(no_products(), (3, len(self.columns), 1, 1))]
+        return [np.tile(new_accumulator(), (3, len(self.columns), 1, 1))]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
         for place, (column, centre) in enumerate(zip(self.columns, self.centres, strict=True)):
             gaps = chunk.rows[:, column] - centre
             for kind, values in enumerate((np.maximum(gaps, 0), np.minimum(gaps, 0), gaps * gaps)):
-                add_products(state[0][kind, place], values, chunk.weights)
+                accumulate(state[0][kind, place], values, chunk.weights)
 
     def join(self, state: Sums, sums: Sums) -> None:
-        add_wide(state[0], sums[0])
+        add_int128(state[0], sums[0])
 
 
 @kernel

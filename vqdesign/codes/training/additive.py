@@ -1,7 +1,5 @@
 """Train a residual code: each stage on what those before it leave, and then all jointly."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from vqdesign import progress
@@ -10,6 +8,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.codebook import train_table
+from vqdesign.codes.training.polish import moved_table
 from vqdesign.constraints import Constraints
 from vqdesign.data.columns import stretch
 from vqdesign.data.training import TrainingSet, training_set
@@ -17,22 +16,12 @@ from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
+from vqdesign.search.lloyd import Lloyd, LloydState, Tables
 from vqdesign.spec import Spec
 
 _SWEEPS = 2
-_PATIENCE = 2
 _MEDIAN_ROWS = 256
 _FAR = 2.0**26  # times the usual squared distance, which costs half the digits
-
-
-class _Refining(NamedTuple):
-    """The checkpoint of `refine`. `least` is the error of the `best` tables so far."""
-
-    turn: int
-    tables: tuple[Floats, ...]
-    best: tuple[Floats, ...]
-    least: float
-    failures: int
 
 
 def train_stages(data: TrainingSet, spec: Spec, artifacts: Artifacts | None) -> Code:
@@ -81,32 +70,27 @@ def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
     return np.vstack([table[central], np.delete(table, central, axis=0)])
 
 
-def refine(data: TrainingSet, tables: tuple[Floats, ...], spec: Spec) -> Code:
+def refine(data: TrainingSet, tables: Tables, spec: Spec) -> Code:
     """Alternate encoding with refitting the stages. The code gets no worse under its own search."""
-    # The most rounds, and the share of the distortion that one must gain.
-    rounds, tolerance = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
+    # The most refits, and the share of the distortion before it that one must gain.
+    refits, share = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
     constraints = [spec.stage(number).constraints for number in range(len(tables))]
-    saved = Checkpoint("refine", _Refining, data.fingerprint, tables, spec)
-    first, tables, best, least, failures = saved.resume() or (0, tables, tables, np.inf, 0)
-    with progress.task("refine", None, "rounds") as task:
-        for turn in range(first, rounds + 1):
+    saved = Checkpoint("refine", LloydState, data.fingerprint, tables, spec)
+    # The search is not exhaustive, so a round can lose what the next wins back: hence patience.
+    with Lloyd[Tables]("refine", refits + 1, share / (1 - share), patience=2, saved=saved) as lloyd:
+        tables = lloyd.resume(tables)
+        while True:
             indices, errors = compose(tables, spec.structure).encoder()(data.rows)
-            error = float((errors * data.weights).sum())
-            # The search is not exhaustive, so a round can lose what the next wins back.
-            failures = 0 if error < least * (1 - tolerance) else failures + 1
-            if error < least:
-                best, least = tables, error
-            if turn == rounds or failures == _PATIENCE or not error:
-                break
+            lloyd.record(tables, float((errors * data.weights).sum()))
+            if not lloyd.running:
+                return compose(lloyd.best, spec.structure)
             tables = _backfit(data, tables, indices, constraints)
-            task.advance()
-            saved.offer(_Refining(turn + 1, tables, best, least, failures))
-    return compose(best, spec.structure)
+            lloyd.checkpoint(tables)
 
 
 def _backfit(
-    data: TrainingSet, start: tuple[Floats, ...], indices: Indices, constraints: list[Constraints]
-) -> tuple[Floats, ...]:
+    data: TrainingSet, start: Tables, indices: Indices, constraints: list[Constraints]
+) -> Tables:
     """Block coordinate descent: move each stage in turn to the mean of what the others leave."""
     tables, labels, residuals = list(start), np.ascontiguousarray(indices.T), data.rows.copy()
     for table, chosen in zip(tables, labels, strict=True):
@@ -117,15 +101,6 @@ def _backfit(
         tables[stage] = moved_table(table, moves, constraints[stage])
         _subtract(residuals, tables[stage] - table, labels[stage])
     return tuple(tables)
-
-
-def moved_table(table: Floats, moves: Floats, constraints: Constraints) -> Floats:
-    """Return the codewords after these moves, as far as the constraints allow them."""
-    moved = constraints.snap(table + moves)
-    if constraints.fixed is not None:
-        pinned = nearest(constraints.fixed, table)[0]
-        moved[pinned] = table[pinned]
-    return moved
 
 
 def _subtract(rows: Floats, table: Floats, labels: Indices) -> None:

@@ -8,9 +8,9 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.at_most import smaller_codebook, smaller_tables
+from vqdesign.codes.training.banded import band_sampler, train_in_bands
 from vqdesign.codes.training.codebook import check_size, pipeline_for
 from vqdesign.codes.training.product import train_parts
-from vqdesign.codes.training.streamed import train_streamed
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
 from vqdesign.errors import TooFewRowsError
@@ -19,7 +19,6 @@ from vqdesign.formats.checkpoints import keeping
 from vqdesign.formats.limits import check_code_size
 from vqdesign.spec import Spec
 from vqdesign.staging import artifact_key
-from vqdesign.streaming.dataset import StreamedSet
 
 
 class Designed(NamedTuple):
@@ -71,8 +70,8 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
         return train_parts(data, spec, artifacts)
     width, rows = data.d + structure.parts, len(held.rows) if held else None
     check_code_size(spec.k, structure.stages, width, structure.beam, rows)
-    if isinstance(data, StreamedSet):
-        code = train_streamed(data, spec, artifacts)
+    if sampler := band_sampler(data, spec):
+        code = train_in_bands(data, sampler, spec, artifacts)
     else:
         code = train_parts(data, spec, artifacts)
     if held or spec.init is None or not spec.constraints.free:

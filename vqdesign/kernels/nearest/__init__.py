@@ -1,47 +1,62 @@
 """The exact nearest codeword, by the fastest way for the shape at hand.
 
-With few codewords, every distance is computed (`kernels.columns`). Otherwise an int16 filter picks
-the candidates (`sieve`). It skips the codewords that a group of rows cannot reach, so with many
-codewords the rows are first grouped, by the nearest of √K pivots. Only the speed depends on these
-choices, so they may follow the threads and the CPU.
+With few codewords, every distance is computed (`kernels/columns.py`). Otherwise distances in int16
+leave a few candidates, and float64 decides among them (`filtering.py`, on `grid.py` and
+`int16.py`). The filter skips codewords that the triangle inequality rules out for a whole group of
+rows, so with many codewords the rows are first grouped by the nearest of √K pivots. Only the speed
+depends on these choices, so they may follow the threads and the CPU.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
-from vqdesign.kernels.columns import TILE, compare_all, in_place, readable
+from vqdesign.kernels.columns import TILE, compare_all, distances_to_labels, in_place, readable
 from vqdesign.kernels.jit import kernel
-from vqdesign.kernels.nearest.grid import MOST_COLUMNS, Cells, grid_space
-from vqdesign.kernels.nearest.sieve import UNSETTLED, sieve_space, sift
+from vqdesign.kernels.nearest.filtering import UNSETTLED, filter_nearest, filter_scratch
+from vqdesign.kernels.nearest.grid import MOST_COLUMNS, CodewordClusters, grid_scratch
 from vqdesign.kernels.pool import map_blocks, map_items, thread_count
 from vqdesign.kernels.simd import unsigned
 
 _TASK_CYCLES = 1 << 18  # less work is not worth another thread
-_SIEVE_CYCLES, _PIVOT_CYCLES = 100_000, 400_000  # to set up each, in Python
+_FILTER_CYCLES, _PIVOT_CYCLES = 100_000, 400_000  # to set up each, in Python
 _SLAB_VALUES = 1 << 20
 _BANDS = 32
 
 
 def nearest(
-    rows: Numbers, codebook: Floats, column_weights: Floats | None = None
+    rows: Numbers,
+    codebook: Floats,
+    column_weights: Floats | None = None,
+    *,
+    bias: Floats | None = None,
 ) -> tuple[Indices, Floats]:
     """Return each row's nearest codeword and its squared distance. A tie goes to the lowest index.
 
     The distance is the float64 sum of squared differences, each times its column's weight, in
-    column order. The rows may have any real type and layout; floats are read in place.
+    column order. The (n, d) rows may have any real type and layout; floats are read in place.
+
+    With a (K,) `bias`, the codeword is the one of least float64 distance + bias[j]. For bias = λ ×
+    code length, that is the encoder of entropy-constrained quantization. The distance that is
+    returned leaves the bias out.
     """
     (k, d), n = codebook.shape, len(rows)
     if rows.shape[1] != d or not k:
         raise ValueError(f"cannot search {codebook.shape} codewords for {rows.shape} rows")
     codebook = np.require(codebook, np.float64, ["C", "W", "A", "E"])
     weights = np.ones(d) if column_weights is None else np.array(column_weights, np.float64)
+    biases = np.empty(0) if bias is None else np.array(bias, np.float64)
+    if bias is not None and not (biases.shape == (k,) and (np.abs(biases) < 1e300).all()):
+        raise ValueError(f"bias must be {k} numbers within ±1e300, one for each codeword")
     labels, errors = np.empty(n, np.int32), np.empty(n)
 
     def work(a: int, b: int) -> None:
-        _Search(readable(rows[a:b]), codebook, weights, labels[a:b], errors[a:b]).run()
+        slab, found = readable(rows[a:b]), (labels[a:b], errors[a:b])
+        _Search(slab, codebook, weights, biases, *found).run()
+        if bias is not None:
+            distances_to_labels(slab, codebook, weights, *found)
 
     # A slab stays in the cache between its passes, and has enough rows to repay its grids.
     slabs = n // max(_SLAB_VALUES // (d + 3), 32 * k, 4096)
@@ -54,48 +69,69 @@ def nearest(
 
 @dataclass
 class _Search:
-    """Fills `labels` and `errors` for one slab of readable rows."""
+    """Fills `labels` and `errors` for one slab. With a `bias`, only the labels are meaningful."""
 
     rows: Numbers
     codebook: Floats
     weights: Floats
+    bias: Floats
     labels: Indices
     errors: Floats
 
     def run(self) -> None:
         n, (k, d) = len(self.rows), self.codebook.shape
-        sifted = _SIEVE_CYCLES + _grid_cycles(k, d) + n * _row_cycles(k, d)
-        if n * _direct_cycles(k, d) <= sifted or d > MOST_COLUMNS or k * (d + 3) >= 2**31:
-            _directly(self.rows, self.codebook, self.weights, self.labels, self.errors)
-            return
+        filtered = _FILTER_CYCLES + _grid_cycles(k, d) + n * _row_cycles(k, d)
+        filtered += n * (40 + 2 * d) * bool(len(self.bias))  # to copy the rows
+        code = self.codebook, self.weights, self.bias
+        if n * _direct_cycles(k, d) <= filtered or d >= MOST_COLUMNS or k * (d + 4) >= 2**31:
+            _directly(self.rows, *code, self.labels, self.errors)
+        elif len(rest := (self._lifted() if len(self.bias) else self)._filter()):
+            found = np.empty(len(rest), np.int32), np.empty(len(rest))
+            _directly(self.rows.take(rest, axis=0), *code, *found)
+            self.labels[rest], self.errors[rest] = found
+
+    def _lifted(self) -> "_Search":
+        """Turn the bias into distance: add a column of √(bias + constant), and of 0 to the rows.
+
+        The constant keeps each lifted square above 2⁻¹¹ |bias|, so that the rounding of
+        distance + bias is far inside the filter's margins. The true costs still decide.
+        """
+        n, d = self.rows.shape
+        rows, low = np.zeros((n, d + 1), self.rows.dtype), self.bias.min()
+        rows[:, :d] = self.rows
+        heights = np.sqrt(self.bias - low + abs(low) / 1024)
+        codebook = np.ascontiguousarray(np.column_stack([self.codebook, heights]))
+        return replace(self, rows=rows, codebook=codebook, weights=np.append(self.weights, 1.0))
+
+    def _filter(self) -> Ints:
+        """Filter once, and again on finer grids. Returns the rows that are still unsettled."""
         try:
             pivots = self._pivots()
-            cells = self._cells(pivots)
-            if not self._sift(*self._groups(pivots), cells, final=False):
-                return
-            if not self._sift(*self._unsettled_groups(cells), cells, final=True):
-                return
-            rest = np.flatnonzero(self.errors == UNSETTLED)
+            clusters = self._clusters(pivots)
+            if self._filter_groups(*self._groups(pivots), clusters, final=False) and (
+                self._filter_groups(*self._unsettled_groups(clusters), clusters, final=True)
+            ):
+                return np.flatnonzero(self.errors == UNSETTLED)
         except OverflowError:
-            rest = np.arange(n)
-        found = np.empty(len(rest), np.int32), np.empty(len(rest))
-        _directly(self.rows.take(rest, axis=0), self.codebook, self.weights, *found)
-        self.labels[rest], self.errors[rest] = found
+            return np.arange(len(self.rows))
+        return np.empty(0, np.int64)
 
-    def _sift(self, order: Indices, cuts: Ints, cells: Cells, final: bool) -> int:
+    def _filter_groups(
+        self, order: Indices, cuts: Ints, clusters: CodewordClusters, final: bool
+    ) -> int:
         (k, d), groups = self.codebook.shape, len(cuts) - 1
-        table = in_place(self.codebook), self.codebook, cells, self.weights
+        table = in_place(self.codebook), self.codebook, clusters, self.weights, self.bias
 
         def work(own: Ints) -> int:
-            found, (grid, spare) = (self.labels, self.errors), grid_space(k, d)
-            return sift(
+            found, (grid, spare) = (self.labels, self.errors), grid_scratch(k, d)
+            return filter_nearest(
                 in_place(self.rows),
                 order,
                 own,
                 *table,
                 final,
                 *found,
-                sieve_space(k, d),
+                filter_scratch(k, d),
                 grid,
                 spare,
             )
@@ -111,22 +147,22 @@ class _Search:
         if count < 8 or grouping > 0.6 * scan:
             return None
         pivots = (np.arange(count) * k // count).astype(np.int32)
-        words = self.codebook[pivots]
-        own, squares = nearest(self.rows[n // 32 :: n // 16 + 1], words, self.weights)
-        apart = (np.square(words[own, None] - words) * self.weights).sum(axis=2)
+        codewords = self.codebook[pivots]
+        own, squares = nearest(self.rows[n // 32 :: n // 16 + 1], codewords, self.weights)
+        apart = (np.square(codewords[own, None] - codewords) * self.weights).sum(axis=2)
         share = float((apart <= 4 * squares[:, None]).mean())  # what the triangle inequality leaves
         rest = share * scan + min(2 * share, 1) * count * _grid_cycles(k, d)
         return pivots if grouping + rest < 0.9 * scan else None
 
-    def _cells(self, pivots: Indices | None) -> Cells:
+    def _clusters(self, pivots: Indices | None) -> CodewordClusters:
         k = len(self.codebook)
         if pivots is None or k < 2048:
             everything = np.array([0, k]), np.arange(k, dtype=np.int32)
-            return Cells(np.zeros(1, np.int32), np.array([np.inf]), *everything)
+            return CodewordClusters(np.zeros(1, np.int32), np.array([np.inf]), *everything)
         labels, squares = nearest(self.codebook, self.codebook[pivots], self.weights)
         members, cuts = _grouped(labels, squares, len(pivots), 1)
         radii = np.sqrt(np.maximum.reduceat(squares[members], cuts[:-1]))
-        return Cells(pivots[labels[members[cuts[:-1]]]], radii, cuts, members)
+        return CodewordClusters(pivots[labels[members[cuts[:-1]]]], radii, cuts, members)
 
     def _groups(self, pivots: Indices | None) -> tuple[Indices, Ints]:
         """Return an order of the rows, and where it is cut into groups that share a grid."""
@@ -137,22 +173,24 @@ class _Search:
         parts = min(_tasks(n * _row_cycles(k, d), 30 * _grid_cycles(k, d)), -(-n // TILE))
         return np.arange(n, dtype=np.int32), np.arange(parts + 1) * n // parts
 
-    def _unsettled_groups(self, cells: Cells) -> tuple[Indices, Ints]:
-        """Group the rows that need a finer grid: by their label, or if it is rare by its cell."""
+    def _unsettled_groups(self, clusters: CodewordClusters) -> tuple[Indices, Ints]:
+        """Group the rows that need a finer grid: by label, or if that is rare by its cluster."""
         rest, k = np.flatnonzero(self.errors == UNSETTLED).astype(np.int32), len(self.codebook)
-        cell, labels = np.empty(k, np.int32), self.labels[rest]
-        cell[cells.members] = k + np.repeat(np.arange(len(cells.pivots)), np.diff(cells.cuts))
+        cluster, labels = np.empty(k, np.int32), self.labels[rest]
+        cluster[clusters.members] = k + np.repeat(
+            np.arange(len(clusters.pivots)), np.diff(clusters.cuts)
+        )
         common = np.bincount(labels, minlength=k) >= TILE
-        keys = np.where(common, np.arange(k, dtype=np.int32), cell).take(labels)
-        order, cuts = _grouped(keys, self.errors, k + len(cells.pivots), 1)
+        keys = np.where(common, np.arange(k, dtype=np.int32), cluster).take(labels)
+        order, cuts = _grouped(keys, self.errors, k + len(clusters.pivots), 1)
         return rest.take(order), cuts
 
 
 def _directly(
-    rows: Numbers, codebook: Floats, weights: Floats, labels: Indices, errors: Floats
+    rows: Numbers, codebook: Floats, weights: Floats, bias: Floats, labels: Indices, errors: Floats
 ) -> None:
     def work(a: int, b: int) -> None:
-        compare_all(rows[a:b], codebook, weights, labels[a:b], errors[a:b])
+        compare_all(rows[a:b], codebook, weights, bias, labels[a:b], errors[a:b])
 
     map_blocks(
         work, len(rows), -(-len(rows) // _tasks(len(rows) * _direct_cycles(*codebook.shape)))
@@ -181,7 +219,7 @@ def _tasks(cycles: float, least: float = 0.0) -> int:
 
 
 def _grouped(labels: Indices, squares: Floats, count: int, bands: int) -> tuple[Indices, Ints]:
-    """Sort by label, then by band. Returns the order, and its cuts between labels."""
+    """Sort by label, then by band of distance. Returns the order, and its cuts between labels."""
     order, ends = np.empty(len(labels), np.int32), np.zeros(count * bands, np.int64)
     _sort(labels, squares.view(np.int64), bands, ends, order)
     cuts = np.append(0, ends[bands - 1 :: bands])

@@ -25,8 +25,8 @@ _NATIVE = _FEATURE in _BASELINE + cpu_features()
 
 def _products(builder: Any, a: Any, b: Any) -> Any:
     if _NATIVE:
-        shorts = [builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * LANES)) for v in (a, b)]
-        return call(builder, _INSTRUCTION, _INTS.llvm, shorts)
+        halves = [builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * LANES)) for v in (a, b)]
+        return call(builder, _INSTRUCTION, _INTS.llvm, halves)
     half = ir.Constant(_INTS.llvm, [16] * LANES)
     lows = (builder.ashr(builder.shl(v, half), half) for v in (a, b))
     return builder.add(builder.mul(*lows), builder.mul(*(builder.ashr(v, half) for v in (a, b))))
@@ -41,11 +41,11 @@ def pair_products(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def store_pairs(typing: Any, ints: Any, at: Any, low: Any, high: Any) -> Any:
     """Store the last 16 bits of two vectors of float64 as the halves of as many int32."""
-    shorts = ir.VectorType(ir.IntType(16), 4 * low.lanes)
+    halves = ir.VectorType(ir.IntType(16), 4 * low.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        order = [4 * (i // 2) + i % 2 * shorts.count for i in range(2 * low.lanes)]
-        a, b = (builder.bitcast(arg, shorts) for arg in args[2:])
+        order = [4 * (i // 2) + i % 2 * halves.count for i in range(2 * low.lanes)]
+        a, b = (builder.bitcast(arg, halves) for arg in args[2:])
         pairs = shuffled(builder, a, b, order)
         builder.store(pairs, pointer(context, builder, ints, args[0], args[1], pairs.type), align=4)
 
@@ -53,7 +53,7 @@ def store_pairs(typing: Any, ints: Any, at: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
-def least_scores(typing: Any, tile: Any, lane: Any, words: Any, at: Any, pairs: Any) -> Any:
+def least_scores(typing: Any, tile: Any, lane: Any, codewords: Any, at: Any, pairs: Any) -> Any:
     """Return, for two vectors of the tile's rows, the least score among AT_ONCE codewords.
 
     Both arrays hold lines of TILE lanes. A score is the codeword's entry in line `pairs`, plus
@@ -62,28 +62,28 @@ def least_scores(typing: Any, tile: Any, lane: Any, words: Any, at: Any, pairs: 
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rows = pointer(context, builder, tile, args[0], args[1], I32)
-        table = pointer(context, builder, words, args[2], args[3], I32)
+        table = pointer(context, builder, codewords, args[2], args[3], I32)
 
         def place(base: Any, line: Any, offset: int) -> Any:
             return builder.gep(base, [builder.add(builder.mul(line, I64(TILE)), I64(offset))])
 
-        def word(line: Any, j: int) -> Any:
+        def codeword(line: Any, j: int) -> Any:
             return repeated(builder, builder.load(place(table, line, j)), LANES)
 
         def lesser(a: Any, b: Any) -> Any:
             return builder.select(builder.icmp_signed("<", a, b), a, b)
 
-        starts = [word(args[4], j) for j in range(AT_ONCE)]
+        starts = [codeword(args[4], j) for j in range(AT_ONCE)]
         sums = [[variable(builder, start) for start in starts] for _ in range(2)]
         with for_range(builder, args[4]) as loop:
-            factors = [word(loop.index, j) for j in range(AT_ONCE)]
-            for side, cells in enumerate(sums):
+            factors = [codeword(loop.index, j) for j in range(AT_ONCE)]
+            for side, variables in enumerate(sums):
                 address = place(rows, loop.index, side * LANES)
                 values = builder.load(builder.bitcast(address, _INTS.llvm.as_pointer()), align=4)
-                for factor, cell in zip(factors, cells, strict=True):
+                for factor, each in zip(factors, variables, strict=True):
                     more = _products(builder, values, factor)
-                    builder.store(builder.add(builder.load(cell), more), cell)
-        least = [reduce(lesser, map(builder.load, cells)) for cells in sums]
+                    builder.store(builder.add(builder.load(each), more), each)
+        least = [reduce(lesser, map(builder.load, variables)) for variables in sums]
         return make_tuple(context, builder, signature.return_type, least)
 
-    return types.UniTuple(_INTS, 2)(tile, types.int64, words, types.int64, types.int64), emit
+    return types.UniTuple(_INTS, 2)(tile, types.int64, codewords, types.int64, types.int64), emit
