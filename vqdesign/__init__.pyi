@@ -7,6 +7,7 @@ from .api.coding import decode_blocks as decode_blocks
 from .api.coding import encode as encode
 from .api.coding import encode_blocks as encode_blocks
 from .api.coding import evaluate as evaluate
+from .api.curve import Curve as Curve
 from .api.curve import curve as curve
 from .api.design import design as design
 from .api.design import estimate as estimate
@@ -14,8 +15,13 @@ from .api.design import net as net
 from .api.design import partition as partition
 from .api.design import reduce as reduce
 from .api.estimator import KMeans as KMeans
+from .api.export import Export as Export
 from .api.export import export as export
 from .api.files import files as files
+from .api.metric import Centres as Centres
+from .api.metric import Dimension as Dimension
+from .api.metric import Matches as Matches
+from .api.metric import Subset as Subset
 from .api.metric import dimension as dimension
 from .api.metric import hit as hit
 from .api.metric import kcenter as kcenter
@@ -28,9 +34,16 @@ from .api.network import multiresolution as multiresolution
 from .api.network import remote as remote
 from .api.network import reorder as reorder
 from .api.network import side_info as side_info
+from .api.proofs import Verified as Verified
 from .api.proofs import certify as certify
 from .api.proofs import verify as verify
+from .api.results import Bracket as Bracket
+from .api.results import Design as Design
+from .api.results import Evaluation as Evaluation
+from .api.results import Points as Points
 from .api.sources import source as source
+from .check.certificate import Certificate as Certificate
+from .codes.code import Code as Code
 from .errors import InputError as InputError
 
 __version__: str

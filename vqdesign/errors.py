@@ -78,7 +78,16 @@ SOURCE = either("vqdesign.source()", "--source")
 
 
 class InputError(ValueError):
-    """The input cannot be used. The message is one line: where, why, and what to do."""
+    """The input cannot be used. The message is one line: where, why, and what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     vqdesign.design([1, 2], 3)
+    ... except vqdesign.InputError as error:
+    ...     print("only 2 distinct rows" in str(error))
+    True
+    """
 
     def __init__(self, text: str) -> None:
         message, handled = Message(text), sys.exc_info()[1]

@@ -1,10 +1,16 @@
 """Load and save codes, and check the one that a caller passes."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias, cast
+
+from numpy.typing import ArrayLike
 
 from vqdesign.api.columns import in_order, names_of, weights_for
+from vqdesign.api.results import Proven
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.context import Context
@@ -18,13 +24,13 @@ from vqdesign.formats.suffixes import FilePath, matrix_format
 
 # A (K, d) array, several as a list or one array, a code, the path or paths that `load_code` takes,
 # or the result of `design`.
-CodeLike = Any
+CodeLike: TypeAlias = ArrayLike | Code | Proven | FilePath | Sequence[FilePath | ArrayLike]
 # A weight for each column: a list in order, or a mapping or pandas Series by name.
-WeightsLike = Any
+WeightsLike: TypeAlias = ArrayLike | Mapping[str, float]
 
 
 def load_code(
-    path: Any,
+    path: FilePath | Sequence[FilePath] | ArrayLike,
     *,
     dim: int | None = None,
     dtype: str | None = None,
@@ -32,16 +38,35 @@ def load_code(
 ) -> Code:
     """Read a code from CSV, .npy, HDF5, Codec2 text, raw numbers (SPTK) or a faiss index.
 
-    path: one file, or a list with a file for each table. They are the parts of a product code if
-    their widths differ or add up to `dim`, and the stages of a residual code if each is `dim` wide.
-    The tables may also be arrays: in a list, or as one of shape (tables, K, width), or its .npy.
-    dim, dtype: the length of a vector and the type of a number, which a raw file does not tell.
-    notes: receives what a user should know about how the files were read.
+    Parameters
+    ----------
+    path : path, list of paths, list of arrays, or array of shape (tables, k, width)
+        One file, or a file or an array for each table. Tables are the parts of a product code if
+        their widths differ or add up to `dim`, and the stages of a residual code if each is `dim`
+        wide.
+    dim : int, optional
+        The length of a vector, which raw files and several tables of one width do not tell.
+    dtype : str, optional
+        The type of the numbers in a raw file, such as "float64".
+    notes : list, optional
+        Remarks on how the files were read are appended to it.
+
+    Returns
+    -------
+    Code
+
+    Examples
+    --------
+    >>> np.save("table.npy", [[0.0, 0.0], [1.0, 2.0]])
+    >>> vqdesign.load_code("table.npy").codebook.tolist()
+    [[0.0, 0.0], [1.0, 2.0]]
+    >>> vqdesign.load_code(["table.npy", "table.npy"], dim=4).kind
+    'product'
     """
     d = None if dim is None else as_count(dim, option("dim"))
     if _is_several_tables(path):
         return as_code(path, d)
-    paths = [path] if isinstance(path, str | PathLike) else list(path)
+    paths = [path] if isinstance(path, str | PathLike) else [*cast(Sequence[FilePath], path)]
     if not paths:
         raise InputError("codebook: need at least one file")
     said: list[str] = []
@@ -52,7 +77,25 @@ def load_code(
 
 
 def save_code(path: FilePath, codebook: CodeLike) -> None:
-    """Write a code as HDF5 or, if it is one table without column weights, as CSV or .npy."""
+    """Write a code to a file, whole or not at all.
+
+    Parameters
+    ----------
+    path : path
+        A name in .h5 holds any code, with the names of its columns and a result's report. CSV and
+        .npy hold only one table, without column weights.
+    codebook : array of shape (k, d), Code, Design or path
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> vqdesign.save_code("code.h5", vqdesign.design([0, 2, 10, 12], 2))
+    >>> vqdesign.load_code("code.h5").codebook.tolist()
+    [[1.0], [11.0]]
+    """
     code = as_code(codebook)
     if code.column_weights is not None and matrix_format(path) != "h5":
         raise InputError(f"{path}: cannot hold column weights; name a file that ends in .h5")

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.context import Context
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from vqdesign.api.datasets import Vectors
 
 
+@shared_parameters
 def encode(
     x: ArrayLike,
     codebook: CodeLike,
@@ -34,14 +36,26 @@ def encode(
     column_weights: WeightsLike | None = None,
     threads: int | None = None,
 ) -> Indices:
-    """Return the index of the nearest codeword to each of the (n, d) rows `x`.
+    """Replace each vector by the index of its nearest codeword.
 
-    A code of several tables gives a row of indices for each. A tie goes to the lowest index.
+    Parameters
+    ----------
+    {rows}
+    {codebook}
+    {slack}
+    {beam}
+    {column_weights}
+    {threads}
 
-    x: if it and the code both name their columns, as a DataFrame does, they are matched by name.
-    codebook: a (K, d) array, a code, the result of `design`, or the path of a codebook file.
-    slack: allow a codeword up to 1 + slack times as far as the nearest, where that is faster.
-    beam, column_weights: replace those of the code.
+    Returns
+    -------
+    array of shape (n,), or (n, tables) for a code of several tables
+        Indices from 0, as int32. A tie goes to the lowest.
+
+    Examples
+    --------
+    >>> vqdesign.encode([[0.2], [0.9]], [[0.0], [1.0]]).tolist()
+    [0, 1]
     """
     if _has_no_rows(x):
         return next(encode_blocks([x], as_code(codebook, math.prod(np.shape(x)[1:]))))
@@ -51,10 +65,28 @@ def encode(
         return next(encode_blocks([rows], code, slack=slack))
 
 
+@shared_parameters
 def encode_blocks(
     blocks: Iterable[ArrayLike], codebook: CodeLike, *, slack: float = 0.0
 ) -> Iterator[Indices]:
-    """Yield `encode` of each block of rows, preparing the search only once."""
+    """Encode a stream of vectors in bounded memory, preparing the search only once.
+
+    Parameters
+    ----------
+    blocks : iterable of arrays of shape (rows, d)
+    {codebook}
+    {slack}
+
+    Returns
+    -------
+    iterator of arrays
+        What `encode` gives for each block.
+
+    Examples
+    --------
+    >>> [each.tolist() for each in vqdesign.encode_blocks([[0.2, 0.9], [0.7]], [0.0, 1.0])]
+    [[0, 1], [1]]
+    """
     if not (isinstance(slack, Real) and 0 <= slack < math.inf):
         raise InputError(f"{option('slack')} must be a number of at least 0, not {slack!r}")
     code = as_code(codebook)
@@ -177,6 +209,7 @@ def decode_blocks(
     yield from code.decode_blocks((b for b in blocks if not _has_no_rows(b)), context, name)
 
 
+@shared_parameters
 def evaluate(
     x: Vectors,
     codebook: CodeLike,
@@ -188,9 +221,27 @@ def evaluate(
     target: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Evaluation:
-    """Measure any codebook on (n, d) rows or a source. The arguments are as for `encode`.
+    """Measure how well a code, from any tool, codes some vectors.
 
-    A network code also takes the `side` and `target` of the rows, if it was designed with them.
+    Parameters
+    ----------
+    {x}
+    {codebook}
+    {weights}
+    {beam}
+    {column_weights}
+    {side_and_target}
+    {threads}
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> result = vqdesign.evaluate([0, 2, 11, 11], [1, 11])
+    >>> result.distortion, result.counts.tolist()
+    (0.5, [2.0, 2.0])
     """
     # Imported here, so that decoding loads no compiler.
     from vqdesign.api.datasets import as_dataset

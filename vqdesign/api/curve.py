@@ -1,5 +1,7 @@
 """Distortion against the size of the codebook."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Iterable
@@ -14,6 +16,7 @@ from vqdesign.api.arguments import as_epsilon
 from vqdesign.api.codes import WeightsLike
 from vqdesign.api.columns import names_of, weights_for
 from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Result
 from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
@@ -35,7 +38,29 @@ from vqdesign.spec import Structure
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Curve(Result):
-    """Each list has an item for each size, ascending. Without a proof, the last three are None."""
+    """What `curve` returns. Each list has an item for each size.
+
+    Attributes
+    ----------
+    sizes : list of int
+        In ascending order.
+    distortions : list of float
+    codebooks : list of arrays of shape (size, d)
+    lower_bounds : list of float, or None
+        No codebook of that size has a lower distortion. This and the next three need an epsilon.
+    ratio : float or None
+        The largest distortion ÷ lower bound, if every size has one.
+    certified : bool or None
+        Whether every size is proven within 1 + epsilon of the best.
+    advice : str or None
+        What would help, if it is not certified.
+
+    Examples
+    --------
+    >>> names, rows = vqdesign.curve([0, 2, 10, 12], [1, 2]).table()
+    >>> names, rows[0]
+    (['k', 'rate', 'distortion', 'snr_db'], [1, 0.0, 26.0, 0.0])
+    """
 
     sizes: list[int]
     distortions: list[float]
@@ -60,6 +85,7 @@ def _cell(value: Any) -> Any:
     return math.nan if value is None else int(value) if isinstance(value, bool) else value
 
 
+@shared_parameters
 def curve(
     x: Vectors,
     sizes: Iterable[int],
@@ -71,10 +97,32 @@ def curve(
     validate: Vectors | None = None,
     threads: int | None = None,
 ) -> Curve:
-    """Design a codebook of each size, sharing the work. The distortion never rises with the size.
+    """Design a codebook of each size, sharing the work, to see how the distortion falls with K.
 
-    The arguments are as for `design`. The largest codebook gets its full search, and the others
-    a lighter polish. On a source, each gets a full search.
+    The largest codebook gets a full search, and the others a lighter one, so `design` may do a
+    little better. On a source, each gets a full search.
+
+    Parameters
+    ----------
+    {x}
+    sizes : list of int
+        The values of K, in any order.
+    {weights}
+    {epsilon}
+    {effort}
+    {column_weights}
+    {validate}
+    {threads}
+
+    Returns
+    -------
+    Curve
+        Its distortion never rises with the size.
+
+    Examples
+    --------
+    >>> vqdesign.curve([0, 2, 10, 12], [1, 2, 4]).distortions
+    [26.0, 1.0, 0.0]
     """
     wanted = sorted(
         {as_count(size, f"each of {option('sizes')}") for size in np.ravel([*sizes]).tolist()}

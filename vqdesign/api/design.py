@@ -1,5 +1,7 @@
 """Design a codebook, or run one of the stages on the way to it."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Bracket, Design, Points, proof_facts
 from vqdesign.api.spec import as_constraints, as_held_out, as_spec, lined_up, with_structure
 from vqdesign.codes.facts import figures
@@ -42,22 +45,6 @@ class Stage(Protocol[Result]):
     ) -> Result: ...
 
 
-_ARGUMENTS = """
-
-    x: the (n, d) training vectors, of any real type. A flat list has d = 1.
-        Or `files`, or a `source`.
-    k: the number of codewords, at most the number of distinct rows.
-    weights: one non-negative number for each row. A whole weight equals that many repeats.
-    epsilon: how far from the optimum the codebook may be; 0.05 is 5%.
-    effort: "draft", "fast", "normal" or "best".
-    method: "adaptive", or "paper" for the published construction, which needs `epsilon`.
-    threads: by default, as many as the job may use. The result does not depend on it.
-    artifacts: a folder in which each stage saves its result, and finds one saved earlier.
-
-    Raises InputError, a ValueError, for input that cannot be used.
-    """
-
-
 def _public(finish: Callable[[Pipeline], Result]) -> Stage[Result]:
     """Give a function of the stages the arguments that they all share."""
 
@@ -82,9 +69,9 @@ def _public(finish: Callable[[Pipeline], Result]) -> Stage[Result]:
             stages.seconds["prepare"] = time.perf_counter() - started
             return finish(stages)
 
-    update_wrapper(stage, finish, ("__name__", "__qualname__"))
+    update_wrapper(stage, finish, ("__name__", "__qualname__", "__doc__"))
     delattr(stage, "__wrapped__")  # so that `help` shows these arguments
-    stage.__doc__ = f"{finish.__doc__}{_ARGUMENTS}"
+    stage.__annotations__["return"] = finish.__annotations__["return"]
     return stage
 
 
@@ -93,6 +80,7 @@ def _shared(stages: Pipeline, **facts: Any) -> dict[str, Any]:
     return {"facts": facts, "stage_seconds": dict(stages.seconds)}
 
 
+@shared_parameters
 def design(
     x: Vectors,
     k: int,
@@ -113,16 +101,50 @@ def design(
     validate: Vectors | None = None,
     at_most: bool = False,
 ) -> Design:
-    """Design k codewords for squared error; with `epsilon`, prove how near the optimum they are.
+    """Design K codewords for squared error and, with `epsilon`, prove how near the best they are.
 
-    split: a product code of this many equal parts, or of parts of these widths, with k for each.
-    residual: a code of this many stages of k codewords, each coding what those before it leave.
-    beam: keep this many sums after each stage, and refine the stages together.
-    step: make every value a whole multiple of this.
-    column_weights: a positive weight on each column's squared error, as a list or by name.
-    init: a codebook or code to improve. The result is never worse.
-    fix: codewords that the result must hold.
-    validate: more rows, not trained on, for `held_out_distortion`."""
+    Parameters
+    ----------
+    {x}
+    k : int
+        The number of codewords, in each table if the code has several.
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {artifacts}
+    split : int or list of int, optional
+        Design a product code of this many equal parts, or of parts of these widths.
+    residual : int, optional
+        Design a code of this many stages, each of which codes what those before it leave.
+    beam : int, optional
+        With `residual`, keep this many partial sums after each stage, and refine the stages
+        together.
+    step : float, optional
+        Make every value a whole multiple of this.
+    {column_weights}
+    init : array of shape (k, d), Code, Design or path, optional
+        A code to improve. The result is never worse.
+    fix : array of shape (m, d), Code, Design or path, optional
+        Codewords that must be among the K.
+    {validate}
+    at_most : bool, default False
+        With fewer than K distinct rows, return those rows instead of refusing.
+
+    Returns
+    -------
+    Design
+        A proof that falls short raises nothing: look at its `certified`.
+
+    Examples
+    --------
+    >>> result = vqdesign.design([[0, 0], [0, 2], [9, 0], [9, 2]], 2, epsilon=0.05)
+    >>> result.codebook.tolist(), result.distortion, result.certified
+    ([[0.0, 1.0], [9.0, 1.0]], 1.0, True)
+    >>> vqdesign.design([3, 3, 7], 16, at_most=True).codebook.tolist()
+    [[3.0], [7.0]]
+    """
     spec = as_spec(k, epsilon, effort, method)
     if method == "paper" and any(given is not None for given in (step, init, fix)):
         raise InputError(
@@ -155,20 +177,66 @@ def design(
     )
 
 
-design.__doc__ = f"{design.__doc__}{_ARGUMENTS}"
-
-
 @_public
+@shared_parameters
 def estimate(stages: Pipeline) -> Bracket:
-    """Bracket the least distortion that k codewords can reach."""
+    """Bound the least distortion of K codewords from both sides, quickly and loosely.
+
+    Parameters
+    ----------
+    {x}
+    {k}
+    {weights}
+    {stage_epsilon}
+    {effort}
+    {method}
+    {threads}
+    {artifacts}
+
+    Returns
+    -------
+    Bracket
+
+    Examples
+    --------
+    >>> bounds = vqdesign.estimate([0, 2, 10, 12], 2)
+    >>> bounds.lower_bound <= 1 <= bounds.upper_bound
+    True
+    """
     found = stages.estimate
     bounds: dict[str, Any] = {"lower_bound": found.lower_bound, "upper_bound": found.upper_bound}
     return Bracket(**bounds, **_shared(stages, **bounds))
 
 
 @_public
+@shared_parameters
 def partition(stages: Pipeline) -> Points:
-    """Cut the rows into cells; with `epsilon`, none holds more than εΔ̂/k of distortion."""
+    """Cut the rows into cells that are much finer than those of K codewords.
+
+    With `epsilon`, no cell holds more than epsilon / K of the upper bound from `estimate`.
+
+    Parameters
+    ----------
+    {x}
+    {k}
+    {weights}
+    {stage_epsilon}
+    {effort}
+    {method}
+    {threads}
+    {artifacts}
+
+    Returns
+    -------
+    Points
+        Each cell's centroid, its weight, and its part of the distortion.
+
+    Examples
+    --------
+    >>> cells = vqdesign.partition([0, 0, 10, 12], 2)
+    >>> float(cells.weights.sum())
+    4.0
+    """
     cells = stages.partition
     distortion = float(cells.distortions.sum())
     shared = _shared(
@@ -187,15 +255,62 @@ def partition(stages: Pipeline) -> Points:
 
 
 @_public
+@shared_parameters
 def net(stages: Pipeline) -> Points:
-    """List the data net: the places that the search may put a codeword."""
+    """List the data net: the candidate places for a codeword in the search.
+
+    Parameters
+    ----------
+    {x}
+    {k}
+    {weights}
+    {stage_epsilon}
+    {effort}
+    {method}
+    {threads}
+    {artifacts}
+
+    Returns
+    -------
+    Points
+        The candidates, without weights.
+
+    Examples
+    --------
+    >>> [1.0] in vqdesign.net([0, 2, 10, 12], 2).points.tolist()
+    True
+    """
     points = stages.net.points
     return Points(points=points, **_shared(stages, net_points=len(points)))
 
 
 @_public
+@shared_parameters
 def reduce(stages: Pipeline) -> Points:
-    """Replace the rows by a small weighted set, with weights in the input's own units."""
+    """Replace the rows by a small weighted set, a coreset, on which to design K codewords.
+
+    Parameters
+    ----------
+    {x}
+    {k}
+    {weights}
+    {stage_epsilon}
+    {effort}
+    {method}
+    {threads}
+    {artifacts}
+
+    Returns
+    -------
+    Points
+        Its weights are in the input's own units, so the coresets of several sets can be joined.
+
+    Examples
+    --------
+    >>> small = vqdesign.reduce([0, 0, 10, 12], 2)
+    >>> vqdesign.design(small.points, 2, weights=small.weights).codebook.tolist()
+    [[0.0], [11.0]]
+    """
     reduced = stages.reduced
     shared = _shared(stages, reduced_rows=len(reduced.rows), **stages.solver.facts(stages.spec.k))
     return Points(points=reduced.rows, weights=reduced.weights, **shared)

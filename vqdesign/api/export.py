@@ -1,5 +1,7 @@
 """Export a code for another program."""
 
+from __future__ import annotations
+
 import os
 import time
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from vqdesign.api.arguments import as_choice
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.coding import evaluate
 from vqdesign.api.columns import in_order
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Result
 from vqdesign.codes.code import Code
 from vqdesign.codes.export import ExportOptions, Written
@@ -41,7 +44,24 @@ _NARROW = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Export(Result):
-    """`contents` has one file, or one for each table. `code` is what a reader gets."""
+    """What `export` returns.
+
+    Attributes
+    ----------
+    contents : list of bytes
+        One file, or one for each table.
+    code : Code
+        The code that a reader of the files gets, after rounding.
+    distortion : float or None
+        That code's distortion on `data`, if any was given.
+    warnings : list of str
+        What the format loses.
+
+    Examples
+    --------
+    >>> list(vqdesign.export([[0.5], [1.5]], "npy").files("levels.npy"))
+    ['levels.npy']
+    """
 
     contents: list[bytes] = field(repr=False)
     code: Code = field(repr=False)
@@ -58,6 +78,7 @@ class Export(Result):
         return {f"{stem}-{i + 1:0{digits}}{suffix}": c for i, c in enumerate(self.contents)}
 
 
+@shared_parameters
 def export(
     codebook: CodeLike,
     format: str,
@@ -67,22 +88,47 @@ def export(
     ctype: str | None = None,
     frac_bits: int | None = None,
     sptk_version: int | None = None,
-    data: "ArrayLike | TrainingSet | None" = None,
+    data: ArrayLike | TrainingSet | None = None,
     weights: ArrayLike | None = None,
     side: ArrayLike | None = None,
     target: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Export:
-    """Convert a code to "c", "codec2", "sptk", "faiss", "npy", "csv" or "h5".
+    """Convert a code to the files of another program.
 
-    path: where to write it. Without one, the result only holds the contents.
-    name, ctype, frac_bits: a C header's array, its type, and the fraction bits of an integer type.
-    sptk_version: 3 for float32, which is the default, or 4 for float64.
-    data, weights: rows on which to measure the distortion before and after rounding.
-    side, target: those of the rows, for a network code that was designed with them.
+    Where float32 would add over 0.1% to the distortion, it is refused unless you ask for it, with
+    `ctype="float"` or `sptk_version=3`.
 
-    Where float32 would add over 0.1% to the distortion, it must be asked for: with
-    `ctype="float"`, which "codec2" and "faiss" also take, or `sptk_version=3`.
+    Parameters
+    ----------
+    codebook : array of shape (k, d), Code, Design or path
+    format : {"c", "codec2", "sptk", "faiss", "npy", "csv", "h5"}
+    path : path, optional
+        Where to write. Several files are numbered: cb.txt gives cb-1.txt, cb-2.txt. Without a
+        path, only the result holds the contents.
+    name : str, default "codebook"
+        The name of a C header's array.
+    ctype : str, default "float"
+        Its type: "float", "double", or "int8_t" to "uint32_t". "codec2" and "faiss" take "float".
+    frac_bits : int, optional
+        The fraction bits of an integer type, which is then "int16_t" by default.
+    sptk_version : {3, 4}, default 3
+        SPTK 3 reads float32, and SPTK 4 float64.
+    data : array of shape (n, d), optional
+        Rows on which to measure the distortion before and after rounding.
+    {weights}
+    {side_and_target}
+    {threads}
+
+    Returns
+    -------
+    Export
+
+    Examples
+    --------
+    >>> result = vqdesign.export([[0.3], [1.0]], "c", "levels.h", name="levels", frac_bits=2)
+    >>> result.code.codebook.tolist()
+    [[0.25], [1.0]]
     """
     started, code = time.perf_counter(), as_code(codebook)
     as_choice(format, FORMATS, "format")

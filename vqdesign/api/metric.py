@@ -4,6 +4,8 @@ Distances here are Euclidean, not squared. Rows of weight 0 are ignored. Chosen 
 lexicographic order.
 """
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +18,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.columns import in_order, names_of
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Points, Result
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet, training_set
@@ -34,14 +37,46 @@ from vqdesign.metric.rnet import Nets
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Subset(Points):
-    """Some rows, as `points`. `indices` is the first place of each in the input, from 0."""
+    """What `rnet` and `hit` return: some of the rows, in lexicographic order.
+
+    Attributes
+    ----------
+    points : array of shape (m, d)
+    indices : array of shape (m,)
+        Where each first stands in the input, from 0.
+    weights : array of shape (m,), or None
+        From `rnet` with `counts`, the weight of the rows nearest to each.
+
+    Examples
+    --------
+    >>> vqdesign.rnet([9, 0, 9], 1).indices.tolist()
+    [1, 0]
+    """
 
     indices: Ints
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Centres(Result):
-    """Every row is within `radius` of a codeword; no K codewords do better than `lower_bound`."""
+    """What `kcenter` returns.
+
+    Attributes
+    ----------
+    codebook : array of shape (k, d)
+        The chosen rows, in lexicographic order.
+    indices : array of shape (k,)
+        Where each first stands in the input, from 0.
+    radius : float
+        Every row is within this Euclidean distance of a codeword.
+    lower_bound : float
+        No K codewords have a smaller radius.
+
+    Examples
+    --------
+    >>> centres = vqdesign.kcenter([0, 2, 10, 12], 2)
+    >>> centres.lower_bound <= 1 <= centres.radius
+    True
+    """
 
     codebook: Floats
     indices: Ints
@@ -51,7 +86,20 @@ class Centres(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Matches(Result):
-    """For each query, the place of a row in the input, from 0, and the distance to it."""
+    """What `nearest` returns.
+
+    Attributes
+    ----------
+    indices : array of shape (m,)
+        For each query, where its match stands in the input, from 0.
+    distances : array of shape (m,)
+        The Euclidean distance to it.
+
+    Examples
+    --------
+    >>> vqdesign.nearest([[0, 0]], [[3, 4]]).distances.tolist()
+    [5.0]
+    """
 
     indices: Ints
     distances: Floats
@@ -59,7 +107,21 @@ class Matches(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Dimension(Result):
-    """An estimate of the doubling dimension, and the nets that it comes from."""
+    """What `dimension` returns.
+
+    Attributes
+    ----------
+    estimate : float
+        Of the doubling dimension.
+    scales : list of named tuples
+        The nets that it comes from, each with its radius and its size.
+
+    Examples
+    --------
+    >>> names, values = vqdesign.dimension(np.arange(1000)).table()
+    >>> names[0]
+    'radius'
+    """
 
     estimate: float
     scales: list[Scale] = field(repr=False)
@@ -69,6 +131,7 @@ class Dimension(Result):
         return list(Scale._fields), np.array(self.scales)
 
 
+@shared_parameters
 def rnet(
     x: ArrayLike | TrainingSet,
     radius: float,
@@ -77,9 +140,26 @@ def rnet(
     weights: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Subset:
-    """Choose rows at least `radius` apart, such that every row is closer than that to one.
+    """Thin a set to an r-net: rows at least `radius` apart, with every row closer than that to one.
 
-    With `counts`, the result's `weights` is the weight of the rows nearest to each.
+    Parameters
+    ----------
+    {rows}
+    radius : float
+        A Euclidean distance, not squared.
+    counts : bool, default False
+        Also give the weight of the rows nearest to each chosen one.
+    {weights}
+    {threads}
+
+    Returns
+    -------
+    Subset
+
+    Examples
+    --------
+    >>> vqdesign.rnet([0, 0.1, 0.2, 5], 1, counts=True).weights.tolist()
+    [3.0, 1.0]
     """
     if not 1e-150 <= _number(radius) <= 1e150:
         raise InputError(
@@ -96,6 +176,7 @@ def rnet(
     return Subset(points=points, indices=indices, weights=shares, **ending)
 
 
+@shared_parameters
 def kcenter(
     x: ArrayLike | TrainingSet,
     k: int,
@@ -105,9 +186,27 @@ def kcenter(
     weights: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Centres:
-    """Choose `k` rows as codewords, with a largest error at most twice that of any `k` codewords.
+    """Choose K rows as codewords, with a largest error at most twice that of any K codewords.
 
-    `algorithm` is "farthest" or "prune", by default the faster. Only "prune" uses `seed`.
+    Parameters
+    ----------
+    {rows}
+    {k}
+    algorithm : {"farthest", "prune"}, optional
+        Farthest-first traversal, or net and prune. By default, the faster for this d and K.
+    seed : int, default 0
+        Only "prune" uses it.
+    {weights}
+    {threads}
+
+    Returns
+    -------
+    Centres
+
+    Examples
+    --------
+    >>> vqdesign.kcenter([0, 2, 10, 12], 2).radius
+    2.0
     """
     k, seed = as_count(k, option("k")), _as_seed(seed)
     if algorithm is not None:
@@ -122,6 +221,7 @@ def kcenter(
     return Centres(codebook=codebook, indices=indices, **bounds, **ending)
 
 
+@shared_parameters
 def nearest(
     x: ArrayLike | TrainingSet,
     queries: ArrayLike,
@@ -131,9 +231,26 @@ def nearest(
     weights: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Matches:
-    """Find for each of the (m, d) `queries` a row at most 1 + `slack` times as far as its nearest.
+    """Find the nearest row to each query. With no slack, a tie goes to the lowest index.
 
-    With no slack, a tie goes to the lowest index. `algorithm` is "boxes" or "net-tree".
+    Parameters
+    ----------
+    {rows}
+    queries : array of shape (m, d)
+    {slack}
+    algorithm : {"boxes", "net-tree"}, default "boxes"
+        The tree to search: one of bounding boxes, or one of nested r-nets.
+    {weights}
+    {threads}
+
+    Returns
+    -------
+    Matches
+
+    Examples
+    --------
+    >>> vqdesign.nearest([0, 5, 10], [9, 4]).indices.tolist()
+    [2, 1]
     """
     if not 0 <= _number(slack) < np.inf:
         raise InputError(f"{option('slack')} must be a finite number of at least 0, not {slack!r}")
@@ -163,6 +280,7 @@ def nearest(
     return Matches(indices=indices, distances=distances, **ending)
 
 
+@shared_parameters
 def hit(
     x: ArrayLike | TrainingSet,
     ranges: str,
@@ -173,9 +291,29 @@ def hit(
     weights: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Subset:
-    """Choose rows that meet every range holding at least the share `mass` of the weight.
+    """Choose an ε-net: rows that meet every range which holds at least a given share of the weight.
 
-    `ranges` is "halfspaces", "balls" or "boxes". It fails for at most the share `delta` of seeds.
+    Parameters
+    ----------
+    {rows}
+    ranges : {"halfspaces", "balls", "boxes"}
+    mass : float
+        That share, from 1e-9 to 1.
+    delta : float, default 0.01
+        The rows are a random sample, which fails for at most this share of the seeds.
+    seed : int, default 0
+    {weights}
+    {threads}
+
+    Returns
+    -------
+    Subset
+
+    Examples
+    --------
+    >>> chosen = vqdesign.hit(np.arange(10_000), "boxes", 0.25).points
+    >>> len(chosen) < 1000, bool((chosen < 2500).any())
+    (True, True)
     """
     as_choice(ranges, tuple(VC_DIMENSIONS), "ranges")
     if not 1e-9 <= _number(mass) <= 1:
@@ -198,10 +336,28 @@ def hit(
     return Subset(points=points, indices=indices, **ending)
 
 
+@shared_parameters
 def dimension(
     x: ArrayLike | TrainingSet, *, weights: ArrayLike | None = None, threads: int | None = None
 ) -> Dimension:
-    """Estimate the doubling dimension: how many times a net doubles when its radius halves."""
+    """Estimate the doubling dimension: how many times an r-net doubles when its radius halves.
+
+    Parameters
+    ----------
+    {rows}
+    {weights}
+    {threads}
+
+    Returns
+    -------
+    Dimension
+
+    Examples
+    --------
+    >>> line = np.arange(1000)[:, None] * [1, 2, 3]
+    >>> round(vqdesign.dimension(line).estimate)
+    1
+    """
     with _running(x, weights, threads) as run:
         estimate, scales = doubling_dimension(run.data.rows)
         table = [scale._asdict() for scale in scales]

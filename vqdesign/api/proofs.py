@@ -1,5 +1,7 @@
 """Prove how near the optimum any codebook is, and check such a proof."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from vqdesign.api.arguments import as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Design, Proven
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim
@@ -38,12 +41,37 @@ from vqdesign.version import VERSION
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Verified(Proven):
-    """What a certificate proves, recomputed. `epsilon` is None if it claims only its bound."""
+    """What `verify` returns: the figures of a certificate, recomputed.
+
+    Attributes
+    ----------
+    code : Code
+        The code that the certificate is about.
+    codebook : array of shape (k, d), or Code
+        Its codewords or, if it has several tables, the code itself.
+    distortion : float
+    lower_bound : float
+        No code of this size and kind has a lower distortion.
+    ratio : float or None
+        `distortion` ÷ `lower_bound`.
+    epsilon : float or None
+        The ratio is proven to be at most 1 + epsilon. None if only the bound is claimed.
+    certified : bool
+        Whether there is such an epsilon.
+
+    Examples
+    --------
+    >>> x = [0, 2, 10, 12]
+    >>> checked = vqdesign.verify(x, vqdesign.design(x, 2, epsilon=0.01).certificate)
+    >>> checked.distortion, checked.epsilon
+    (1.0, 0.01)
+    """
 
     distortion: float
     epsilon: float | None
 
 
+@shared_parameters
 def certify(
     x: Vectors,
     codebook: CodeLike,
@@ -55,12 +83,36 @@ def certify(
     threads: int | None = None,
     artifacts: FilePath | None = None,
 ) -> Design:
-    """Try to prove that a (K, d) codebook is within 1 + epsilon of the best on rows or a source.
+    """Try to prove that a code, from any tool, is within 1 + epsilon of the best.
 
-    The codebook may come from any tool, and is left as it is. The result's `certified` says
-    whether the proof succeeded; its `lower_bound`, `ratio` and `certificate` hold either way.
-    A product code is compared with others of the same parts. A residual code is compared with any
-    codebook of its rate, and gets no certificate. With `artifacts`, a folder, it keeps checkpoints.
+    The code is left as it is. A product code is compared with others of the same parts. A residual
+    code is compared with any codebook of its rate, and gets no certificate.
+
+    Parameters
+    ----------
+    {x}
+    {codebook}
+    epsilon : float
+        How far from the least possible distortion it may be; 0.05 is 5%.
+    {weights}
+    {effort}
+    {column_weights}
+    {threads}
+    {artifacts}
+
+    Returns
+    -------
+    Design
+        Its `certified` says whether the proof succeeded. Its `lower_bound`, `ratio` and
+        `certificate` hold either way.
+
+    Examples
+    --------
+    >>> vqdesign.certify([0, 2, 10, 12], [1, 11], 0.01).certified
+    True
+    >>> poor = vqdesign.certify([0, 2, 10, 12], [0, 12], 0.01)
+    >>> poor.certified, poor.distortion, poor.lower_bound <= 1
+    (False, 2.0, True)
     """
     epsilon, level = as_epsilon(epsilon), as_effort(effort).at_least_fast
     started, settings = time.perf_counter(), {"epsilon": epsilon, "effort": level.value}
@@ -83,6 +135,7 @@ def certify(
     )
 
 
+@shared_parameters
 def verify(
     x: Vectors,
     certificate: Certificate | bytes | FilePath,
@@ -95,14 +148,38 @@ def verify(
     target: ArrayLike | None = None,
     threads: int | None = None,
 ) -> Verified:
-    """Check a certificate against `x`, rows or a source, recomputing its distortion and its bound.
+    """Check a certificate against the data, by recomputing its distortion and its lower bound.
 
-    certificate: a result's `.certificate`, its bytes, or the path of its file.
-    k, codebook, epsilon: if given, it must be for this K, for these codewords in any order, and
-    prove this ratio as well as any that it claims.
-    side, target: those of the rows, for a network code that was designed with them.
+    Parameters
+    ----------
+    {x}
+    certificate : Certificate, bytes or path
+        A result's `certificate`, its bytes, or its file.
+    {weights}
+    k : int, optional
+        Also require that it is for this K.
+    codebook : array of shape (k, d), Code, Design or path, optional
+        Also require that it is for these codewords, in any order.
+    epsilon : float, optional
+        Also require that it proves this ratio, beside any that it claims.
+    {side_and_target}
+    {threads}
 
-    Raises InputError, with the cause, unless the certificate holds.
+    Returns
+    -------
+    Verified
+
+    Raises
+    ------
+    InputError
+        With the cause, unless the certificate holds.
+
+    Examples
+    --------
+    >>> x = [0, 2, 10, 12]
+    >>> certificate = vqdesign.design(x, 2, epsilon=0.01).certificate
+    >>> vqdesign.verify(x, certificate, k=2).ratio <= 1.01
+    True
     """
     started = time.perf_counter()
     k = None if k is None else as_count(k, option("k"))

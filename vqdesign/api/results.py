@@ -1,5 +1,7 @@
 """What the public functions return. Distortions are mean squared errors per vector."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from vqdesign.check.verdict import Verdict
 
 
-def proof_facts(verdict: "Verdict | None") -> dict[str, Any]:
+def proof_facts(verdict: Verdict | None) -> dict[str, Any]:
     """Return the report's fields about a proof, or about the lack of one."""
     return verdict.facts() if verdict else {"lower_bound": None, "ratio": None, "certified": False}
 
@@ -31,9 +33,22 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Evaluation(Result):
-    """How a codebook codes a set. `counts` is the weight of the rows nearest to each codeword.
+    """What `evaluate` returns: how well a code codes some vectors.
 
-    On a source, the true distortion may be lower by `distortion_error`; None marks an estimate.
+    Attributes
+    ----------
+    distortion : float
+        The mean squared error per vector.
+    counts : array of shape (k,)
+        The weight of the rows that each codeword codes. Several tables follow each other.
+    distortion_error : float or None
+        On a source, how much lower the true distortion may be. None marks an estimate.
+
+    Examples
+    --------
+    >>> report = vqdesign.evaluate([0, 2, 10, 12], [1, 11]).report()
+    >>> report["distortion"], report["rate"], report["counts"]
+    (1.0, 1.0, [2, 2])
     """
 
     distortion: float
@@ -51,10 +66,10 @@ class Proven(Result):
     """A `code`, and what is proven about it. Without an epsilon, each of those is None."""
 
     code: Code = field(repr=False)
-    verdict: "Verdict | None" = None
+    verdict: Verdict | None = None
 
     @property
-    def codebook(self) -> "Floats | Code":
+    def codebook(self) -> Floats | Code:
         """The (K, d) array of codewords. Where the code has several tables, the code itself."""
         return self.code.codebook
 
@@ -79,7 +94,7 @@ class Proven(Result):
         return self.verdict.facts()["advice"] if self.verdict else None
 
     @property
-    def certificate(self) -> "Certificate | None":
+    def certificate(self) -> Certificate | None:
         """The proof, for `verify`. Its `to_bytes()` is the file."""
         found = self.verdict.certificate if self.verdict else None
         return found and replace(found, columns=self.code.columns)
@@ -87,14 +102,58 @@ class Proven(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Design(Evaluation, Proven):
-    """A code, how it codes its training set, and any proof."""
+    """What `design` and `certify` return: a code, how well it codes the data, and any proof.
+
+    Pass it wherever a codebook is wanted.
+
+    Attributes
+    ----------
+    code : Code
+        The whole code, with its column weights and the names of its columns.
+    codebook : array of shape (k, d), or Code
+        Its codewords or, if it has several tables, the code itself.
+    distortion : float
+        The mean squared error per vector.
+    counts : array of shape (k,)
+        The weight of the rows that each codeword codes. Several tables follow each other.
+    distortion_error : float or None
+        On a source, how much lower the true distortion may be. None marks an estimate.
+    held_out_distortion : float or None
+        The distortion on `validate`.
+    lower_bound : float or None
+        No code of this size and kind has a lower distortion. This and the rest need an epsilon.
+    ratio : float or None
+        `distortion` ÷ `lower_bound`.
+    certified : bool or None
+        Whether `ratio` is proven to be at most 1 + epsilon.
+    advice : str or None
+        What would help, if it is not certified.
+    certificate : Certificate or None
+        The proof, for `verify`.
+
+    Examples
+    --------
+    >>> result = vqdesign.design([0, 2, 10, 12], 2, validate=[3, 9])
+    >>> result.distortion, result.held_out_distortion, result.lower_bound
+    (1.0, 4.0, None)
+    """
 
     held_out_distortion: float | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Bracket(Result):
-    """The least distortion of any K codewords lies between the two bounds."""
+    """What `estimate` returns: the least distortion of any K codewords lies between its bounds.
+
+    Attributes
+    ----------
+    lower_bound, upper_bound : float
+
+    Examples
+    --------
+    >>> round(vqdesign.estimate([0, 2, 10, 12], 2).upper_bound, 6)
+    1.0
+    """
 
     lower_bound: float
     upper_bound: float
@@ -102,7 +161,22 @@ class Bracket(Result):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Points(Result):
-    """A stage's points, with their weights and parts of the distortion where it has them."""
+    """What `partition`, `net` and `reduce` return.
+
+    Attributes
+    ----------
+    points : array of shape (m, d)
+    weights : array of shape (m,), or None
+        The weight of the rows that each point stands for.
+    distortions : array of shape (m,), or None
+        In a partition, each cell's part of the distortion.
+
+    Examples
+    --------
+    >>> names, values = vqdesign.reduce([0, 0, 10, 12], 2).table()
+    >>> names
+    ['x1', 'weight']
+    """
 
     points: Floats
     weights: Floats | None = None

@@ -1,10 +1,13 @@
 """Name a continuous distribution, to give in place of training vectors."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vqdesign.data.validation import as_count
 from vqdesign.distributions.shapes import GAUSSIAN, LAPLACIAN, UNIFORM
@@ -19,12 +22,26 @@ _INDEPENDENT = {
 }
 
 
-def source(name: str | Mapping[str, Any], dim: int | None = None) -> Source:
-    """Return a distribution of vectors of length `dim`, to give in place of training vectors.
+def source(name: str | Mapping[str, ArrayLike], dim: int | None = None) -> Source:
+    """Name a probability distribution, to give to `design` and others in place of an array.
 
-    name: "gaussian" or "laplacian" (unit variance), "uniform" (on 0 to 1), "gauss-markov:RHO",
+    Parameters
+    ----------
+    name : str or mapping
+        "gaussian" or "laplacian" (of unit variance), "uniform" (on 0 to 1), "gauss-markov:RHO",
         "mixture:FILE.json", or a mapping of what such a file holds.
-    dim: by default 1, or the length of a mixture's means.
+    dim : int, optional
+        The length of a vector. By default 1, or the length of a mixture's means.
+
+    Returns
+    -------
+    Source
+        Only to pass as `x` or `validate`.
+
+    Examples
+    --------
+    >>> vqdesign.design(vqdesign.source("gaussian"), 2).codebook.round(3).tolist()
+    [[-0.798], [0.798]]
     """
     d = None if dim is None else _within_limit(as_count(dim, option("dim")))
     if isinstance(name, Mapping):

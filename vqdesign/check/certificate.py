@@ -24,7 +24,24 @@ _DIGEST_SIZE = 32
 
 @dataclass(frozen=True)
 class Certificate:
-    """A claim about a codebook, and its proof."""
+    """A claim about a code, and its proof. A result's `certificate` is one, for `verify` to check.
+
+    Attributes
+    ----------
+    claim : Claim
+        The `codebook`, the data's `fingerprint`, and the `distortion`, `lower_bound` and `epsilon`
+        that are claimed. Trust none of them until `verify` has passed.
+    proof : Step
+        What `verify` recomputes the bound from.
+    columns : tuple of str, or None
+        The names of the data's columns.
+
+    Examples
+    --------
+    >>> content = vqdesign.design([0, 2, 10, 12], 2, epsilon=0.01).certificate.to_bytes()
+    >>> vqdesign.Certificate.from_bytes(content).claim.distortion
+    1.0
+    """
 
     claim: Claim
     proof: Step
@@ -32,6 +49,7 @@ class Certificate:
     columns: tuple[str, ...] | None = None
 
     def to_bytes(self) -> bytes:
+        """Return the contents of its file."""
         arrays = bytearray()
         claim = {"k": len(self.claim.codebook), **_encode_fields(self.claim, arrays)}
         names = {"columns": self.columns} if self.columns else {}

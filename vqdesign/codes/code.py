@@ -36,9 +36,35 @@ BLOCK_VALUES = 1 << 19  # decoded at a time: few enough to stay in the cache
 class Code(ABC):
     """Turns each vector into a row of indices, and back.
 
-    A new kind is a frozen dataclass that implements the six abstract members. It then encodes,
-    decodes, saves, streams, is measured and is bounded like any other. Decoding loads no compiler,
-    so a code imports its kernels inside `encoder`.
+    A result's `code` is one, and `load_code` returns one. Pass it to `encode`, `decode`,
+    `evaluate`, `save_code` or `export`.
+
+    Attributes
+    ----------
+    kind : str
+        "plain", "product", "residual" or "network".
+    d : int
+        The length of the vectors that it encodes.
+    sizes : tuple of int
+        How many values each of a vector's indices can take.
+    tables : tuple of arrays
+        Its codewords, part by part, and within a part stage by stage.
+    codebook : array of shape (k, d), or Code
+        The one table of a plain code. For any other, the code itself.
+    column_weights : array of shape (d,), or None
+        The weight on each column's squared error.
+    columns : tuple of str, or None
+        The names of the columns that it was designed for.
+    distortion : float or None
+        Its distortion in training, where that is known.
+
+    Examples
+    --------
+    >>> code = vqdesign.design([[0, 0], [0, 2], [9, 0], [9, 2]], 2, split=2).code
+    >>> code.kind, code.d, code.sizes
+    ('product', 2, (2, 2))
+    >>> code.tables[1].tolist()
+    [[0.0], [2.0]]
     """
 
     # The names of the columns that it encodes, and its distortion in training, where known.
