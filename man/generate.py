@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from vqdesign.cli.help import explanation, sections, usage
 from vqdesign.cli.main import cli
 
 FOLDER = Path(__file__).parent
@@ -17,7 +18,7 @@ EXIT_STATUS = {
     "0": "Done.",
     "1": "Bad input, or a check that failed.",
     "2": "Bad usage.",
-    "3": "The outputs were written, but 1+E was not proven.",
+    "3": "The outputs were written, but the proof fell short of --epsilon.",
     "130, 141, 143": "An interrupt, a closed pipe, SIGTERM.",
 }
 
@@ -47,20 +48,22 @@ def _page(path: tuple[str, ...], command: click.Command) -> str:
     summary, *paragraphs = _paragraphs(command)
     title, children = "-".join(path), _children(command)
     options = [p for p in command.params if isinstance(p, click.Option) and not p.hidden]
-    usage = [_argument(p) for p in command.params if isinstance(p, click.Argument)]
-    usage += [_flags(option) for option in options if option.required]
-    usage += ["COMMAND ..." if children else "[OPTIONS]"]
+    words = [_argument(p) for p in command.params if isinstance(p, click.Argument)]
+    words += [usage(option) for option in options if option.required]
+    words += ["COMMAND ..." if children else "[OPTIONS]"]
     lines = [f'.TH {_roff(title.upper())} 1 "" vqdesign "vqdesign manual"']
     lines += [".SH NAME", _roff(f"{title} - {summary}")]
-    lines += [".SH SYNOPSIS", f".B {_roff(' '.join(path))}", _roff(" ".join(usage))]
+    lines += [".SH SYNOPSIS", f".B {_roff(' '.join(path))}", _roff(" ".join(words))]
     lines += [".SH DESCRIPTION"]
     for paragraph in paragraphs or [summary]:
         verbatim = paragraph.startswith("\b\n")
         text = _roff(paragraph.removeprefix("\b\n"))
         lines += [".PP", *([".nf", text, ".fi"] if verbatim else [text])]
     lines += _section("COMMANDS", {name: _paragraphs(c)[0] for name, c in children.items()})
-    helps = {_flags(option): _help(option) for option in options}
-    lines += _section("OPTIONS", {**helps, "-h, --help": "Show the help and exit."})
+    context = click.Context(command, **cli.context_settings)
+    for number, (heading, listed) in enumerate(sections(context).items()):
+        helps = {usage(option): explanation(option) for option in listed}
+        lines += _section(heading, helps, ".SS") if number else _section("OPTIONS", helps)
     lines += _section("EXIT STATUS", EXIT_STATUS)
     related = [f"{title}-{name}" for name in children] + ["-".join(path[:-1])] * (len(path) > 1)
     lines += [".SH SEE ALSO", ",\n".join(f".BR {_roff(name)} (1)" for name in related)]
@@ -71,29 +74,14 @@ def _paragraphs(command: click.Command) -> list[str]:
     return inspect.cleandoc(command.help or "").partition("\f")[0].strip().split("\n\n")
 
 
-def _section(heading: str, entries: dict[str, str]) -> list[str]:
+def _section(heading: str, entries: dict[str, str], macro: str = ".SH") -> list[str]:
     items = [f".TP\n\\fB{_roff(term)}\\fR\n{_roff(text)}" for term, text in entries.items()]
-    return [f".SH {heading}", *items] if items else []
+    return [f"{macro} {heading}", *items] if items else []
 
 
 def _argument(argument: click.Argument) -> str:
     name = argument.metavar or (argument.name or "").upper() + "..." * (argument.nargs == -1)
     return name if argument.required or name.startswith("[") else f"[{name}]"
-
-
-def _flags(option: click.Option) -> str:
-    flags = ", ".join(option.opts + option.secondary_opts)
-    if option.is_flag:
-        return flags
-    choices = "|".join(map(str, getattr(option.type, "choices", ())))
-    return f"{flags} {option.metavar or choices or (option.name or '').upper()}"
-
-
-def _help(option: click.Option) -> str:
-    if option.name == "version":
-        return "Show the version and exit."
-    default = option.show_default if isinstance(option.show_default, str) else option.default
-    return (option.help or "") + (f" Default: {default}." if option.show_default else "")
 
 
 def _roff(text: str) -> str:

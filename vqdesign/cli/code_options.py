@@ -52,8 +52,8 @@ def column_weights_option(more: str) -> options.Decorator:
         "--column-weights",
         type=_ColumnWeights(options.POSITIVE),
         metavar="LIST",
-        help=f"A weight on each column's squared error, as in 2,4,3 or "
-        f"red=2,green=4,blue=3. {more}",
+        help="Make errors in some columns count more: a weight on each one's squared error, as in "
+        f"2,4,3 or red=2,green=4,blue=3. {more}",
     )
 
 
@@ -114,7 +114,8 @@ beam_option = click.option(
     "--beam",
     type=options.COUNT,
     metavar="B",
-    help="Keep the B best sums after each stage of a residual code. Default: as stored, or 1.",
+    help="Search a residual code with B candidates kept after each stage: slower, with less "
+    "distortion. Default: as stored, or 1.",
 )
 
 
@@ -135,7 +136,7 @@ def codebook_option(help: str | None = None) -> options.Decorator:
 def code_options(*shown: options.Decorator) -> options.Decorator:
     """Add these options and --codebook-dtype. The command receives `codebook`, a `CodeFiles`."""
 
-    def decorate(command: options.Command) -> options.Command:
+    def decorate(command: options.Callback) -> options.Callback:
         @functools.wraps(command)
         def gather(codebook: tuple[str, ...], codebook_dtype: str | None, **given: Any) -> Any:
             changes = given.pop("column_weights", None), given.pop("beam", None)

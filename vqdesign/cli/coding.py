@@ -16,6 +16,7 @@ from vqdesign.cli.code_options import (
     codebook_option,
     searched_code_options,
 )
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NoRows
@@ -39,7 +40,7 @@ _format_option = click.option(
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @searched_code_options
 @options.output_option("Write the indices here. Default: standard output.")
 @_format_option
@@ -48,17 +49,19 @@ _format_option = click.option(
     type=options.Finite(min=0),
     default=0.0,
     metavar="E",
-    help="Allow a codeword up to 1+E times as far as the nearest, where that is faster.",
+    help="Search approximately: accept a codeword up to 1+E times as far as the nearest, where "
+    "that is faster. Default: 0, which is exact.",
 )
 @options.input_options
 @options.job_options
 def encode(
     job: Job, inputs: Inputs, codebook: CodeFiles, output: str, layout: str | None, slack: float
 ) -> None:
-    """Replace each vector by the indices of its codewords.
+    """Replace each vector by the index of its nearest codeword.
 
-    Writes one row of indices, counted from 0, for each vector, in the input's order and in
-    bounded memory. A tie goes to the lowest index. INPUT is as for design.
+    Writes a row for each vector, in the input's order and in bounded memory. A product or residual
+    code gives an index for each of its tables. Indices count from 0, and a tie goes to the lowest.
+    INPUT is as for design.
 
     \b
     Examples:
@@ -85,7 +88,7 @@ def encode(
     job.finish(_report(count, code, started))
 
 
-@click.command()
+@click.command(cls=Command, main_options="--dtype --no-header")
 @click.argument("indices", type=options.FILE)
 @code_options(codebook_option())
 @options.output_option(

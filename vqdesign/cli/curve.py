@@ -13,11 +13,12 @@ from vqdesign.cli.code_options import (
     read_held_out,
     validate_option,
 )
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job, exit_unless_proven
 from vqdesign.formats.suffixes import matrix_format
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--sizes", type=COUNTS, metavar="LIST", required=True, help="The values of K, as in 2,4,8,16."
 )
@@ -38,13 +39,13 @@ def curve(
     plot: str | None,
     **settings: Any,
 ) -> None:
-    """List the distortion at many codebook sizes.
+    """List distortion against codebook size, to help choose K.
 
     Prints CSV with a row for each size, ascending: k, rate, distortion and snr_db, and with
-    --epsilon also lower_bound, ratio and certified. The sizes share their work. INPUT is as for
-    design.
+    --epsilon also lower_bound, ratio and certified. It is quicker than a design for each size.
+    INPUT is as for design.
 
-    If 1+E is not proven at every size, the curve is still written, and the exit status is 3.
+    If the proof falls short at any size, the curve is still written, and the exit status is 3.
 
     \b
     Example:

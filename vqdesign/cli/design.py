@@ -16,11 +16,12 @@ from vqdesign.cli.code_options import (
     refuse_residual_certificate,
     validate_option,
 )
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job, exit_unless_proven, warn
 from vqdesign.formats.suffixes import matrix_format
 
 
-@click.command()
+@click.command(cls=Command)
 @options.k_option
 @click.option(
     "--at-most",
@@ -35,22 +36,28 @@ from vqdesign.formats.suffixes import matrix_format
     "--split",
     type=COUNTS,
     metavar="M",
-    help="Design a product code of M equal parts, or of parts of these widths, as in 3,3,4.",
+    help="Design a product quantizer (PQ, split VQ): cut each vector into M equal parts, or parts "
+    "of these widths, as in 3,3,4. Each part gets K codewords.",
 )
 @click.option(
-    "--residual", type=options.COUNT, metavar="S", help="Design a multi-stage code of S stages."
+    "--residual",
+    type=options.COUNT,
+    metavar="S",
+    help="Design a residual (multi-stage) quantizer of S stages, up to 256. Each has K codewords, "
+    "and codes the error left by those before it.",
 )
 @click.option(
     "--beam",
     type=options.COUNT,
     metavar="B",
-    help="With --residual, keep the B best sums after each stage, and refine the stages together.",
+    help="With --residual, keep B candidates after each stage, and refine the stages jointly: "
+    "slower, with less distortion. Default: a greedy search.",
 )
 @click.option(
     "--step",
     type=options.POSITIVE,
     metavar="X",
-    help="Make every value a multiple of X; 1 gives whole numbers.",
+    help="Make every value in the codebook a multiple of X; 1 gives whole numbers.",
 )
 @column_weights_option("An .h5 file stores them with the code.")
 @click.option(
@@ -58,9 +65,14 @@ from vqdesign.formats.suffixes import matrix_format
     type=options.FILE,
     metavar="FILE",
     multiple=True,
-    help="Improve this codebook or code; the result is never worse.",
+    help="Start from this codebook or code. The result is never worse than it.",
 )
-@click.option("--fix", type=options.FILE, metavar="FILE", help="Keep these codewords, among the K.")
+@click.option(
+    "--fix",
+    type=options.FILE,
+    metavar="FILE",
+    help="Keep the codewords in this file as they are. They count among the K.",
+)
 @dtype_option
 @validate_option
 @plot_option("the cells and codewords over the data")
@@ -81,14 +93,15 @@ def design(
     plot: str | None,
     **settings: Any,
 ) -> None:
-    """Design a codebook of K codewords.
+    """Design a codebook of K codewords (k-means centres).
 
     Each INPUT is CSV or other text, HDF5, .npy, .fvecs, .bvecs or raw numbers, with one vector to
     a row; - is standard input. Several inputs are one training set. The codebook has K distinct
     rows, in lexicographic order. With --split or --residual, K is for each part or stage, and -o
     must name an .h5 file.
 
-    If 1+E is not proven, the codebook and report are still written, and the exit status is 3.
+    If the proof that --epsilon asks for falls short, the codebook and report are still written, and
+    the exit status is 3.
 
     \b
     Examples:

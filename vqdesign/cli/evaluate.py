@@ -5,19 +5,20 @@ import click
 import vqdesign
 from vqdesign.cli import code_inputs, options
 from vqdesign.cli.code_options import CodeFiles, searched_code_options
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job
 
 
-@click.command()
+@click.command(cls=Command)
 @searched_code_options
 @code_inputs.role_options
 @options.source_options
 @options.job_options
 def evaluate(job: Job, inputs: Inputs, codebook: CodeFiles, **roles: str | None) -> None:
-    """Measure any codebook on any vectors, or on a source.
+    """Measure the distortion of any codebook.
 
     Prints the distortion, which is the mean squared error per vector, unless --report - takes its
-    place. INPUT is as for design.
+    place. INPUT is as for design; --source measures on a distribution.
 
     \b
     Example:

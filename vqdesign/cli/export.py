@@ -8,6 +8,7 @@ import click
 import vqdesign
 from vqdesign.cli import code_inputs, options
 from vqdesign.cli.code_options import CodeFiles, beam_option, code_options, stored_weights_option
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job, warn
 from vqdesign.errors import InputError
 from vqdesign.formats.suffixes import named_format
@@ -17,7 +18,7 @@ _SPTK_VERSIONS = {".f32": 3, ".f64": 4}
 _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"}
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--format",
     type=click.Choice(_FORMATS),
@@ -39,7 +40,8 @@ _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"
     "--frac-bits",
     type=click.IntRange(0, 62),
     metavar="F",
-    help="Store each value times 2^F as an integer. One that does not fit is refused.",
+    help="Store each value times 2^F as an integer (fixed point), with F from 0 to 62. A value "
+    "that does not fit is refused.",
 )
 @click.option(
     "--sptk-version",

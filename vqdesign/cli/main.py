@@ -18,17 +18,17 @@ from vqdesign.errors import InputError
 # that name, and imports numpy and the rest of the package only inside it.
 COMMANDS = {
     "design": "design",
-    "estimate": "stages",
-    "partition": "stages",
-    "net": "stages",
-    "reduce": "stages",
-    "certify": "proofs",
-    "verify": "proofs",
     "evaluate": "evaluate",
     "encode": "coding",
     "decode": "coding",
     "export": "export",
     "curve": "curve",
+    "certify": "proofs",
+    "verify": "proofs",
+    "estimate": "stages",
+    "partition": "stages",
+    "net": "stages",
+    "reduce": "stages",
     "network": "network",
     "metric": "metric",
 }
@@ -39,6 +39,8 @@ _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
 class _Commands(click.Group):
+    """Imports a command only when it is wanted, and turns each way of failing into a status."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -46,6 +48,13 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return getattr(import_module(f"vqdesign.cli.{COMMANDS[cmd_name]}"), cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:  # click suggests only among loaded commands
+            name = error.command_name
+            raise click.NoSuchCommand(name, possibilities=COMMANDS, ctx=ctx) from None
 
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
         with _exit_status():
@@ -63,7 +72,7 @@ def _exit_status() -> Iterator[None]:
     except InputError as error:
         raise click.ClickException(error.message.command_line) from error
     except MemoryError as error:
-        raise click.ClickException("out of memory; use fewer rows or a smaller K") from error
+        raise click.ClickException("out of memory; use fewer rows or a smaller -k") from error
     except BrokenPipeError:
         sys.exit(CLOSED_PIPE)
     except KeyboardInterrupt:
@@ -75,12 +84,19 @@ def _exit_status() -> Iterator[None]:
 def cli() -> None:
     """Design vector quantizers: K codewords with the least squared error.
 
-    The same data gives the same bytes, whatever the threads, row order or file format. Data goes
-    to standard output; reports and progress go to standard error.
+    A quantizer replaces each vector by the nearest of K codewords, as k-means does. Its distortion
+    is the mean squared error per vector. The same data gives the same bytes, whatever the threads,
+    row order or file format. Data goes to standard output; reports go to standard error.
 
     \b
     Start with:
       vqdesign design vectors.csv -k 256 -o codebook.csv
+      vqdesign encode vectors.csv --codebook codebook.csv -o indices.csv
+      vqdesign decode indices.csv --codebook codebook.csv -o restored.csv
+
+    \b
+    For tab completion, add this to ~/.bashrc (zsh: zsh_source, in ~/.zshrc):
+      eval "$(_VQDESIGN_COMPLETE=bash_source vqdesign)"
     """
 
 

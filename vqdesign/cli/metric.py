@@ -7,6 +7,7 @@ import click
 
 import vqdesign
 from vqdesign.cli import options
+from vqdesign.cli.help import Group
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.errors import Message
 from vqdesign.formats.options import NeedsOption
@@ -20,11 +21,11 @@ _seed_option = click.option(
     type=click.IntRange(0, 2**64 - 1),
     default=0,
     metavar="S",
-    help="Picks the random draws, together with the values of the rows. Default: 0.",
+    help="Another seed gives other random draws; the same one, the same result. Default: 0.",
 )
 
 
-@click.group(cls=options.InOrder)
+@click.group(cls=Group)
 def metric() -> None:
     """Thin, cover and search a set; estimate its dimension.
 
@@ -33,7 +34,13 @@ def metric() -> None:
 
 
 @metric.command()
-@click.option("--radius", type=options.POSITIVE, metavar="R", required=True, help="The spacing.")
+@click.option(
+    "--radius",
+    type=options.POSITIVE,
+    metavar="R",
+    required=True,
+    help="The least distance between the rows kept.",
+)
 @click.option(
     "--counts",
     is_flag=True,
@@ -43,7 +50,7 @@ def metric() -> None:
 @options.input_options
 @options.job_options
 def rnet(job: Job, inputs: Inputs, radius: float, counts: bool, output: str) -> None:
-    """Thin the vectors to a spacing of R.
+    """Thin the vectors to a spacing of R (an r-net).
 
     Prints rows that are at least R apart, such that every row is closer than R to one of them.
 
@@ -70,7 +77,7 @@ def rnet(job: Job, inputs: Inputs, radius: float, counts: bool, output: str) -> 
 @options.input_options
 @options.job_options
 def kcenter(job: Job, inputs: Inputs, k: int, output: str, **settings: Any) -> None:
-    """Design a codebook for the worst case.
+    """Design a codebook for the worst-case error (K-center).
 
     Prints K rows. The report's radius is the largest distance from a vector to its codeword, and
     no K codewords can bring that below lower_bound, which is half of it.
@@ -85,7 +92,13 @@ def kcenter(job: Job, inputs: Inputs, k: int, output: str, **settings: Any) -> N
 
 
 @metric.command()
-@click.option("--queries", type=options.FILE, metavar="FILE", required=True, help="The queries.")
+@click.option(
+    "--queries",
+    type=options.FILE,
+    metavar="FILE",
+    required=True,
+    help="The vectors to find a near row for.",
+)
 @click.option(
     "--slack",
     type=options.Finite(min=0),
@@ -114,7 +127,7 @@ def nearest(
     output: str,
     **settings: Any,
 ) -> None:
-    """Find a near row for each query.
+    """Find each query's nearest row, exactly or nearly.
 
     Prints for each query the index, from 0, of a row of INPUT within 1+E of its nearest.
 
@@ -135,14 +148,14 @@ def nearest(
     "--ranges",
     type=click.Choice(["halfspaces", "balls", "boxes"]),
     required=True,
-    help="The shapes to meet. Boxes are parallel to the axes.",
+    help="The shapes of the regions (ranges) to hit. Boxes are parallel to the axes.",
 )
 @click.option(
     "--mass",
     type=options.Finite(0, 1, min_open=True),
     metavar="E",
     required=True,
-    help="The least share of the weight that a range must hold.",
+    help="The least share of the weight that a range must hold: above 0, up to 1.",
 )
 @click.option(
     "--delta",
@@ -150,14 +163,14 @@ def nearest(
     default=0.01,
     show_default=True,
     metavar="D",
-    help="The chance of failure.",
+    help="The chance of failure, between 0 and 1.",
 )
 @_seed_option
 @options.matrix_output_option("the rows")
 @options.input_options
 @options.job_options
 def hit(job: Job, inputs: Inputs, output: str, **settings: Any) -> None:
-    """Sample rows that meet every heavy range.
+    """Sample rows that hit every heavy region (an epsilon-net).
 
     Prints rows such that, with probability 1-D, each range that holds at least E of the weight
     holds one of them. Their number does not grow with the input.

@@ -15,18 +15,12 @@ from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.suffixes import matrix_format, named_format
 
-Command = Callable[..., Any]
-Decorator = Callable[[Command], Command]
+Callback = Callable[..., Any]
+Decorator = Callable[[Callback], Callback]
 
 # Completes as a file name. What is wrong with a path is bad input, found later, not bad usage.
 FILE = click.Path(readable=False, allow_dash=True)
-
-
-class InOrder(click.Group):
-    """Lists its commands in the order that they were added."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+_SOURCES = ("gaussian", "laplacian", "uniform", "gauss-markov:", "mixture:")
 
 
 class _Count(click.ParamType):
@@ -64,7 +58,7 @@ def stacked(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-def input_options(command: Command) -> Command:
+def input_options(command: Callback) -> Callback:
     """Add INPUT... and how to read it. The command receives them as `inputs`, an `Inputs`."""
 
     @functools.wraps(command)
@@ -77,7 +71,7 @@ def input_options(command: Command) -> Command:
     )(gather)
 
 
-def source_options(command: Command, required: bool = True) -> Command:
+def source_options(command: Callback, required: bool = True) -> Callback:
     """As `input_options`, with --source to stand for INPUT. Read it by `job.read_data`."""
 
     @functools.wraps(command)
@@ -105,7 +99,10 @@ def source_options(command: Command, required: bool = True) -> Command:
         click.option(
             "--source",
             metavar="NAME",
-            help="A distribution, in place of INPUT: gaussian or laplacian (unit variance), "
+            shell_complete=lambda _context, _option, typed: [
+                name for name in _SOURCES if name.startswith(typed)
+            ],
+            help="Use a distribution in place of INPUT: gaussian or laplacian (unit variance), "
             "uniform (0 to 1), gauss-markov:RHO or mixture:FILE.json.",
         ),
         _reading_options(
@@ -115,8 +112,8 @@ def source_options(command: Command, required: bool = True) -> Command:
         click.option(
             "--scheduler",
             metavar="ADDRESS",
-            help="Run the passes over INPUT on Dask: its scheduler's address or scheduler file. "
-            "The result is the same.",
+            help="Spread the work on INPUT over a Dask cluster: give its scheduler's address or "
+            "scheduler file. The result is the same.",
         ),
     )(gather)
 
@@ -124,7 +121,7 @@ def source_options(command: Command, required: bool = True) -> Command:
 def data_options(help: str) -> Decorator:
     """As `input_options`, for a command whose vectors are optional, and come by --data."""
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Callback) -> Callback:
         @functools.wraps(command)
         def gather(data: tuple[str, ...], **given: Any) -> Any:
             return command(inputs=Inputs(data, _take_reading(given)), **given)
@@ -146,13 +143,14 @@ def _reading_options(dim_help: str) -> Decorator:
         click.option(
             "--columns",
             metavar="LIST",
-            help="The columns that are coordinates: names, numbers from 1 or ranges, as in "
+            help="The columns that make up a vector: names, numbers from 1 or ranges, as in "
             "red,green or 2-5 or 2-. Default: every column of numbers.",
         ),
         click.option(
             "--weights",
             metavar="NAME",
-            help="Each row's weight: a column's name or number from 1, or an HDF5 dataset.",
+            help="How much each row counts: a column's name or number from 1, or an HDF5 dataset. "
+            "Default: all alike.",
         ),
         click.option(
             "--dataset",
@@ -174,12 +172,12 @@ def _reading_options(dim_help: str) -> Decorator:
             "--by-position",
             is_flag=True,
             default=None,
-            help="Match the columns to a code's, and to other inputs', in order and not by name.",
+            help="Match columns by their order, not their names, between inputs and with a code.",
         ),
     )
 
 
-def job_options(command: Command) -> Command:
+def job_options(command: Callback) -> Callback:
     """Add --report, --threads and --quiet, and run the command on those threads, with progress.
 
     The command receives `job`, a `Job`.
@@ -233,39 +231,45 @@ def matrix_output_option(what: str) -> Decorator:
 
 def epsilon_option(help: str, required: bool = False) -> Decorator:
     return click.option(
-        "--epsilon", type=POSITIVE, metavar="E", required=required, help=f"{help} 0.05 is 5%."
+        "--epsilon",
+        type=POSITIVE,
+        metavar="E",
+        required=required,
+        help=f"{help} E is above 0; 0.05 is 5%.",
     )
 
 
 k_option = click.option(
-    "-k", "k", type=COUNT, metavar="K", required=True, help="The number of codewords."
+    "-k", "k", type=COUNT, metavar="K", required=True, help="The number of codewords (clusters)."
 )
 effort_option = click.option(
     "--effort",
     type=click.Choice([effort.value for effort in Effort]),
     default="normal",
     show_default=True,
-    help="How long to search for a lower distortion.",
+    help="Spend more time for a lower distortion or a tighter proof. draft designs on a sample of "
+    "the rows.",
 )
 method_option = click.option(
     "--method",
     type=click.Choice(METHODS),
     default="adaptive",
     show_default=True,
-    help="adaptive builds only what this data needs; paper is the construction of Effros and "
-    "Schulman as published, for tiny inputs.",
+    help="adaptive is the practical method. paper is the approximation scheme of Effros and "
+    "Schulman as published: it needs --epsilon, and takes only tiny inputs.",
 )
 artifacts_option = click.option(
     "--artifacts",
     type=click.Path(file_okay=False),
     metavar="DIR",
-    help="Save each stage's result in this folder, and reuse those that match.",
+    help="Keep checkpoints and intermediate results in this folder, so that a stopped or repeated "
+    "run does not redo them.",
 )
 certificate_output_option = click.option(
     "--certificate",
     type=FILE,
     metavar="FILE",
-    help="Write the proof here, for anyone to check. Needs --epsilon.",
+    help="Save the proof here, for anyone to check with verify. Needs --epsilon.",
 )
 
 

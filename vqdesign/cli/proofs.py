@@ -14,10 +14,11 @@ from vqdesign.cli.code_options import (
     searched_code_options,
     stored_weights_option,
 )
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job, exit_unless_proven
 
 
-@click.command()
+@click.command(cls=Command)
 @searched_code_options
 @options.epsilon_option(
     "Prove that the distortion is at most 1+E times the least possible.", required=True
@@ -45,8 +46,8 @@ def certify(
 
     The codebook may come from any tool, and is left as it is. INPUT is as for design.
 
-    If 1+E is not proven, the report and certificate give the ratio that was, and the exit status
-    is 3.
+    If the proof falls short of --epsilon, the report and certificate say what was proven, and the
+    exit status is 3.
 
     \b
     Example:
@@ -62,7 +63,7 @@ def certify(
     exit_unless_proven(result, epsilon)
 
 
-@click.command()
+@click.command(cls=Command, main_options="--epsilon")
 @click.option(
     "--certificate",
     type=options.FILE,
@@ -85,7 +86,7 @@ def verify(
     epsilon: float | None,
     **roles: str | None,
 ) -> None:
-    """Check a certificate against the vectors.
+    """Check a saved proof against the vectors.
 
     Recomputes the distortion and the lower bound from INPUT, which is as for design. The exit
     status is 0 if the certificate holds; otherwise it is 1, with the cause.

@@ -7,6 +7,7 @@ import click
 import vqdesign
 from vqdesign.cli import options
 from vqdesign.cli.code_options import plot_option
+from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.cli.report import json_bytes
 
@@ -27,13 +28,13 @@ def _stage_options(output_option: options.Decorator) -> options.Decorator:
     )
 
 
-@click.command()
+@click.command(cls=Command)
 @_stage_options(options.output_option("Write the JSON here. Default: standard output."))
 def estimate(job: Job, inputs: Inputs, k: int, output: str, **settings: Any) -> None:
-    """Stage 1: bracket the least distortion of K codewords.
+    """Bound the least distortion that K codewords can reach.
 
     Prints JSON in which lower_bound and upper_bound enclose the least possible mean squared error
-    per vector. INPUT is as for design.
+    per vector. This is stage 1 of design, and INPUT is as for that.
     """
     job.check_paths({"the estimate (-o)": output}, inputs.paths)
     from vqdesign.formats.matrices import saved_report
@@ -42,36 +43,38 @@ def estimate(job: Job, inputs: Inputs, k: int, output: str, **settings: Any) -> 
     job.finish(report, {output: json_bytes(saved_report(report))})
 
 
-@click.command()
+@click.command(cls=Command)
 @_stage_options(options.matrix_output_option("the cells"))
 @plot_option("the cells and their centroids over the data")
 def partition(**given: Any) -> None:
-    """Stage 2: cut the vectors into cells of small distortion.
+    """Cut the vectors into many cells of small distortion.
 
     Prints CSV with a row for each cell: its centroid x1 to xd, its weight, and its part of the
-    distortion per vector. INPUT is as for design.
+    distortion per vector. This is stage 2 of design, and INPUT is as for that.
     """
     _write_table("partition", **given)
 
 
-@click.command()
+@click.command(cls=Command)
 @_stage_options(options.matrix_output_option("the points"))
 @plot_option("the points over the data")
 def net(**given: Any) -> None:
-    """Stage 3: list the data net, the places for codewords.
+    """List candidate codewords (the data net).
 
-    Prints CSV with a row for each point, x1 to xd. INPUT is as for design.
+    Prints CSV with a row for each point, x1 to xd. This is stage 3 of design, and INPUT is as for
+    that.
     """
     _write_table("net", **given)
 
 
-@click.command()
+@click.command(cls=Command)
 @_stage_options(options.matrix_output_option("the reduced set"))
 def reduce(**given: Any) -> None:
-    """Stage 4: shrink the vectors to a small weighted set.
+    """Shrink the vectors to a small weighted set (a coreset).
 
     Prints CSV with the columns x1 to xd and weight. Weights are in the input's own units, so the
-    reduced sets of several shards can be joined. INPUT is as for design.
+    reduced sets of several shards can be joined. This is stage 4 of design, and INPUT is as for
+    that.
 
     \b
     Example:

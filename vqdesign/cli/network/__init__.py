@@ -8,11 +8,12 @@ import click
 
 from vqdesign.cli import options
 from vqdesign.cli.code_options import COUNTS, NUMBERS, dtype_option
+from vqdesign.cli.help import Group
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.cli.network.run import loss_file, read_spec, read_table, run_scenario
 
 
-@click.group(cls=options.InOrder)
+@click.group(cls=Group)
 def network() -> None:
     """Design a quantizer for a network of decoders.
 
