@@ -290,7 +290,7 @@ def test_reordered_stages_decode_alike_and_survive_errors_better():
         (lambda: vqdesign.side_info(X, 2, 2**60 + SIDE), "not held exactly"),
         (lambda: vqdesign.multiresolution(X, [[1], [1, 2]]), "whole number"),
         (lambda: vqdesign.broadcast(X, SPEC | {"receivers": {"r": HEAVY}}), "finite number"),
-        (lambda: vqdesign.decode([0], case("side")[0], side=1), "side information"),
+        (lambda: vqdesign.decode([0], case("side")[0], side=1), "side: need"),
         (lambda: vqdesign.decode([0], case("side")[0], side=["1"]), "labels are numbers"),
         (lambda: vqdesign.side_info(UNIT, 2, SIDE), "no columns"),
         (lambda: vqdesign.broadcast(X[:, :1], SPEC), "from 1 to 1"),

@@ -233,7 +233,7 @@ def test_dataframes_are_matched_by_name(save):
         3,
     ]
     renamed = X.set_axis(list("pqrs"), axis=1)
-    with pytest.raises(InputError, match="pass an array"):
+    with pytest.raises(InputError, match="passing an array"):
         vqdesign.encode(renamed, result)
     assert np.array_equal(vqdesign.encode(renamed.to_numpy(), result), right)
 

@@ -55,7 +55,7 @@ SHELLS = {
         ["-f"],
         'autoload compinit; compinit -uD; eval "$(_VQDESIGN_COMPLETE=zsh_source vqdesign)"; '
         # These two work only at a prompt, so print the array that each is given.
-        "compadd() { print -l ${(P)@[-1]} }; _describe() { print -l ${(P)@[-2]} }; "
+        "compadd() { print -l -- ${(P)@[-1]} }; _describe() { print -l -- ${(P)@[-2]} }; "
         "words=(${=LINE}); CURRENT=$#words; $_comps[vqdesign]",
     ),
     "fish": (

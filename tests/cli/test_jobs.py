@@ -162,7 +162,7 @@ def test_a_log_gets_a_few_plain_lines(run, expected, monkeypatch):
 
 def test_a_command_that_holds_every_row_refuses_too_many(run, expected, monkeypatch):
     monkeypatch.setattr(limits, "memory_limit", lambda: 1e5)
-    assert "holds every row" in run("metric", "kcenter", "x.npy", "-k", 2, status=1).stderr
+    assert "every row must be held" in run("metric", "kcenter", "x.npy", "-k", 2, status=1).stderr
 
 
 def test_one_among_many_zeros(run, small):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -132,7 +133,7 @@ def curve(
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     spec = as_spec(wanted[-1], None, effort)
     started = time.perf_counter()
-    with using_threads(threads):
+    with using_threads(threads), _naming_sizes():
         data = as_dataset(x, weights, spec.k)
         check_curve_size(wanted, data.d)
         held_out = None if validate is None else as_held_out(validate, data.d, names_of(x))
@@ -208,3 +209,14 @@ def _prove(
             advice = Message(f"at K = {point['k']}, {proof.advice}")
     listed = [point["lower_bound"] for point in points]
     return {"lower_bounds": listed, "certified": advice is None, "advice": advice}
+
+
+@contextmanager
+def _naming_sizes() -> Iterator[None]:
+    """A curve has no parameter `k`, which the checks that it shares with `design` name."""
+    try:
+        yield
+    except InputError as error:
+        if option("k") not in (text := error.message.marked):
+            raise
+        raise InputError(text.replace(option("k"), f"the largest of {option('sizes')}")) from error

@@ -13,7 +13,7 @@ _HEADINGS = {
     "Kind of code": "--split --residual --beam --step --column-weights",
     "Starting point": "--init --fix",
     "Channel": "--ber --gray --matrix",
-    "Decoders and side information": "--side --side-levels --target --noise --receiver --lost --layers",
+    "Network decoders": "--side --side-levels --target --noise --receiver --lost --layers",
     "C and SPTK formats": "--name --ctype --frac-bits --sptk-version",
     "Proof and method": "--epsilon --certificate --method",
     "Reading the input": "--source --columns --weights --dataset --dim --dtype --header "
