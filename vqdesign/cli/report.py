@@ -22,6 +22,7 @@ _SUMMARISED = {
 _WORDING = {
     "beam": ("beam", "{} (candidates kept after each stage)"),
     "bound_among": ("compared with", "{}"),
+    "cells": ("cells", "{} (the distortion is theirs, with a codeword for each)"),
     "ctype": ("C type", "{}"),
     "dimension_estimate": ("intrinsic dimension", "about {}"),
     "distortion_as_designed": ("as designed", "distortion {}, with the code's weights and beam"),
@@ -107,6 +108,7 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
     def phrase(**forms: str) -> str:
         return "".join(form.format(_figure(known[k])) for k, form in forms.items() if k in known)
 
+    bounded = "radius" if "radius" in known else "distortion"
     in_tables = {"tables": " in each of {} tables"} if known.get("tables", 1) != 1 else {}
     return {
         "vectors": phrase(
@@ -116,7 +118,7 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
             streamed=" (streamed, not held in memory)",
             d=", dimension {}",
         ).removeprefix(", "),
-        "codewords": phrase(
+        "codewords" if "k" in known else "search": phrase(
             k="{}", **in_tables, effort=", effort {}", method=", method {}"
         ).removeprefix(", "),
         "distortion": phrase(
@@ -128,8 +130,8 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         "rate": phrase(rate="{} bits per vector"),
         "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
         "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
-        "lower bound": phrase(lower_bound="{} (the optimum is at least this)"),
-        "upper bound": phrase(upper_bound="{} (the optimum is at most this)"),
+        "lower bound": phrase(lower_bound=f"{{}} (the least possible {bounded} is no lower)"),
+        "upper bound": phrase(upper_bound=f"{{}} (the least possible {bounded} is no higher)"),
         "proof": _ratio(known) if "ratio" in known else "",
     }
 
