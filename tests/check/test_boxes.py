@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 
 from tests.support.awkward import awkward_set
 from tests.support.exact import cells, optimum, partitions
-from vqdesign.check import boxes, gain, walk
+from vqdesign.check import boxes, walk
+from vqdesign.check import saving as saving
 from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
-from vqdesign.proof.boxes.ground import Ground
-from vqdesign.proof.boxes.pricing import Pricer, first_pricer
+from vqdesign.proof.boxes.coreset import MultilevelCoreset
+from vqdesign.proof.boxes.dual import DualSolver, root_solver
 
 SEEDS = st.integers(0, 2**32)
 
@@ -63,16 +64,19 @@ def random_region(data, rng):
 def optimised(seed, regions=()):
     """The optimiser's leaves for a tiny set: one with coarse boxes, and one with fine."""
     data, k, _ = tiny(seed)
-    ground = Ground(data, k, max(float(optimum(data.rows, data.weights, k)), 1e-290))
-    limits = tuple(boxes.Limit(np.array(region), sign, count) for region, sign, count in regions)
-    market = replace(
-        first_pricer(ground, best_codebook(data, k)).market, tolls=np.zeros(len(limits))
+    coreset = MultilevelCoreset(data, k, max(float(optimum(data.rows, data.weights, k)), 1e-290))
+    limits = tuple(
+        boxes.CountLimit(np.array(region), sign, count) for region, sign, count in regions
     )
-    pricer, leaves = Pricer(ground, market, limits), []
-    for heat in 0.3 * 0.5 ** np.arange(8):
-        pricer.step(heat)
-        pricer.settle(heat, 1e7)
-        leaves.append(pricer.leaf)
+    iterate = replace(
+        root_solver(coreset, best_codebook(data, k)).iterate,
+        branch_multipliers=np.zeros(len(limits)),
+    )
+    solver, leaves = DualSolver(coreset, iterate, limits), []
+    for temperature in 0.3 * 0.5 ** np.arange(8):
+        solver.step(temperature)
+        solver.certify(temperature, 1e7)
+        leaves.append(solver.leaf)
     return [leaf for leaf in (leaves[2], leaves[-1]) if leaf is not None]
 
 
@@ -112,7 +116,7 @@ def assert_branches_sound(module, seed):
             count = max(held - int(rng.integers(2)), 0)
             few, many = module.either_limit(region, count)
             sides = grow((*limits, few), depth - 1), grow((*limits, many), 0)
-            nodes = [module.Branch(region, count, *sides)]
+            nodes = [module.BranchedBound(region, count, *sides)]
         else:
             key = tuple((tuple(map(tuple, one.region)), one.sign, one.count) for one in limits)
             leaves = arbitrary(data, k, limits, rng), *optimised(seed, key)
@@ -127,7 +131,7 @@ def assert_branches_sound(module, seed):
 
 def assert_zones_cover(module, seed):
     data, _, rng = tiny(seed)
-    limits = tuple(boxes.Limit(random_region(data, rng), 1, 0) for _ in range(4))
+    limits = tuple(boxes.CountLimit(random_region(data, rng), 1, 0) for _ in range(4))
     box = boxes.bounding_box(data.rows)
     zones = module.zones(box, limits)
     marks = np.vstack([data.rows, *(limit.region for limit in limits)]).clip(*box)
@@ -177,10 +181,10 @@ def mutant(module, right, wrong, folder, monkeypatch):
 
 def test_the_tests_fail_without_the_r_squared_term(tmp_path, monkeypatch):
     right = "zero, spare = splat(0.0), allowance(box)"
-    broken = mutant(gain, right, f"{right} - radius_squared(box)", tmp_path, monkeypatch)
-    monkeypatch.setitem(sys.modules, gain.__name__, broken)
+    broken = mutant(saving, right, f"{right} - radius_squared(box)", tmp_path, monkeypatch)
+    monkeypatch.setitem(sys.modules, saving.__name__, broken)
     broken = mutant(walk, "_SLOTS = 8", "_SLOTS = 8", tmp_path / "walk", monkeypatch)
-    monkeypatch.setattr(boxes, "greatest_gain", broken.greatest_gain)
+    monkeypatch.setattr(boxes, "greatest_saving", broken.greatest_saving)
     with pytest.raises(AssertionError):
         for seed in range(40):
             assert_leaves_sound(boxes, seed)
@@ -190,10 +194,10 @@ def test_the_tests_fail_without_the_r_squared_term(tmp_path, monkeypatch):
     ("right", "wrong"),
     [
         ("-1, count + 1)", "-1, count + 2)"),
-        ("Limit(region, 1, count)", "Limit(region, 1, count - 1)"),
+        ("CountLimit(region, 1, count)", "CountLimit(region, 1, count - 1)"),
         ("return min(side.bound", "return max(side.bound"),
-        ("Fraction(income) - refund", "Fraction(income)"),
-        ("k * max(nets)", "k * nets[-1]"),
+        ("Fraction(row_term) - limit_term", "Fraction(row_term)"),
+        ("k * max(reduced)", "k * reduced[-1]"),
         ("(part[1] > box[0]).all()", "(part[1] > box[0]).all() and not inside"),
         ("(part[0] <= box[1]).all()", "(part[0] < box[1]).all()"),
     ],
@@ -235,12 +239,12 @@ REGION = np.array([[0.0], [1.0]])
         replace(LEAF, splits=np.zeros(0, np.uint8)),
         replace(LEAF, splits=np.array([0b11110000], np.uint8)),
         replace(LEAF, tolls=np.ones(1)),
-        boxes.Branch(REGION, 0, LEAF, replace(LEAF, tolls=-np.ones(1))),
-        boxes.Branch(REGION, 0, LEAF, replace(LEAF, tolls=np.array([np.inf]))),
-        boxes.Branch(REGION, 0.5, LEAF, LEAF),
-        boxes.Branch(REGION, 0, LEAF, None),
-        boxes.Branch(REGION[::-1], 0, LEAF, LEAF),
-        boxes.Branch(REGION * np.nan, 0, LEAF, LEAF),
+        boxes.BranchedBound(REGION, 0, LEAF, replace(LEAF, tolls=-np.ones(1))),
+        boxes.BranchedBound(REGION, 0, LEAF, replace(LEAF, tolls=np.array([np.inf]))),
+        boxes.BranchedBound(REGION, 0.5, LEAF, LEAF),
+        boxes.BranchedBound(REGION, 0, LEAF, None),
+        boxes.BranchedBound(REGION[::-1], 0, LEAF, LEAF),
+        boxes.BranchedBound(REGION * np.nan, 0, LEAF, LEAF),
     ],
 )
 def test_malformed_fields_are_refused(node):

@@ -14,6 +14,7 @@ from vqdesign import InputError
 from vqdesign.api.datasets import as_dataset
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.spread import ZeroBound
+from vqdesign.effort import Effort
 from vqdesign.proof.spectral import spectral_proof
 from vqdesign.streaming.bounds import GroupBounds, VarianceBound
 
@@ -48,7 +49,7 @@ CASES = {
     "pairs": lambda: found_by(lambda data, words: [*pair_leaves(data, words)][-1]),
     "parts": lambda: designed(ROWS, 3, split=[1, 2], column_weights=[1, 2, 3]),
     "scalar": lambda: designed(ROWS[:, 0], 3),
-    "spectral": lambda: found_by(lambda data, _: spectral_proof(data, 2, "fast")),
+    "spectral": lambda: found_by(lambda data, _: spectral_proof(data, 2, Effort.FAST)),
     "spread": lambda: designed(ROWS, 1),
     "variance": lambda: streamed(1, lambda proof: proof),
     "zero": lambda: designed(ROWS, len(ROWS)),

@@ -9,6 +9,7 @@ from vqdesign.check import spectral
 from vqdesign.check.spectral import SpectralBound
 from vqdesign.check.spread import SpreadBound
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.proof.spectral import spectral_proof
 
@@ -18,7 +19,7 @@ def test_found_and_arbitrary_fields_never_pass_the_optimum():
     for seed in range(100):
         data, k, rng = awkward_set(seed, d=9, most=7)
         best = optimum(data.rows, data.weights, k)
-        found = spectral_proof(data, k, "normal")
+        found = spectral_proof(data, k, Effort.NORMAL)
         leaves = [
             found,
             replace(found, gains=found.gains * rng.uniform(0, 1.2, len(found.gains))),
@@ -39,7 +40,7 @@ def test_the_bound_is_the_sum_of_the_lesser_eigenvalues(n, d, k, scale):
     rows, w = rng.normal(size=(n, d)) @ rng.normal(size=(d, d)) + 1e3, rng.uniform(1, 3, n)
     eigenvalues = np.linalg.eigvalsh(np.cov(rows.T, aweights=w, bias=True) * w.sum())
     data = training_set(rows * scale, w)
-    leaf = spectral_proof(data, k, "normal")
+    leaf = spectral_proof(data, k, Effort.NORMAL)
     bound = leaf.bound(data.rows, data.weights, k) / scale**2
     assert bound == pytest.approx(eigenvalues[: d - k + 1].sum(), rel=1e-9)
 
@@ -52,7 +53,9 @@ def test_many_dimensions_get_nearly_that_bound_from_a_few_axes(n, fall, share):
     lesser = np.linalg.eigvalsh(np.cov(rows.T, bias=True) * n)[:-4].sum()
     data = training_set(rows)
     assert (
-        share * lesser < spectral_proof(data, 5, "fast").bound(data.rows, data.weights, 5) < lesser
+        share * lesser
+        < spectral_proof(data, 5, Effort.FAST).bound(data.rows, data.weights, 5)
+        < lesser
     )
 
 
@@ -70,7 +73,7 @@ def test_the_margin_covers_what_the_scatter_loses_to_rounding(monkeypatch):
 
 def test_more_codewords_than_dimensions_get_no_leaf():
     data = training_set(np.random.default_rng(0).normal(size=(20, 3)))
-    assert spectral_proof(data, 4, "normal") is None
+    assert spectral_proof(data, 4, Effort.NORMAL) is None
 
 
 @pytest.mark.parametrize(

@@ -9,16 +9,17 @@ from tests.support.exact import optimum, sse
 from tests.support.shapes import squares
 from tests.support.weighted_sets import error_of, net_and_reduced, weighted_sets
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.kernels.pool import using_threads
 from vqdesign.metric.boxtree import box_tree
 from vqdesign.paper import sizes
-from vqdesign.paper.exhaustive import walk
-from vqdesign.paper.exhaustive.branch import gains
+from vqdesign.paper.exhaustive import search
 from vqdesign.paper.exhaustive.codebook import exhaustive
 from vqdesign.paper.exhaustive.incumbent import Incumbent
 from vqdesign.paper.exhaustive.line import best_on_line
-from vqdesign.paper.exhaustive.walk import branch_and_bound
+from vqdesign.paper.exhaustive.search import branch_and_bound
+from vqdesign.paper.exhaustive.subproblem import savings
 from vqdesign.stages.results import Net, Reduced
 
 
@@ -137,18 +138,18 @@ def test_the_shortcuts_of_large_searches_do_not_change_the_answer(monkeypatch):
     for first in range(len(points) - 1):
         errors = (np.minimum(table[first], table[first + 1 :]) * reduced.weights).sum(axis=1)
         best = min(best, (errors.min(), first, first + 1 + errors.argmin()))
-    monkeypatch.setattr(walk, "_POOL", 50)
-    monkeypatch.setattr(walk, "_HARD", 0)
-    monkeypatch.setattr(walk, "_REHEARSED", 20)
+    monkeypatch.setattr(search, "_POOL", 50)
+    monkeypatch.setattr(search, "_HARD", 0)
+    monkeypatch.setattr(search, "_PILOT_POINTS", 20)
     assert pruned(reduced, points, 2) == list(best[1:])
 
 
-def test_gains_match_their_definition():
+def test_savings_match_their_definition():
     rng = np.random.default_rng(0)
     places, rows = np.sort(rng.normal(size=(200, 3)), axis=0), rng.normal(size=(50, 3))
     weights, prices = rng.random((2, 50))
     naive = weights @ np.maximum(prices[:, None] - squares(rows, places), 0)
-    assert gains(places, rows, weights, prices)[0] == pytest.approx(naive)
+    assert savings(places, rows, weights, prices)[0] == pytest.approx(naive)
 
 
 def test_a_symmetric_set_gives_one_codebook_on_any_threads():
@@ -170,20 +171,20 @@ def test_codewords_that_the_reduced_set_cannot_place_go_where_rows_use_them():
 
 def test_the_search_stops_at_the_limit_that_its_effort_sets(monkeypatch):
     data = training_set(np.random.default_rng(0).normal(size=(60, 2)))
-    monkeypatch.setitem(sizes.MOST_STEPS, "normal", 1e5)
+    monkeypatch.setattr(sizes, "MOST_STEPS", 1e5)
     with pytest.raises(InputError, match=r"too many steps.*1e\+05; use effort=.best.*adaptive"):
         exhaustive(data, *net_and_reduced(data, 3, 0.5), 3)
-    assert len(exhaustive(data, *net_and_reduced(data, 3, 0.5), 3, "best")) == 3
+    assert len(exhaustive(data, *net_and_reduced(data, 3, 0.5), 3, Effort.BEST)) == 3
 
 
-def test_a_hard_search_is_refused_on_a_rehearsal_that_costs_a_fiftieth_of_the_limit(monkeypatch):
+def test_a_hard_search_is_refused_on_a_pilot_run_that_costs_a_fiftieth_of_the_limit(monkeypatch):
     data, taken = training_set(np.random.default_rng(0).normal(size=(2000, 2))), []
 
     def check_steps(steps, size, *job):
         taken.extend([steps] * (size == "too many"))
         sizes.check_steps(steps, size, *job)
 
-    monkeypatch.setattr(walk, "check_steps", check_steps)
+    monkeypatch.setattr(search, "check_steps", check_steps)
     with pytest.raises(InputError, match=r"about \S+ steps"):
         exhaustive(data, *net_and_reduced(data, 20, 0.5), 20)
-    assert max(taken) < sizes.MOST_STEPS["normal"] / 50
+    assert max(taken) < sizes.MOST_STEPS / 50

@@ -9,13 +9,14 @@ from tests.support.awkward import awkward_set
 from tests.support.exact import optimum
 from vqdesign import InputError, design
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import using_threads
 from vqdesign.kernels.simd import aligned_zeros
 from vqdesign.proof.pairs import ascent as pairs_ascent
 from vqdesign.proof.pairs.plan import Plan
 from vqdesign.proof.pairs.search import PairSearch
-from vqdesign.proof.pairs.tally import Tally, move_lifts, unlift
+from vqdesign.proof.pairs.sums import PairSums, move_factors, remove_factor_distances
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(600, 10))
@@ -23,16 +24,16 @@ NORMAL = RNG.normal(size=(600, 10))
 
 def pair_leaves(data, codebook):
     with np.errstate(all="ignore"):
-        search = PairSearch(data, codebook, "fast")
-        yield from search.sure_leaves()
+        search = PairSearch(data, codebook, Effort.FAST)
+        yield from search.fallback_bounds()
         for plan in search.plans:
-            yield from search.leaves(plan)
+            yield from search.bounds(plan)
 
 
 def best_leaf(data, codebook, enough=np.inf):
     best = 0.0, None
-    with closing(pair_leaves(data, codebook)) as leaves:
-        for leaf in leaves:
+    with closing(pair_leaves(data, codebook)) as bounds:
+        for leaf in bounds:
             with suppress(InputError):
                 found = leaf.bound(data.rows, data.weights, len(codebook)), leaf
                 best = max(best, found, key=itemgetter(0))
@@ -115,31 +116,31 @@ def test_sharing_the_rows_of_sparse_cells_keeps_small_groups_useful():
     data = training_set(rng.normal(size=(6000, 10)) * rng.lognormal(0, 1, (6000, 1)))
     result = design(data, 16)
     with np.errstate(all="ignore"):
-        (leaf,) = PairSearch(data, result.codebook, "fast").leaves(Plan(6000, 32, 0, 1.0))
+        (leaf,) = PairSearch(data, result.codebook, Effort.FAST).bounds(Plan(6000, 32, 0, 1.0))
     assert len(leaf.members) > 6000
     assert result.distortion * 6000 < 1.6 * leaf.bound(data.rows, data.weights, 16)
 
 
-def test_the_move_of_the_lifts_matches_a_naive_twin():
+def test_the_move_of_the_factors_matches_a_naive_twin():
     rng = np.random.default_rng(0)
     (lifts, speeds, slopes), (own, rates, trusted) = rng.normal(size=(3, 9, 16)), rng.random((3, 9))
     whole, squares = slopes + own[:, None] * lifts, np.empty(9)
     steps = np.minimum(rates, np.sqrt(trusted / (whole**2).sum(1)))[:, None] * whole
     expected = lifts + 0.65 * speeds - steps
-    move_lifts(lifts, speeds, slopes, own, rates, trusted, squares)
+    move_factors(lifts, speeds, slopes, own, rates, trusted, squares)
     assert lifts == pytest.approx(expected)
     assert squares == pytest.approx((expected**2).sum(1))
 
 
-def test_the_tally_matches_a_naive_twin():
+def test_the_pair_sums_matches_a_naive_twin():
     rng, lifts = np.random.default_rng(3), aligned_zeros((70, 16))
     lifts += rng.normal(size=lifts.shape)
     rows, (prices, opened, w) = rng.normal(size=(70, 3)), rng.random((3, 70))
     i, j = (index.astype(np.int32) for index in np.triu_indices(70, 1))
     points = np.hstack([rows, lifts])
     halves = ((points[i] - points[j]) ** 2).sum(1) / 2
-    unlift(i, j, halves, lifts)
-    tally = Tally(prices, opened, w, lifts, moving=True)
+    remove_factor_distances(i, j, halves, lifts)
+    tally = PairSums(prices, opened, w, lifts, moving=True)
     tally.add((i, j, halves))
     terms = prices + prices[:, None] - ((rows - rows[:, None]) ** 2).sum(2) / 2 + lifts @ lifts.T
     positive = (terms > 0) & ~np.eye(70, dtype=bool)

@@ -13,13 +13,14 @@ import vqdesign
 from tests.support.awkward import awkward_set
 from tests.support.exact import optimum, sse
 from vqdesign import progress
-from vqdesign.check.boxes import Branch
+from vqdesign.check.boxes import BranchedBound
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.errors import Message
 from vqdesign.kernels.nearest import nearest
-from vqdesign.proof import goal
-from vqdesign.proof.boxes.ground import Ground
-from vqdesign.proof.boxes.pricing import first_pricer
+from vqdesign.proof import context
+from vqdesign.proof.boxes.coreset import MultilevelCoreset
+from vqdesign.proof.boxes.dual import root_solver
 from vqdesign.proof.prove import prove
 
 
@@ -35,9 +36,9 @@ def ring(corners):
 @settings(max_examples=60)
 @given(st.integers(0, 2**32), st.booleans(), st.sampled_from([0.5, 0.01, 1e-4]))
 def test_a_proof_is_sound_finite_and_verifies(monkeypatch, seed, improve, epsilon):
-    monkeypatch.setitem(goal.BUDGETS, "fast", (3e8, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 3e8)
     data, k, rng = awkward_set(seed)
-    proof = prove(data, rng.permutation(data.rows)[:k], epsilon, "fast", improve=improve)
+    proof = prove(data, rng.permutation(data.rows)[:k], epsilon, Effort.FAST, improve=improve)
     least = optimum(data.rows, data.weights, k)
     assert 0 < Fraction(proof.lower_bound) * sum(map(Fraction, data.weights)) <= least
     if proof.certified:
@@ -48,12 +49,12 @@ def test_a_proof_is_sound_finite_and_verifies(monkeypatch, seed, improve, epsilo
 
 
 @pytest.mark.parametrize(("rings", "k"), [(2, 5), (4, 10)])
-def test_branching_closes_the_gap_that_prices_leave(rings, k):
+def test_branching_closes_the_gap_that_multipliers_leave(rings, k):
     # In fractions, 2½ codewords serve a pentagon in pairs; whole ones must come as 2 and 3.
     rows = np.vstack([ring(5) + 9 * place for place in range(rings)])
     result = vqdesign.design(rows, k, epsilon=1e-4)
     assert result.certified
-    assert isinstance(result.certificate.proof, Branch)
+    assert isinstance(result.certificate.proof, BranchedBound)
     least = sum(optimum(ring(5), np.ones(5), words) for words in (2, 3)) * rings / 2
     assert result.lower_bound * len(rows) <= least
 
@@ -95,7 +96,7 @@ def test_weights_of_very_different_sizes():
 
 @pytest.mark.parametrize("seed", range(12))
 def test_very_light_rows_do_not_spoil_the_bound(monkeypatch, seed):
-    monkeypatch.setitem(goal.BUDGETS, "fast", (5e7, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 5e7)
     data = training_set(normal(7, 40, seed), 10 ** np.random.default_rng(seed).uniform(-60, 60, 7))
     least = optimum(data.rows, data.weights, 4) / Fraction(data.total_weight)
     result = vqdesign.certify(data, data.rows[np.argsort(-data.weights)[:4]], 0.05, effort="fast")
@@ -106,7 +107,7 @@ def test_very_light_rows_do_not_spoil_the_bound(monkeypatch, seed):
 @pytest.mark.parametrize("d", [1, 3, 40])
 @pytest.mark.parametrize("light", [2e-310, 5e-324])
 def test_a_subnormal_weight_that_carries_the_error_gets_a_finite_ratio(monkeypatch, d, light):
-    monkeypatch.setitem(goal.BUDGETS, "fast", (5e7, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 5e7)
     data = training_set(1e60 * normal(4, d), [light, 1, 1, 1e50])
     result = vqdesign.design(data, 3, epsilon=0.1, effort="fast")
     least = optimum(data.rows, data.weights, 3) / Fraction(data.total_weight)
@@ -120,7 +121,7 @@ def test_one_dimension_and_one_codeword_are_exact(d, k):
 
 @pytest.mark.parametrize("d", [5, 8, 40])
 def test_any_dimension_gets_a_useful_ratio(d, monkeypatch):
-    monkeypatch.setitem(goal.BUDGETS, "fast", (1e9, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 1e9)
     result = vqdesign.design(normal(600, d), 10, epsilon=1e-3, effort="fast")
     assert 1 < result.ratio < 1.6
     assert vqdesign.verify(normal(600, d), result.certificate).ratio == result.ratio
@@ -146,7 +147,9 @@ def test_codewords_that_float64_cannot_hold_are_named_as_the_cause(d, k):
 
 @pytest.mark.parametrize("d", [1, 3, 5])
 def test_an_epsilon_below_rounding_costs_no_more_than_the_finest(d):
-    finest, finer = (vqdesign.design(normal(30, d), 4, epsilon=e) for e in (goal.FINEST, 1e-15))
+    finest, finer = (
+        vqdesign.design(normal(30, d), 4, epsilon=e) for e in (context.MIN_EPSILON, 1e-15)
+    )
     assert (finest.certified, finer.certified) == (True, False)
     assert finer.lower_bound == finest.lower_bound
     assert "rounding hides" in finer.advice
@@ -154,7 +157,7 @@ def test_an_epsilon_below_rounding_costs_no_more_than_the_finest(d):
 
 @pytest.mark.parametrize(("n", "d", "k"), [(40, 3, 39), (400, 5, 388), (400, 2, 360), (99, 3, 70)])
 def test_k_near_n_is_proven_with_little_work(monkeypatch, n, d, k):
-    monkeypatch.setitem(goal.BUDGETS, "normal", (1e9, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 1e9)
     assert vqdesign.design(normal(n, d, 1), k, epsilon=0.01).certified
 
 
@@ -172,14 +175,14 @@ def test_certify_keeps_the_codebook_and_says_when_a_better_one_exists(d):
 
 def test_a_poor_start_is_improved_until_it_can_be_proven():
     data = training_set(normal(2000, 2))
-    proof = prove(data, data.rows[:12], 0.02, "normal", improve=True)
+    proof = prove(data, data.rows[:12], 0.02, Effort.NORMAL, improve=True)
     assert proof.certified
     assert proof.codebook.tolist() == sorted(proof.codebook.tolist())
     assert len(proof.net) > 12
 
 
 def test_a_spent_budget_still_gives_a_bound_and_says_so(monkeypatch):
-    monkeypatch.setitem(goal.BUDGETS, "normal", (1e8, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 1e8)
     result = vqdesign.design(normal(20_000, 3), 30, epsilon=1e-3)
     assert not result.certified
     assert result.ratio < 1.3
@@ -187,24 +190,24 @@ def test_a_spent_budget_still_gives_a_bound_and_says_so(monkeypatch):
 
 
 def test_a_hopeless_epsilon_proves_what_a_larger_one_does(monkeypatch):
-    monkeypatch.setitem(goal.BUDGETS, "fast", (3e9, 0))
+    monkeypatch.setattr(context, "work_budget", lambda *_: 3e9)
     rows = np.random.default_rng(3).random((300, 2))
     larger, tiny = (vqdesign.design(rows, 20, epsilon=e, effort="fast") for e in (1e-4, 1e-9))
-    assert larger.certified and isinstance(larger.certificate.proof, Branch)
+    assert larger.certified and isinstance(larger.certificate.proof, BranchedBound)
     assert tiny.ratio <= larger.ratio
 
 
-def test_far_rows_get_their_prices_without_slow_cooling():
+def test_far_rows_get_their_multipliers_without_slow_cooling():
     data = training_set(np.random.default_rng(1).standard_t(2, (3000, 4)))
     found = vqdesign.design(data, 12)
     sse = found.distortion * 3000
-    ground = Ground(data, 12, sse)
-    pricer = first_pricer(ground, found.codebook)
-    for heat in 0.2 * 0.7 ** np.arange(10):
-        ground.resolve(heat / 2)
-        pricer.step(heat)
-    errors = nearest(ground.level.tiles.rows(), pricer.market.points.astype(float))[1]
-    assert (pricer.market.prices[:3000] > 0.9 * errors).all()
+    coreset = MultilevelCoreset(data, 12, sse)
+    solver = root_solver(coreset, found.codebook)
+    for temperature in 0.2 * 0.7 ** np.arange(10):
+        coreset.refine(temperature / 2)
+        solver.step(temperature)
+    errors = nearest(coreset.level.tiles.rows(), solver.iterate.points.astype(float))[1]
+    assert (solver.iterate.multipliers[:3000] > 0.9 * errors).all()
 
 
 @pytest.mark.parametrize(("d", "k"), [(12, 16), (24, 2), (300, 4)])
@@ -250,5 +253,5 @@ def test_the_certificate_is_the_same_on_another_cpu(tmp_path):
     command = [sys.executable, "-m", "vqdesign", "design", tmp_path / "rows.npy", *options]
     subprocess.run(command, env=plain, capture_output=True, check=True)
     expected = vqdesign.design(rows, 6, epsilon=0.001).certificate
-    assert isinstance(expected.proof, Branch)
+    assert isinstance(expected.proof, BranchedBound)
     assert (tmp_path / "proof").read_bytes() == expected.to_bytes()

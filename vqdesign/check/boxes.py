@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vqdesign.arrays import Flags, Floats, Singles
-from vqdesign.check.gain import halves, make_table
+from vqdesign.check.saving import halves, make_table
 from vqdesign.check.step import Step, is_array, require
-from vqdesign.check.walk import greatest_gain
+from vqdesign.check.walk import greatest_saving
 from vqdesign.data.rounding import above, below
 from vqdesign.kernels.pool import map_items
 
-LARGEST_PRICE = 1e250
+LARGEST_MULTIPLIER = 1e250
 _PIECES = 32
 _LEAST_PIECE = 2048
 
 
 @dataclass(frozen=True)
-class Limit:
+class CountLimit:
     """At most (sign 1) or at least (sign −1) `count` codewords c have low ≤ c < high."""
 
     region: Floats
@@ -42,70 +42,80 @@ class BoxBound(Step, kind="boxes"):
     splits: NDArray[np.uint8]
     tolls: Floats
 
-    def bound(self, rows: Floats, weights: Floats, k: int, limits: tuple[Limit, ...] = ()) -> float:
+    def bound(
+        self, rows: Floats, weights: Floats, k: int, limits: tuple[CountLimit, ...] = ()
+    ) -> float:
         """Return a lower bound on the weighted SSE of k cells whose centroids obey `limits`."""
-        prices = self._checked_prices(len(rows), len(limits))
+        multipliers = self._checked_multipliers(len(rows), len(limits))
         limits = limits[: len(self.tolls)]
-        tolls = [Fraction(toll) * one.sign for toll, one in zip(self.tolls, limits, strict=True)]
-        table = make_table(rows, weights, prices)
-        splits, nets = np.unpackbits(self.splits).view(np.bool_), []
+        signed = [Fraction(mu) * one.sign for mu, one in zip(self.tolls, limits, strict=True)]
+        table = make_table(rows, weights, multipliers)
+        splits, reduced = np.unpackbits(self.splits).view(np.bool_), []
         for box, inside in zones(bounding_box(rows), limits):
             tree, splits = first_tree(splits)
-            gains = map_items(lambda piece: greatest_gain(table, *piece), _pieces(box, tree))
-            greatest = above(max(gains), len(rows) + 4)
+            savings = map_items(lambda piece: greatest_saving(table, *piece), _pieces(box, tree))
+            greatest = above(max(savings), len(rows) + 4)
             if greatest == math.inf:
                 return 0.0
-            nets.append(Fraction(greatest) - sum(tolls[place] for place in inside))
+            reduced.append(Fraction(greatest) - sum(signed[place] for place in inside))
         with np.errstate(over="ignore"):
-            income = below(float((weights * prices).sum()), len(rows))
-        if income == math.inf:
+            row_term = below(float((weights * multipliers).sum()), len(rows))
+        if row_term == math.inf:
             return 0.0
-        refund = sum(toll * limit.count for toll, limit in zip(tolls, limits, strict=True))
-        exact = Fraction(income) - refund - k * max(nets)
+        limit_term = sum(mu * limit.count for mu, limit in zip(signed, limits, strict=True))
+        exact = Fraction(row_term) - limit_term - k * max(reduced)
         return below(float(min(max(exact, Fraction(0)), Fraction(1e308))), 1)
 
-    def _checked_prices(self, n: int, limits: int) -> Floats:
+    def _checked_multipliers(self, n: int, limits: int) -> Floats:
         require(is_array(self.prices, np.float32, (n,)), "one price for each distinct row")
-        require(isinstance(self.unit, float) and 0 < self.unit < LARGEST_PRICE, "a unit of price")
+        require(
+            isinstance(self.unit, float) and 0 < self.unit < LARGEST_MULTIPLIER, "a unit of price"
+        )
         require(is_array(self.splits, np.uint8, (None,)), "a tree of boxes")
         require(is_array(self.tolls, np.float64, (None,)), "a list of tolls")
         require(len(self.tolls) <= limits, "a branch for each toll")
         require(((self.tolls >= 0) & (self.tolls < math.inf)).all(), "tolls of 0 or more")
-        prices = self.prices.astype(np.float64) * self.unit
-        require(((prices >= 0) & (prices <= LARGEST_PRICE)).all(), "prices of 0 or more")
-        return prices
+        multipliers = self.prices.astype(np.float64) * self.unit
+        require(
+            ((multipliers >= 0) & (multipliers <= LARGEST_MULTIPLIER)).all(), "prices of 0 or more"
+        )
+        return multipliers
 
 
 @dataclass(frozen=True)
-class Branch(Step, kind="branch"):
+class BranchedBound(Step, kind="branch"):
     """`region` holds either at most `count` codewords, or more: the lesser bound holds."""
 
     region: Floats
     count: int
-    few: "BoxBound | Branch"
-    many: "BoxBound | Branch"
+    few: "BoxBound | BranchedBound"
+    many: "BoxBound | BranchedBound"
 
-    def bound(self, rows: Floats, weights: Floats, k: int, limits: tuple[Limit, ...] = ()) -> float:
+    def bound(
+        self, rows: Floats, weights: Floats, k: int, limits: tuple[CountLimit, ...] = ()
+    ) -> float:
         """Return a lower bound on the weighted SSE of k cells whose centroids obey `limits`."""
         require(is_array(self.region, np.float64, (2, rows.shape[1])), "a region to branch on")
         require((self.region[0] < self.region[1]).all(), "a region that is not empty")
         require(isinstance(self.count, int), "a whole number of codewords to branch on")
         sides = self.few, self.many
-        require(all(isinstance(side, BoxBound | Branch) for side in sides), "boxes in a branch")
+        require(
+            all(isinstance(side, BoxBound | BranchedBound) for side in sides), "boxes in a branch"
+        )
         cases = zip(sides, either_limit(self.region, self.count), strict=True)
         return min(side.bound(rows, weights, k, (*limits, limit)) for side, limit in cases)
 
 
-def either_limit(region: Floats, count: int) -> tuple[Limit, Limit]:
+def either_limit(region: Floats, count: int) -> tuple[CountLimit, CountLimit]:
     """Return two limits, of which every codebook obeys one."""
-    return Limit(region, 1, count), Limit(region, -1, count + 1)
+    return CountLimit(region, 1, count), CountLimit(region, -1, count + 1)
 
 
 def bounding_box(rows: Floats) -> Floats:
     return np.array([(column.min(), column.max()) for column in rows.T]).T.copy()
 
 
-def zones(box: Floats, limits: tuple[Limit, ...]) -> list[tuple[Floats, tuple[int, ...]]]:
+def zones(box: Floats, limits: tuple[CountLimit, ...]) -> list[tuple[Floats, tuple[int, ...]]]:
     """Cut `box` at the regions' faces. Returns each part, and the limits whose region holds it."""
     # Until the last line, a part includes its low faces but not its high ones, as regions do.
     parts: list[tuple[Floats, tuple[int, ...]]] = [

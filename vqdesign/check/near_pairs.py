@@ -24,7 +24,7 @@ Pairs = tuple[Indices, Indices, Floats]
 _TILE = 64
 
 
-def near_pairs(points: Floats, reach: Floats, sizes: Ints) -> Iterator[Pairs]:
+def near_pairs(points: Floats, threshold: Floats, sizes: Ints) -> Iterator[Pairs]:
     """Yield (i, j, ½|x_i − x_j|²) for each such pair with i < j in one group, in parts.
 
     The groups are runs of `sizes` points. It is fastest when a run of points is near in space.
@@ -34,9 +34,9 @@ def near_pairs(points: Floats, reach: Floats, sizes: Ints) -> Iterator[Pairs]:
     tiles = aligned_zeros((count, d, _TILE))
     padded = np.minimum(np.arange(count * _TILE), n - 1).reshape(count, _TILE)
     tiles[:] = points[padded].transpose(0, 2, 1)
-    reaches = np.append(reach, np.full(padded.size - n, -np.inf)).reshape(count, _TILE)
+    thresholds = np.append(threshold, np.full(padded.size - n, -np.inf)).reshape(count, _TILE)
     stops = np.repeat(np.cumsum(sizes), sizes)[padded]
-    low, high, farthest = tiles.min(axis=2), tiles.max(axis=2), reaches.max(axis=1)
+    low, high, farthest = tiles.min(axis=2), tiles.max(axis=2), thresholds.max(axis=1)
 
     def from_tile(tile: int) -> Pairs:
         others = np.empty(-(-stops[tile, -1] // _TILE) - tile, np.int32)
@@ -44,7 +44,7 @@ def near_pairs(points: Floats, reach: Floats, sizes: Ints) -> Iterator[Pairs]:
         room = len(others) * _TILE * _TILE + 1
         i, j, halves = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
         squares = aligned_zeros((_TILE, _TILE))
-        found = _list_pairs(tiles, reaches, stops[tile], tile, others, squares, i, j, halves)
+        found = _list_pairs(tiles, thresholds, stops[tile], tile, others, squares, i, j, halves)
         return i[:found].copy(), j[:found].copy(), halves[:found].copy()
 
     batch = 8 * thread_count()
@@ -69,7 +69,7 @@ def _near_tiles(low: Floats, high: Floats, farthest: Floats, tile: int, others: 
 @kernel
 def _list_pairs(
     tiles: Floats,
-    reaches: Floats,
+    thresholds: Floats,
     stops: Ints,
     tile: int,
     others: Indices,
@@ -82,9 +82,9 @@ def _list_pairs(
     for other in others:
         _square_distances(tiles[tile], tiles[other], squares)
         for i in range(_TILE):
-            own, hits = reaches[tile, i], splat(0.0)
+            own, hits = thresholds[tile, i], splat(0.0)
             for j in range(0, _TILE, 8):
-                limit = splat(own) + load(reaches, other * _TILE + j)
+                limit = splat(own) + load(thresholds, other * _TILE + j)
                 hits = where_less(load(squares, i * _TILE + j), limit + limit, splat(1.0), hits)
             if total(hits):
                 stop = min(stops[i] - other * _TILE, _TILE)
@@ -92,7 +92,7 @@ def _list_pairs(
                     square = squares[i, unsigned(j)]
                     first[found], second[found] = tile * _TILE + i, other * _TILE + j
                     halves[found] = square / 2
-                    found += unsigned(square < 2 * (own + reaches[other, unsigned(j)]))
+                    found += unsigned(square < 2 * (own + thresholds[other, unsigned(j)]))
     return int(found)
 
 

@@ -20,7 +20,7 @@ from vqdesign.check.near_pairs import near_pairs
 from vqdesign.check.step import Step, is_array, require
 from vqdesign.data.rounding import above, below, margin
 
-LARGEST_PRICE = 1e300
+LARGEST_MULTIPLIER = 1e300
 _LARGEST_UNIT = 1e110
 _UNDERFLOW = 1e-310
 
@@ -47,19 +47,19 @@ class PairBound(Step, kind="pairs"):
     def bound(self, rows: Floats, weights: Floats, k: int) -> float:
         """Return a lower bound on the weighted SSE of any `k` codewords."""
         self._validate(len(rows))
-        lifts = (self.lifts - 128.0) * self.units[:, None]
+        factors = (self.lifts - 128.0) * self.units[:, None]
         weights = member_weights(weights, self.members)
-        points = np.hstack([rows[self.members], lifts])
+        points = np.hstack([rows[self.members], factors])
         # Raised by this much, the prices cover all rounding in a pair's term.
-        reach = self.prices + (np.abs(self.prices) * margin(points.shape[1] + 4) + _UNDERFLOW)
+        raised = self.prices + (np.abs(self.prices) * margin(points.shape[1] + 4) + _UNDERFLOW)
         with np.errstate(over="ignore"):
-            loads = weights * np.maximum(2 * reach, 0)
-            for i, j, halves in near_pairs(points, reach, self.sizes):
-                terms = np.maximum(reach[i] + reach[j] - halves, 0)
+            loads = weights * np.maximum(2 * raised, 0)
+            for i, j, halves in near_pairs(points, raised, self.sizes):
+                terms = np.maximum(raised[i] + raised[j] - halves, 0)
                 np.add.at(loads, i, weights[j] * terms)
                 np.add.at(loads, j, weights[i] * terms)
             credits = weights * np.maximum(2 * self.prices, 0)
-            squares = np.square(lifts).sum(axis=1) + _UNDERFLOW
+            squares = np.square(factors).sum(axis=1) + _UNDERFLOW
             debits = weights * (np.maximum(-2 * self.prices, 0) + squares)
             if not float((credits + debits + loads).sum()) < 1e307:
                 return 0.0
@@ -67,7 +67,7 @@ class PairBound(Step, kind="pairs"):
         for stop, size in zip(np.cumsum(self.sizes).tolist(), self.sizes.tolist(), strict=True):
             group = slice(stop - size, stop)
             credit = below(math.fsum(credits[group].tolist()), 2)
-            debit = above(math.fsum(debits[group].tolist()), lifts.shape[1] + 4)
+            debit = above(math.fsum(debits[group].tolist()), factors.shape[1] + 4)
             load = above(math.fsum(np.sort(loads[group])[-k:].tolist()), size + 2)
             bounds.append(max(math.fsum([credit, -debit, -load]), 0.0))
         return below(math.fsum(bounds), 2)
@@ -82,7 +82,8 @@ class PairBound(Step, kind="pairs"):
             "groups whose sizes add up to its rows",
         )
         require(
-            is_array(self.prices, np.float64, (n,)) and np.abs(self.prices).max() <= LARGEST_PRICE,
+            is_array(self.prices, np.float64, (n,))
+            and np.abs(self.prices).max() <= LARGEST_MULTIPLIER,
             "a finite price for each row",
         )
         require(is_array(self.lifts, np.uint8, (n, None)), "extra coordinates for each row")

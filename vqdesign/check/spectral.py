@@ -36,9 +36,11 @@ class SpectralBound(Step, kind="spectral"):
             gaps = rows - self.centre
             whole, explained = scatter(gaps, weights), scatter(self.axes, self.gains)
             sizes = self.gains * (np.square(self.axes).sum(axis=1) + TINY)
-            doubt = margin(n + d + len(sizes) + 4) * float(whole.trace() + np.abs(sizes).sum())
+            error_bound = margin(n + d + len(sizes) + 4) * float(
+                whole.trace() + np.abs(sizes).sum()
+            )
             underflow = TINY * (1 + float(np.abs(gaps).max()))
             # No eigenvalue of a symmetric matrix exceeds its greatest absolute row sum.
-            rest = float(np.abs(whole - explained).sum(axis=1).max()) + doubt + underflow
+            rest = float(np.abs(whole - explained).sum(axis=1).max()) + error_bound + underflow
             removed = above(float(np.maximum(sizes, 0).sum()) + (k - 1) * rest, d + len(sizes) + 6)
         return below(spread - removed, 1) if removed < math.inf else 0.0

@@ -26,11 +26,11 @@ class SpreadBound(Step, kind="spread"):
         mass = float(weights.sum())
         squares = float((weights * (gaps * gaps).sum(axis=1)).sum())
         underflow = TINY * mass
-        pulls = (weights[:, None] * gaps).sum(axis=0) / math.sqrt(below(mass, n + 2))
+        moments = (weights[:, None] * gaps).sum(axis=0) / math.sqrt(below(mass, n + 2))
         # By Cauchy–Schwarz, rounding moves `pulls` by at most this margin × √squares.
-        doubt = margin(n + 2) * math.sqrt(above(squares + underflow, n + d + 4))
-        pull = math.sqrt(above(float((pulls * pulls).sum()), d + 4)) + doubt
-        least = below(squares, n + d + 3) - above(pull * pull + underflow, 8)
+        error_bound = margin(n + 2) * math.sqrt(above(squares + underflow, n + d + 4))
+        moment = math.sqrt(above(float((moments * moments).sum()), d + 4)) + error_bound
+        least = below(squares, n + d + 3) - above(moment * moment + underflow, 8)
         return below(least, 1) if least < math.inf else 0.0
 
 

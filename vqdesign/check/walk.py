@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Ints
-from vqdesign.check.gain import gain, narrow, near_part, split, terms_at
+from vqdesign.check.saving import box_saving, narrow, near_part, split, terms_at
 from vqdesign.data.rounding import TINY
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import DOUBLE_LANES, aligned_zeros, load, splat, store, total, where_less
@@ -21,7 +21,7 @@ _MOST_STEPS = 12
 _ROUNDING = 2.0**-48
 
 
-class Stack(NamedTuple):
+class BoxStack(NamedTuple):
     """The boxes yet to visit. Only the first counts[i] columns of `table` matter to box i."""
 
     table: Floats
@@ -31,21 +31,21 @@ class Stack(NamedTuple):
     steps: Ints  # the halvings since each box's terms were fresh
     terms: Floats  # line i % _SLOTS has box i's, if that line's owner is i
     owners: Ints
-    reaches: Floats
+    term_bounds: Floats
     moves: Ints
 
 
-def new_stack(table: Floats, box: Floats, height: int) -> Stack:
+def new_stack(table: Floats, box: Floats, height: int) -> BoxStack:
     """Return a stack that holds `box`, with a copy of the columns near it."""
     part = near_part(table, box)
     width, boxes = part.shape[1], np.empty((height, *box.shape))
     boxes[0] = box
     sizes = np.full(height, width), np.full((height, 2), np.inf), np.zeros(height, np.int64)
     terms = aligned_zeros((_SLOTS, width)), np.full(_SLOTS, -1)
-    return Stack(part, boxes, *sizes, *terms, np.empty(width), np.empty(width + 1, np.int64))
+    return BoxStack(part, boxes, *sizes, *terms, np.empty(width), np.empty(width + 1, np.int64))
 
 
-def greatest_gain(table: Floats, box: Floats, splits: Flags) -> float:
+def greatest_saving(table: Floats, box: Floats, splits: Flags) -> float:
     """Return the greatest gain among the leaves of a tree of boxes, before rounding of the sum.
 
     `splits` lists the tree depth first, lower half first: True where a box is halved.
@@ -55,7 +55,7 @@ def greatest_gain(table: Floats, box: Floats, splits: Flags) -> float:
 
 
 @kernel
-def _walk(stack: Stack, splits: Flags) -> float:
+def _walk(stack: BoxStack, splits: Flags) -> float:
     greatest, top = 0.0, 0
     for node in range(len(splits)):
         if splits[node]:
@@ -66,23 +66,23 @@ def _walk(stack: Stack, splits: Flags) -> float:
             top += 1
             continue
         if not stack.ceilings[top, 0] <= greatest:
-            found, _ = gain(stack.table, stack.counts[top], stack.boxes[top])
+            found, _ = box_saving(stack.table, stack.counts[top], stack.boxes[top])
             greatest = max(greatest, found if found < np.inf else np.inf)
         top -= 1
     return greatest
 
 
 @kernel
-def halve(stack: Stack, top: int, many: bool) -> int:
+def halve(stack: BoxStack, top: int, many: bool) -> int:
     """Replace box `top` by its upper half, and stack its lower half on that. Returns the passes.
 
     If `many` boxes lie below it, first set aside the columns that add to none.
     """
-    table, boxes, counts, ceilings, steps, terms, owners, reaches, moves = stack
+    table, boxes, counts, ceilings, steps, terms, owners, term_bounds, moves = stack
     box, count, (lines, width) = boxes[top], counts[top], table.shape
     d, upper, lower, passes = lines - 3, top % _SLOTS * width, (top + 1) % _SLOTS * width, 1
     if many:
-        count, passes = narrow(table, count, box, reaches, moves), passes + d // 2 + 1
+        count, passes = narrow(table, count, box, term_bounds, moves), passes + d // 2 + 1
         if count < counts[top]:
             passes += lines
             for slot in range(_SLOTS):
@@ -97,7 +97,7 @@ def halve(stack: Stack, top: int, many: bool) -> int:
         steps[top], passes = 0, passes + d // 2
     axis = split(boxes, top)
     low, middle, high = boxes[top + 1, 0, axis], box[0, axis], box[1, axis]
-    zero = upper_gain = upper_mass = lower_gain = lower_mass = splat(0.0)
+    zero = upper_saving = upper_mass = lower_saving = lower_mass = splat(0.0)
     for at in range(0, count, DOUBLE_LANES):
         x, weights = load(table, axis * width + at), load(table, (d + 1) * width + at)
         whole = load(terms, upper + at)
@@ -106,11 +106,11 @@ def halve(stack: Stack, top: int, many: bool) -> int:
         store(terms, upper + at, above)
         store(terms, lower + at, below)
         served = where_less(above, zero, zero, weights)
-        upper_gain, upper_mass = upper_gain + served * above, upper_mass + served
+        upper_saving, upper_mass = upper_saving + served * above, upper_mass + served
         served = where_less(below, zero, zero, weights)
-        lower_gain, lower_mass = lower_gain + served * below, lower_mass + served
-    ceilings[top, 0], ceilings[top, 1] = total(upper_gain), total(upper_mass)
-    ceilings[top + 1, 0], ceilings[top + 1, 1] = total(lower_gain), total(lower_mass)
+        lower_saving, lower_mass = lower_saving + served * below, lower_mass + served
+    ceilings[top, 0], ceilings[top, 1] = total(upper_saving), total(upper_mass)
+    ceilings[top + 1, 0], ceilings[top + 1, 1] = total(lower_saving), total(lower_mass)
     counts[top] = counts[top + 1] = count
     steps[top] = steps[top + 1] = steps[top] + 1
     owners[top % _SLOTS], owners[(top + 1) % _SLOTS] = top, top + 1

@@ -16,6 +16,7 @@ from vqdesign.distributions.mixture import BOX_LIMITS
 from vqdesign.distributions.polish import polish
 from vqdesign.distributions.shapes import Shape
 from vqdesign.distributions.source import Source
+from vqdesign.effort import Effort
 from vqdesign.errors import command, either, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import cause_of, with_way_out
@@ -43,7 +44,7 @@ def beyond_boxes(k: int, d: int) -> str:
 
 
 def prove_source(
-    source: Source, codebook: Floats, epsilon: float, effort: str, *, improve: bool
+    source: Source, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool
 ) -> Proof:
     """Do for a source what `prove` does for a training set."""
     k = len(codebook)

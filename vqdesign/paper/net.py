@@ -68,15 +68,15 @@ def zeta(net: PaperNet, places: Floats) -> Floats:
 
 def in_region(net: PaperNet, point: Floats, rows: Floats) -> Flags:
     """Return which of `rows` lie in A_z, for the net point z = `point` (Figure 7)."""
-    centres, reach = net.centres, _lengths(rows - point)
+    centres, lengths = net.centres, _lengths(rows - point)
     away = _lengths(centres - point)
     if not away.all():
-        return reach <= away.min(initial=np.inf, where=away > 0) / 4
+        return lengths <= away.min(initial=np.inf, where=away > 0) / 4
     nearest, first = centres[away.argmin()], away.min()
-    half_space = reach < _lengths(rows - nearest)
+    half_space = lengths < _lengths(rows - nearest)
     beyond = _lengths(centres - nearest)
     second = beyond.min(initial=np.inf, where=beyond > 2 * net.epsilon * first)
-    return half_space & (reach <= max(first, second) / 4)
+    return half_space & (lengths <= max(first, second) / 4)
 
 
 def _lengths(vectors: Floats) -> Floats:

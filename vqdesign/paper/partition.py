@@ -79,11 +79,11 @@ def _most_halvings(data: TrainingSet) -> int:
 def _bounding_cube(data: TrainingSet) -> Cube:
     """Return the least cube about the centroid that holds every row."""
     centre = data.moments[0]
-    reach = max(
+    half_side = max(
         max(column.max() - middle, middle - column.min())
         for column, middle in zip(data.rows.T, centre, strict=True)
     )
-    return Cube(centre - reach, centre + reach, data.rows, data.weights)
+    return Cube(centre - half_side, centre + half_side, data.rows, data.weights)
 
 
 def _cut(cube: Cube, limit: float, cap: float) -> tuple[Floats, int] | None:

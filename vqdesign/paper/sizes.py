@@ -3,6 +3,7 @@
 import math
 
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option
 from vqdesign.paper.clouds import cloud_size
 
@@ -12,7 +13,7 @@ MOST_NET_POINTS = 8_000_000
 MOST_STATES = 100_000_000  # d = 1: codewords × (net points + rows)
 MOST_PAIRS = 20_000_000_000  # d > 1: net points × rows
 MOST_CODEWORDS = 64  # d > 1
-MOST_STEPS = {"fast": 2e10, "normal": 2e10, "best": 5e11}  # of the search, each about one distance
+MOST_STEPS, MOST_STEPS_AT_BEST = 2e10, 5e11  # of the search, each about one distance
 
 _WAYS_OUT = (
     f"use a larger {option('epsilon')}, a smaller {option('k')}, or {option('method', 'adaptive')}"
@@ -79,14 +80,15 @@ def check_net_points(cells: int, distances: int, d: int, epsilon: float) -> int:
     return _check(cells * (1 + distances * cloud_size(d, epsilon)), MOST_NET_POINTS, work)
 
 
-def check_steps(steps: float, size: str, k: int, points: int, effort: str) -> None:
+def check_steps(steps: float, size: str, k: int, points: int, effort: Effort) -> None:
     """Refuse a search whose steps, taken or predicted, are too many. `size` says how many."""
-    if steps > MOST_STEPS[effort]:
+    limit = MOST_STEPS_AT_BEST if effort is Effort.BEST else MOST_STEPS
+    if steps > limit:
         raise InputError(
             f"{option('method', 'paper')} would take {size} steps to rule out the other choices "
-            f"of {k} among {points:,} net points, and its limit is {MOST_STEPS[effort]:.0e}; "
+            f"of {k} among {points:,} net points, and its limit is {limit:.0e}; "
             + _WAYS_OUT.replace(
-                "use ", "use " if effort == "best" else f"use {option('effort', 'best')}, "
+                "use ", "use " if effort is Effort.BEST else f"use {option('effort', 'best')}, "
             )
         )
 

@@ -22,14 +22,14 @@ def snap(rows: Floats, centres: Floats, tree: BoxTree, distances: Floats, epsilo
     cloud of parameter ℓ.
     """
     lines = directions(rows.shape[1], epsilon)
-    compass, shape = box_tree(lines, 8), (lines, shell_radii(epsilon), distances, epsilon)
+    direction_index, shape = box_tree(lines, 8), (lines, shell_radii(epsilon), distances, epsilon)
     nearest = search_boxes(tree, rows)[0]
     snapped = centres[nearest]
     with task("reduce", len(rows), "rows") as progress:
 
         def work(start: int, stop: int) -> None:
             block = slice(start, stop)
-            walk = compass, new_stack(compass), np.empty((1, rows.shape[1]))
+            walk = direction_index, new_stack(direction_index), np.empty((1, rows.shape[1]))
             _snap(
                 rows[block],
                 nearest[block],
@@ -46,8 +46,10 @@ def snap(rows: Floats, centres: Floats, tree: BoxTree, distances: Floats, epsilo
     return snapped
 
 
-Shape = tuple[Floats, Floats, Floats, float]  # directions, shell radii, L and ε
-Compass = tuple[BoxTree, Indices, Floats]  # the directions' tree, its stack, and a unit vector
+CloudShape = tuple[Floats, Floats, Floats, float]  # directions, shell radii, L and ε
+DirectionIndex = tuple[
+    BoxTree, Indices, Floats
+]  # the directions' tree, its stack, and a unit vector
 
 
 @kernel
@@ -57,22 +59,22 @@ def _snap(
     centres: Floats,
     tree: BoxTree,
     stack: Indices,
-    shape: Shape,
-    compass: Compass,
+    shape: CloudShape,
+    direction_index: DirectionIndex,
     snapped: Floats,
 ) -> None:
     epsilon = shape[3]
     for i in range(len(rows)):
         best = math.sqrt(squared_distance(rows, i, centres, nearest[i]))
-        best = _try_clouds(rows, i, centres, nearest[i], best, shape, compass, snapped)
+        best = _try_clouds(rows, i, centres, nearest[i], best, shape, direction_index, snapped)
         height, stack[0] = 1, 0
         while height:
             # Whatever ℓ, a cloud whose centre is r away costs at least ε²r.
-            reach = best / epsilon / epsilon
-            start, stop, height = next_leaf(tree, rows, i, reach * reach, stack, height)
+            farthest = best / epsilon / epsilon
+            start, stop, height = next_leaf(tree, rows, i, farthest * farthest, stack, height)
             for j in tree.members[start:stop]:
-                if j >= 0 and squared_distance(rows, i, centres, j) < reach * reach:
-                    best = _try_clouds(rows, i, centres, j, best, shape, compass, snapped)
+                if j >= 0 and squared_distance(rows, i, centres, j) < farthest * farthest:
+                    best = _try_clouds(rows, i, centres, j, best, shape, direction_index, snapped)
 
 
 @kernel
@@ -82,8 +84,8 @@ def _try_clouds(
     centres: Floats,
     j: int,
     best: float,
-    shape: Shape,
-    compass: Compass,
+    shape: CloudShape,
+    direction_index: DirectionIndex,
     snapped: Floats,
 ) -> float:
     """Move snapped[i] to any point about centre `j` that beats `best`. Returns its cost."""
@@ -95,7 +97,7 @@ def _try_clouds(
         if away - scale / epsilon >= best - epsilon * scale:
             continue
         if line < 0:  # one direction is nearest on every shell of every cloud
-            tree, stack, unit = compass
+            tree, stack, unit = direction_index
             for axis in range(d):
                 unit[0, axis] = (rows[i, axis] - centres[j, axis]) / away
             wide = d * epsilon  # over twice the way to the nearest direction

@@ -81,10 +81,10 @@ def sweep(source: Source, limit: float, cap: float) -> Floats | None:
 
 def _bounding_interval(source: Source, limit: float) -> Floats:
     """Figure 1, step 1: an interval whose outside has less than `limit` about the mean."""
-    mean, reach = float(source.mean[0]), math.sqrt(source.variance)
+    mean, half_side = float(source.mean[0]), math.sqrt(source.variance)
     while True:
-        lows, highs = np.array([[-np.inf, mean + reach], [mean - reach, np.inf]])
+        lows, highs = np.array([[-np.inf, mean + half_side], [mean - half_side, np.inf]])
         masses, gaps, inner = intervals(source, lows, highs, mean)
         if (inner + masses * gaps * gaps).sum() < limit:
-            return np.array([[mean - reach], [mean + reach]])
-        reach *= 1.25
+            return np.array([[mean - half_side], [mean + half_side]])
+        half_side *= 1.25

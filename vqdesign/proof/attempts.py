@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from vqdesign.check.pairs import PairBound
 from vqdesign.check.spread import SpreadBound
+from vqdesign.effort import Effort
 from vqdesign.proof.boxes.branching import box_proof
-from vqdesign.proof.goal import Goal
+from vqdesign.proof.context import ProofContext
 from vqdesign.proof.pairs.plan import Plan
 from vqdesign.proof.pairs.search import PairSearch
 from vqdesign.proof.scalar import scalar_proof
@@ -19,57 +20,64 @@ _BOXES_SECOND = 9  # get one after the cheapest;
 _BOXES_LATE = 32  # get one before the dearest, as a small or flat set needs few of them.
 _CHEAP_AXES = 128  # dimensions in which the spectral bound costs less than any pair bound
 _FEW_ROWS = 1.25  # for each codeword: most cells are then one row or a pair
-_LUCK = 1.05  # how far a plan may beat its promise
+_FORECAST_MARGIN = 1.05  # how far a plan may beat its promise
 
 
-def attempts(goal: Goal) -> Iterator[float]:
+def attempts(context: ProofContext) -> Iterator[float]:
     """Offer the goal one proof after another, the cheapest first, and yield each one's bound."""
-    data, k, d = goal.data, len(goal.codebook), goal.data.d
-    if goal.ceiling == 0 or k >= len(data.rows):
-        goal.rival_sse = 0.0
+    data, k, d = context.data, len(context.codebook), context.data.d
+    if context.ceiling == 0 or k >= len(data.rows):
+        context.incumbent_sse = 0.0
         return
-    pairs = _Pairs(goal)
+    pairs = _Pairs(context)
     if k == 1 or d == 1:
-        yield goal.offer(scalar_proof(data, k) if k > 1 else SpreadBound(data.moments[0]))
-        goal.search(goal.rival, "best")  # those bounds are exact, so the codebook is at fault
-        yield goal.proven
+        yield context.offer(scalar_proof(data, k) if k > 1 else SpreadBound(data.moments[0]))
+        context.improve_incumbent(
+            context.incumbent, Effort.BEST
+        )  # those bounds are exact, so the codebook is at fault
+        yield context.proven
     else:
-        if not goal.improve:
-            goal.search(goal.rival, "fast")  # a good codebook guides the bounds better
+        if not context.improve:
+            context.improve_incumbent(
+                context.incumbent, Effort.FAST
+            )  # a good codebook guides the bounds better
         if len(data.rows) < _FEW_ROWS * k:
             yield from pairs.attempts()
         if d > _CHEAP_AXES:
             yield from pairs.attempts(most=1)
-        if d > BOX_DIMENSIONS and (leaf := spectral_proof(data, k, goal.effort)):
-            yield goal.offer(leaf)
+        if d > BOX_DIMENSIONS and (step := spectral_proof(data, k, context.effort)):
+            yield context.offer(step)
         if d > _BOXES_FIRST:
             yield from pairs.attempts(most=1 if d <= _BOXES_SECOND else math.inf, keep=1)
-        if d <= _BOXES_LATE and (found := box_proof(goal, trial=d > BOX_DIMENSIONS)):
-            yield goal.offer(*found)
-    beatable = goal.proven < goal.rival_sse / (1.05 if d > BOX_DIMENSIONS else 1.5)
-    if beatable or isinstance(goal.proof, PairBound):
+        if d <= _BOXES_LATE and (found := box_proof(context, trial=d > BOX_DIMENSIONS)):
+            yield context.offer(*found)
+    beatable = context.proven < context.incumbent_sse / (1.05 if d > BOX_DIMENSIONS else 1.5)
+    if beatable or isinstance(context.proof, PairBound):
         yield from pairs.attempts()
 
 
 class _Pairs:
     """The pair search's plans that are still worth trying."""
 
-    def __init__(self, goal: Goal) -> None:
-        self._goal, self._plans = goal, list[Plan]()
+    def __init__(self, context: ProofContext) -> None:
+        self._goal, self._plans = context, list[Plan]()
         self._search: PairSearch | None = None
 
     def attempts(self, most: float = math.inf, keep: int = 0) -> Iterator[float]:
         """Try at most `most` more plans, and leave the last `keep` for later."""
-        goal = self._goal
+        context = self._goal
         if self._search is None:
-            self._search = PairSearch(goal.data, goal.rival, goal.effort)
+            self._search = PairSearch(context.data, context.incumbent, context.effort)
             self._plans = list(self._search.plans)
-            yield from map(goal.offer, self._search.sure_leaves())
+            yield from map(context.offer, self._search.fallback_bounds())
         while len(self._plans) > keep and most > 0:
             plan, bound, most = self._plans.pop(0), 0.0, most - 1
-            for leaf in self._search.leaves(plan):
-                yield (bound := max(bound, goal.offer(leaf)))
+            for step in self._search.bounds(plan):
+                yield (bound := max(bound, context.offer(step)))
             # Another kind of bound may be ahead by more than the dearest plan could make up.
-            hope, lead = _LUCK * bound * self._search.plans[-1].promise, goal.proven * plan.promise
-            if lead / 2 < hope < lead and not isinstance(goal.proof, PairBound):
+            foreseen, lead = (
+                _FORECAST_MARGIN * bound * self._search.plans[-1].promise,
+                context.proven * plan.promise,
+            )
+            if lead / 2 < foreseen < lead and not isinstance(context.proof, PairBound):
                 self._plans.clear()

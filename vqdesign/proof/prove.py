@@ -12,11 +12,12 @@ from vqdesign.check.claim import Claim, proves
 from vqdesign.check.step import Step
 from vqdesign.check.verdict import Verdict, judge
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.errors import command, either, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import with_way_out
 from vqdesign.proof.attempts import BOX_DIMENSIONS, attempts
-from vqdesign.proof.goal import FINEST, Goal
+from vqdesign.proof.context import MIN_EPSILON, ProofContext
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,29 +32,33 @@ class Proof(Verdict):
 
 
 def prove(
-    data: TrainingSet, codebook: Floats, epsilon: float, effort: str, *, improve: bool
+    data: TrainingSet, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool
 ) -> Proof:
     """Bound the least distortion from below, until the codebook is within 1 + epsilon of it.
 
     With `improve`, a better codebook found on the way takes the place of this one.
     """
     with progress.task("prove", None, "rounds") as task:
-        goal = Goal(data, codebook, epsilon, effort, improve, task)
+        context = ProofContext(data, codebook, epsilon, effort, improve, task)
         # Extreme weights can overflow a search. The check then finds its bound to be poor.
         with np.errstate(all="ignore"):
-            for _ in attempts(goal):
-                if proves(goal.ceiling, data.bound_per_vector(goal.proven), epsilon):
+            for _ in attempts(context):
+                if proves(context.ceiling, data.bound_per_vector(context.proven), epsilon):
                     break
-    lower_bound = data.bound_per_vector(goal.proven)
-    found = Claim(data.fingerprint, goal.codebook, goal.measured.distortion, lower_bound, None)
-    return conclude(found, goal.ceiling, epsilon, goal.proof, partial(_advice, goal), goal.net)
+    lower_bound = data.bound_per_vector(context.proven)
+    found = Claim(
+        data.fingerprint, context.codebook, context.measured.distortion, lower_bound, None
+    )
+    return conclude(
+        found, context.ceiling, epsilon, context.proof, partial(_advice, context), context.net
+    )
 
 
 def conclude(
     found: Claim,
     ceiling: float,
     epsilon: float,
-    node: Step,
+    step: Step,
     advise: Callable[[float], str],
     net: Floats | None = None,
 ) -> Proof:
@@ -61,50 +66,52 @@ def conclude(
 
     If it is not, `advise` turns the proven ratio into a line on what would help.
     """
-    verdict = judge(found, node, ceiling, epsilon)
+    verdict = judge(found, step, ceiling, epsilon)
     if not verdict.certified:
         verdict = replace(verdict, advice=advise(found.ratio))
     codebook = found.codebook
     return Proof(**vars(verdict), codebook=codebook, net=codebook if net is None else net)
 
 
-def _advice(goal: Goal, proven: float) -> str:
+def _advice(context: ProofContext, proven: float) -> str:
     """Say in one line why the proof stopped at the ratio `proven`, and what would help."""
-    distinct, design = len(goal.data.rows), either(command("design"), "design")
-    if goal.measured.distortion < 1e-280:
+    distinct, design = len(context.data.rows), either(command("design"), "design")
+    if context.measured.distortion < 1e-280:
         return "the errors are too small for float64: rescale the data"
-    if len(goal.codebook) >= distinct:
+    if len(context.codebook) >= distinct:
         return (
             f"a codebook with no distortion exists: run {design}{either(' with', '')} "
             f"{option('k', distinct)}"
         )
-    if goal.refuted:
-        saving = 1 - goal.rival_sse / goal.sse
+    if context.refuted:
+        saving = 1 - context.incumbent_sse / context.sse
         cause = (
             f"a codebook with {100 * saving:.3g}% less distortion exists: run {design} to get it"
         )
-    elif _rounding_loss(goal) > goal.epsilon * goal.rival_sse:
+    elif _rounding_loss(context) > context.epsilon * context.incumbent_sse:
         cause = "float64 cannot hold codewords near enough their centroids: centre the data"
-    elif proven < 1 + 2 * FINEST:
+    elif proven < 1 + 2 * MIN_EPSILON:
         cause = "rounding hides the rest of the gap: accept this ratio"
-    elif goal.effort != "best" and (goal.exhausted or goal.data.d > BOX_DIMENSIONS):
+    elif context.effort is not Effort.BEST and (
+        context.exhausted or context.data.d > BOX_DIMENSIONS
+    ):
         cause = f"the work allowed ran out: raise {option('effort')}"
-    elif goal.data.d > BOX_DIMENSIONS:
-        cause = f"bounds are loose in {goal.data.d} dimensions: use fewer columns"
+    elif context.data.d > BOX_DIMENSIONS:
+        cause = f"bounds are loose in {context.data.d} dimensions: use fewer columns"
     else:
         cause = "the bound stopped rising" + f": try {option('effort', 'best')}" * (
-            goal.effort != "best"
+            context.effort is not Effort.BEST
         )
     return with_way_out(cause, proven)
 
 
-def _rounding_loss(goal: Goal) -> float:
+def _rounding_loss(context: ProofContext) -> float:
     """Return the rival's error that comes of centroids lying between adjacent floats."""
-    data, words = goal.data, goal.rival
-    labels, _ = nearest(data.rows, words)
-    masses, loss = np.bincount(labels, data.weights, len(words)), 0.0
-    for column, places in zip(data.rows.T, words.T, strict=True):
-        pulls = np.bincount(labels, data.weights * (column - places[labels]), len(words))
+    data, codewords = context.data, context.incumbent
+    labels, _ = nearest(data.rows, codewords)
+    masses, loss = np.bincount(labels, data.weights, len(codewords)), 0.0
+    for column, places in zip(data.rows.T, codewords.T, strict=True):
+        pulls = np.bincount(labels, data.weights * (column - places[labels]), len(codewords))
         shifts = pulls / np.where(masses > 0, masses, 1)
         loss += float((pulls * shifts)[2 * np.abs(shifts) <= np.spacing(np.abs(places))].sum())
     return loss

@@ -7,31 +7,33 @@ import numpy as np
 from vqdesign.arrays import Floats
 from vqdesign.check.spectral import SpectralBound
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.kernels.linalg import cholesky, orthonormalise, principal_axes, product, scatter
 from vqdesign.kernels.moments import moments
 
-_MOST_WORK = {"fast": 1e10, "normal": 1e11, "best": 1e12}
 _MOST_CODEWORDS = 64  # with more, the pair bound does better
 _ITERATIONS = 20
 
 
-def spectral_proof(data: TrainingSet, k: int, effort: str) -> SpectralBound | None:
+def spectral_proof(data: TrainingSet, k: int, effort: Effort) -> SpectralBound | None:
     """Return the leaf, unless K or the work is too great for it."""
     (n, d), (centre, spread) = data.rows.shape, moments(data.rows, data.weights)
-    if k > min(d, _MOST_CODEWORDS) or (n + 2 * d) * d * d > _MOST_WORK[effort]:
+    if k > min(d, _MOST_CODEWORDS) or (n + 2 * d) * d * d > effort.pick(
+        fast=1e10, normal=1e11, best=1e12
+    ):
         return None
     if not 1e-300 < spread < 1e300:
         return None
     matrix = scatter(data.rows - centre, data.weights) / spread
     values, axes, margin = _leading(matrix, k)
-    gains = values - values[-1]
-    rest = matrix - scatter(axes, gains)
+    coefficients = values - values[-1]
+    rest = matrix - scatter(axes, coefficients)
     # A Cholesky factor of cap − rest exists only if no eigenvalue of the rest is above the cap.
     while not cholesky(factor := (values[-1] + margin) * np.eye(d) - rest):
         if not (margin := 2 * margin) < 4:  # underflow has spoilt the matrix
             return None
-    gains = np.append(gains, np.full(d, -4.0)) * spread
-    return SpectralBound(centre, np.vstack([axes, np.triu(factor) / 2]), gains)
+    coefficients = np.append(coefficients, np.full(d, -4.0)) * spread
+    return SpectralBound(centre, np.vstack([axes, np.triu(factor) / 2]), coefficients)
 
 
 def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats, float]:

@@ -12,6 +12,7 @@ from vqdesign.check.claim import Claim, proves
 from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
 from vqdesign.data.training import training_set
+from vqdesign.effort import Effort
 from vqdesign.errors import option
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.proof.advice import with_way_out
@@ -32,7 +33,7 @@ from vqdesign.streaming.gather import TooManyRows
 _BOXES = {"fast": 1 << 15, "normal": 1 << 17, "best": 1 << 19}  # that the sample may occupy
 _PROBES = 1 << 20
 GROUP_VALUES = 3 << 22  # rows × (d + 4)
-_CHEAPER = {"best": "normal", "normal": "fast", "fast": "fast"}
+
 _MOST_CLIPPED = 0.01  # of the rows; a grid loses the error of those beyond its reach
 MOST_BYTES = 1 << 27  # of a certificate
 
@@ -45,10 +46,10 @@ class _GroupsDone(NamedTuple):
     proofs: list[Step]
     bounds: list[float]
     size: int  # of the proofs, in bytes
-    effort: str  # for the next group
+    effort: Effort  # for the next group
 
 
-def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: str) -> Proof:
+def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: Effort) -> Proof:
     """As `prove`, for a codebook that is left as it is."""
     measured, ceiling = data.bound_codebook(codebook)
     if len(codebook) == 1:
@@ -63,7 +64,7 @@ def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: 
 
 
 def _on_grid(
-    data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: str
+    data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: Effort
 ) -> _Outcome:
     k, rows = len(codebook), data.sample(_PROBES).rows
     some = rows[:: len(rows) // 1024 + 1]
@@ -97,7 +98,7 @@ def _steps(points: Floats, origin: Floats, step: float) -> Floats:
 
 
 def _in_groups(
-    data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: str
+    data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: Effort
 ) -> _Outcome:
     """Prove one group after another, with less effort once their proofs would not all fit."""
     k, saved = len(codebook), Checkpoint("groups", _GroupsDone, data.fingerprint, codebook)
@@ -112,7 +113,7 @@ def _in_groups(
             size += (last := len(inner.certificate_bytes or b"") - codebook.nbytes)
             del rows, inner
             if size + last * (count - len(proofs)) > MOST_BYTES:
-                own = _CHEAPER[own]
+                own = own.pick(fast=Effort.FAST, normal=Effort.FAST, best=Effort.NORMAL)
             saved.offer(_GroupsDone(proofs, bounds, size, own))
             task.advance()
             if proves(ceiling, total_bound(data, bounds), epsilon):

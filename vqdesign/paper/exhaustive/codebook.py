@@ -4,17 +4,18 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import BoxTree, box_tree
 from vqdesign.paper.exhaustive.line import best_on_line
-from vqdesign.paper.exhaustive.walk import branch_and_bound
+from vqdesign.paper.exhaustive.search import branch_and_bound
 from vqdesign.stages.results import Net, Reduced
 
 
 def exhaustive(
-    data: TrainingSet, net: Net, reduced: Reduced, k: int, effort: str = "normal"
+    data: TrainingSet, net: Net, reduced: Reduced, k: int, effort: Effort = Effort.NORMAL
 ) -> Floats:
     """Return the (k, d) codebook of net points that has the least distortion on `reduced`.
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.paper.exhaustive.branch import Branch
+from vqdesign.paper.exhaustive.subproblem import Subproblem
 
-_LEAST_DOUBT = 0.03  # of the widest group's side
+_LEAST_SPREAD = 0.03  # of the widest group's side
 
 
 class Cut(NamedTuple):
@@ -18,31 +18,31 @@ class Cut(NamedTuple):
     value: float
 
 
-def choose_cut(branch: Branch, places: Floats, boxes: Floats, opened: Floats) -> Cut:
+def choose_cut(branch: Subproblem, places: Floats, boxes: Floats, opened: Floats) -> Cut:
     """Cut where the prices leave a codeword most in doubt, or else across the widest group.
 
     `opened` is how much of a codeword each member opened. Some group has two points or more.
     """
     sides = (boxes[:, 1] - boxes[:, 0]).max(axis=1)
     widest = int((sides * branch.counts).argmax())
-    most, cut = _LEAST_DOUBT * sides[widest], None
+    most, cut = _LEAST_SPREAD * sides[widest], None
     for g in np.flatnonzero(sides > most).tolist():
         shares = opened[branch.group(g)]
         own, shares = places[branch.group(g)][shares > 0], shares[shares > 0]
         for axis in range(places.shape[1] if len(own) > 1 else 0):
-            doubt, value = _most_doubt(own[:, axis], shares * (branch.counts[g] / shares.sum()))
-            if doubt > most:
-                most, cut = doubt, Cut(g, axis, value)
+            spread, value = _widest_spread(own[:, axis], shares * (branch.counts[g] / shares.sum()))
+            if spread > most:
+                most, cut = spread, Cut(g, axis, value)
     return cut or Cut(widest, *_widest_gap(places[branch.group(widest)]))
 
 
-def _most_doubt(values: Floats, shares: Floats) -> tuple[float, float]:
+def _widest_spread(values: Floats, shares: Floats) -> tuple[float, float]:
     """Return how widely the most scattered codeword is spread along an axis, and its middle."""
     order = values.argsort(kind="stable")
-    values, (word, part) = values[order], np.divmod(np.cumsum(shares[order])[:-1], 1)
+    values, (codeword, part) = values[order], np.divmod(np.cumsum(shares[order])[:-1], 1)
     spans = np.minimum(part, 1 - part) * np.diff(values)
-    doubt = np.cumsum(spans * (word == np.bincount(word.astype(np.int64), spans).argmax()))
-    return float(doubt[-1]), _between(values, int(doubt.searchsorted(doubt[-1] / 2)))
+    spread = np.cumsum(spans * (codeword == np.bincount(codeword.astype(np.int64), spans).argmax()))
+    return float(spread[-1]), _between(values, int(spread.searchsorted(spread[-1] / 2)))
 
 
 def _widest_gap(places: Floats) -> tuple[int, float]:

@@ -40,10 +40,10 @@ class Incumbent:
             chosen[count] = own[worst]
             errors = nearest(rows, points[chosen[: count + 1]])[1]
         self.offer(chosen)
-        self.descend(self.words)
+        self.descend(self.codewords)
 
     @property
-    def words(self) -> Floats:
+    def codewords(self) -> Floats:
         return self.points[self.chosen]
 
     def snapshot(self) -> IncumbentState:
@@ -54,32 +54,34 @@ class Incumbent:
 
     def offer(self, chosen: Indices) -> None:
         """Keep these points if they are better, or as good and first in order."""
-        names = sorted(set(chosen.tolist()))
-        if len(names) == self.k:
-            error = self._assign(self.points[names])[1]
-            self.error, self.chosen = min((self.error, self.chosen), (error, names))
+        indices = sorted(set(chosen.tolist()))
+        if len(indices) == self.k:
+            error = self._assign(self.points[indices])[1]
+            self.error, self.chosen = min((self.error, self.chosen), (error, indices))
 
-    def descend(self, words: Floats) -> None:
+    def descend(self, codewords: Floats) -> None:
         """Offer the points next to where Lloyd's method leads from `words`, if that looks good."""
         last = np.inf
         while True:
-            labels, error = self._assign(words)
+            labels, error = self._assign(codewords)
             moved, masses = centroids(self.rows, self.weights, labels, self.k)
-            words = np.where(masses[:, None] > 0, moved, words)
+            codewords = np.where(masses[:, None] > 0, moved, codewords)
             if last - error <= max(0.1 * (error - self.error), 1e-6 * error):
                 break
             last = error
         if error < self.error:
-            self.offer(self._nearest_points(words))
+            self.offer(self._nearest_points(codewords))
 
     def search_locally(self) -> None:
         """Offer what the adaptive search makes of the best codebook."""
         with listening(Listener()):
-            self.descend(improve(training_set(self.rows, self.weights), self.words, Effort.BEST))
+            self.descend(
+                improve(training_set(self.rows, self.weights), self.codewords, Effort.BEST)
+            )
 
-    def _assign(self, words: Floats) -> tuple[Indices, float]:
+    def _assign(self, codewords: Floats) -> tuple[Indices, float]:
         self.passes += 1
-        labels, errors = nearest(self.rows, words)
+        labels, errors = nearest(self.rows, codewords)
         return labels, float((self.weights * errors).sum())
 
     def _nearest_points(self, places: Floats) -> Indices:

@@ -27,14 +27,14 @@ def best_on_line(values: Floats, weights: Floats, points: Floats, k: int) -> Int
     sums = np.zeros((2 * len(places), 4))
     _sum_up(places, masses, sums)
 
-    ends, words = np.full((2, len(places)), np.inf)
+    ends, codewords = np.full((2, len(places)), np.inf)
     ends[0] = 0.0
     came_from = np.empty((k, 2, len(places)), np.int32)
     with task("search", k, "codewords") as progress:
         for step in came_from:
-            _extend(places, masses, sums, True, ends, words, step[0])
-            words += barred
-            _extend(places, masses, sums, False, words, ends, step[1])
+            _extend(places, masses, sums, True, ends, codewords, step[0])
+            codewords += barred
+            _extend(places, masses, sums, False, codewords, ends, step[1])
             progress.advance()
     chosen, end = [], len(places) - 1
     for step in came_from[::-1]:
@@ -85,7 +85,7 @@ def _extend(
     places: Floats,
     masses: Floats,
     sums: Floats,
-    to_word: bool,
+    to_codeword: bool,
     before: Floats,
     after: Floats,
     came_from: Indices,
@@ -100,13 +100,13 @@ def _extend(
         stride *= 2
     while stride:
         for j in range(stride, count, 2 * stride):
-            low, high = came_from[j - stride], j - to_word
+            low, high = came_from[j - stride], j - to_codeword
             if j + stride < count:
                 high = min(high, came_from[j + stride])
-            mass, moment, error = _about(sums, high + 1, j + 1, places[j if to_word else high])
+            mass, moment, error = _about(sums, high + 1, j + 1, places[j if to_codeword else high])
             least, best = before[high] + error, high
             for i in range(high, low, -1):
-                if to_word:
+                if to_codeword:
                     gap = places[j] - places[i]
                     error += masses[i] * gap * gap
                 else:

@@ -4,136 +4,152 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vqdesign.proof.boxes.pricing import Pricer, PricerState
-from vqdesign.proof.boxes.rounding_off import round_off
-from vqdesign.proof.goal import Goal, GoalState
+from vqdesign.effort import Effort
+from vqdesign.proof.boxes.dual import DualSolver, SolverState
+from vqdesign.proof.boxes.lp_rounding import round_solution
+from vqdesign.proof.context import ContextState, ProofContext
 
-HOTTEST = 0.2
-COLDEST = 2e-6  # float32 gains are too rough for less
+MAX_TEMPERATURE = 0.2
+MIN_TEMPERATURE = 2e-6  # float32 gains are too rough for less
 LAG = 0.3  # heats by which the proven bound trails the smoothed one, besides the boxes' slack
 WIDEST_SLACK = 0.25
 _COOLING = 0.7
 _MOST_HOLDS = 24
-_FROZEN = 0.003  # the most that cooling too fast seems to cost
+_QUENCH_LOSS = 0.003  # the most that cooling too fast seems to cost
 _MANY_CODEWORDS = 32
-_TRIFLE = 2e8  # work
+_NEGLIGIBLE_WORK = 2e8  # work
 
 
 class _Cooling(NamedTuple):
     """The checkpoint of `_cool`: what it changes, and the variables of its loop."""
 
-    goal: GoalState
+    context: ContextState
     depth: int
-    root: PricerState
+    root: SolverState
     variables: tuple[float, float, int, int, bool]
 
 
-def anneal(root: Pricer, goal: Goal) -> None:
+def anneal(root: DualSolver, context: ProofContext) -> None:
     """Find the best prices that need no branching."""
-    _cool(root, goal, HOTTEST, 1)
+    _cool(root, context, MAX_TEMPERATURE, 1)
     # Fast cooling can freeze short of the best prices and codebook, so cool slower while it pays.
-    for care in (3, 9, 27):
-        unit = root.ground.sse
-        if root.proven * unit >= goal.target or goal.refuted or is_coarse(root, goal):
+    for thoroughness in (3, 9, 27):
+        unit = root.coreset.sse
+        if root.proven * unit >= context.target or context.refuted or is_coarse(root, context):
             return
-        aim, before = goal.aim(root.hope * unit) / unit, root.proven
-        near = aim - root.hope < _FROZEN or goal.spent < _TRIFLE
-        if not near or not goal.affords(4 * goal.spent):
+        aim, before = context.aim(root.estimate * unit) / unit, root.proven
+        near = aim - root.estimate < _QUENCH_LOSS or context.spent < _NEGLIGIBLE_WORK
+        if not near or not context.affords(4 * context.spent):
             return
-        _cool(root, goal, min(max(30 * root.heat, 0.003), HOTTEST), care)
+        _cool(root, context, min(max(30 * root.temperature, 0.003), MAX_TEMPERATURE), thoroughness)
         if aim - root.proven > 0.75 * (aim - before):
             return
 
 
-def is_coarse(root: Pricer, goal: Goal) -> bool:
+def is_coarse(root: DualSolver, context: ProofContext) -> bool:
     """Return whether the work left is too little for boxes that would show a better price."""
-    gap = goal.sse / root.ground.sse - root.proven
-    return not goal.affords(8 * root.settling_work(max(gap / 4, COLDEST)))
+    gap = context.sse / root.coreset.sse - root.proven
+    return not context.affords(8 * root.certify_work(max(gap / 4, MIN_TEMPERATURE)))
 
 
-def is_outdated(root: Pricer, goal: Goal) -> bool:
+def is_outdated(root: DualSolver, context: ProofContext) -> bool:
     """Return whether a far better codebook has shown the pricer's units to be too coarse."""
-    return goal.rival_sse < root.ground.sse / 2
+    return context.incumbent_sse < root.coreset.sse / 2
 
 
-def is_feasible(root: Pricer, goal: Goal) -> bool:
+def is_feasible(root: DualSolver, context: ProofContext) -> bool:
     """Return whether a rough cover at the first prices would leave room for a finer one."""
-    allowed = goal.budget / (2 if goal.data.d <= 10 else 16)  # beyond that, it seldom passes
-    goal.spent += root.probe(WIDEST_SLACK, allowed)
-    return root.settling_work(WIDEST_SLACK) < allowed
+    allowed = context.budget / (2 if context.data.d <= 10 else 16)  # beyond that, it seldom passes
+    context.spent += root.probe(WIDEST_SLACK, allowed)
+    return root.certify_work(WIDEST_SLACK) < allowed
 
 
-def suggest(pricer: Pricer, goal: Goal, effort: str = "normal") -> bool:
+def try_rounding(solver: DualSolver, context: ProofContext, effort: Effort = Effort.NORMAL) -> bool:
     """Search for a codebook near the opened points, unless that has had its share of the work."""
-    if goal.spent_searching > goal.spent / (3 + goal.failures / 8):
+    if context.spent_searching > context.spent / (3 + context.failures / 8):
         return False
-    start, candidates = round_off(pricer.ground, pricer.market, goal.searches)
-    if goal.failures % 4 and len(start) >= _MANY_CODEWORDS:
+    start, candidates = round_solution(solver.coreset, solver.iterate, context.searches)
+    if context.failures % 4 and len(start) >= _MANY_CODEWORDS:
         # A new start is seldom better everywhere at once, so keep most of the rival.
-        centre, count = start[goal.searches % len(start)], len(start) // 4
+        centre, count = start[context.searches % len(start)], len(start) // 4
         kept, new = (
-            words[np.argsort(np.square(words - centre).sum(axis=1), kind="stable")]
-            for words in (goal.rival, start)
+            codewords[np.argsort(np.square(codewords - centre).sum(axis=1), kind="stable")]
+            for codewords in (context.incumbent, start)
         )
         start = np.vstack([new[:count], kept[count:]])
-    goal.search(start, effort, candidates)
+    context.improve_incumbent(start, effort, candidates)
     return True
 
 
-def _cool(root: Pricer, goal: Goal, heat: float, care: int) -> None:
-    ground, saved = root.ground, goal.checkpoint(f"cooling{care}", _Cooling)
+def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughness: int) -> None:
+    coreset, saved = root.coreset, context.checkpoint(f"cooling{thoroughness}", _Cooling)
     caution, rounds, holds, last = 0.95, 0, 0, False
     if resumed := saved.resume():
-        goal.restore(resumed.goal)
-        ground.restore(resumed.depth)
+        context.restore(resumed.context)
+        coreset.restore(resumed.depth)
         root.restore(resumed.root)
-        heat, caution, rounds, holds, last = resumed.variables
+        temperature, caution, rounds, holds, last = resumed.variables
 
     def state(finished: bool) -> _Cooling:
-        variables = heat, caution, rounds, holds, finished
-        return _Cooling(goal.snapshot(), ground.depth, root.snapshot(), variables)
+        variables = temperature, caution, rounds, holds, finished
+        return _Cooling(context.snapshot(), coreset.depth, root.snapshot(), variables)
 
-    while not last and root.proven * ground.sse < goal.target and not is_outdated(root, goal):
-        goal.spent += ground.resolve(heat / 2)
-        root.hints = np.vstack([root.hints, ground.to_units(goal.rival)])
-        before = root.smoothed if root.heat else goal.rival_sse / ground.sse
-        goal.spent += (work := root.step(heat, care))
+    while (
+        not last and root.proven * coreset.sse < context.target and not is_outdated(root, context)
+    ):
+        context.spent += coreset.refine(temperature / 2)
+        root.hints = np.vstack([root.hints, coreset.to_units(context.incumbent)])
+        before = root.smoothed if root.temperature else context.incumbent_sse / coreset.sse
+        context.spent += (work := root.step(temperature, thoroughness))
         # Cooling now would freeze prices that are still on their way.
-        moving = abs(root.smoothed - before) > heat and holds < _MOST_HOLDS
+        moving = abs(root.smoothed - before) > temperature and holds < _MOST_HOLDS
         rounds += 1
-        target, gap = goal.target / ground.sse, goal.rival_sse / ground.sse - root.hope
-        if heat < gap and root.hope - target < goal.epsilon / 3 and suggest(root, goal):
-            target = goal.target / ground.sse
-        gap, room = goal.sse / ground.sse - root.hope, root.smoothed - target
-        stalled = rounds > 2 and target - root.hope > heat / 2 and heat < gap / 8
-        coldest = heat < max(COLDEST, min(goal.epsilon, 1) / 100)
+        target, gap = (
+            context.target / coreset.sse,
+            context.incumbent_sse / coreset.sse - root.estimate,
+        )
+        if (
+            temperature < gap
+            and root.estimate - target < context.epsilon / 3
+            and try_rounding(root, context)
+        ):
+            target = context.target / coreset.sse
+        gap, room = context.sse / coreset.sse - root.estimate, root.smoothed - target
+        stalled = rounds > 2 and target - root.estimate > temperature / 2 and temperature < gap / 8
+        coldest = temperature < max(MIN_TEMPERATURE, min(context.epsilon, 1) / 100)
         # Where the boxes must stay coarse, finer prices would be wasted.
-        coarse = root.hope - root.smoothed < heat and root.settling_work(3 * heat) > goal.left
-        last = ((stalled or coldest or coarse) and not moving) or not goal.affords(4 * work)
-        if room > 1.3 * heat:
-            slack, caution = caution * (room + ground.level.hidden / 2 - LAG * heat), 0.85 * caution
-            last |= not _settle(root, goal, slack)
+        coarse = (
+            root.estimate - root.smoothed < temperature
+            and root.certify_work(3 * temperature) > context.left
+        )
+        last = ((stalled or coldest or coarse) and not moving) or not context.affords(4 * work)
+        if room > 1.3 * temperature:
+            slack, caution = (
+                caution * (room + coreset.level.inner_error / 2 - LAG * temperature),
+                0.85 * caution,
+            )
+            last |= not _certify(root, context, slack)
         elif last:
-            _settle(root, goal, max(heat / 2, -room / 16))
-        elif not ground.level.hidden and root.settling_work(heat / 2) < work / 2 + 2e7:
-            _settle(root, goal, heat / 2)  # this finds the peaks that climbing misses
-        goal.show(max(root.proven, root.smoothed - heat) * ground.sse, estimate=True)
-        heat, holds = (heat, holds + 1) if moving else (heat * _COOLING, holds)
+            _certify(root, context, max(temperature / 2, -room / 16))
+        elif not coreset.level.inner_error and root.certify_work(temperature / 2) < work / 2 + 2e7:
+            _certify(root, context, temperature / 2)  # this finds the peaks that climbing misses
+        context.show(max(root.proven, root.smoothed - temperature) * coreset.sse, estimate=True)
+        temperature, holds = (temperature, holds + 1) if moving else (temperature * _COOLING, holds)
         saved.offer(state(last))
     saved.settle(state(True))
 
 
-def _settle(root: Pricer, goal: Goal, slack: float) -> bool:
+def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
     """Settle with this slack, or as near to it as the work allows. Returns whether it got there."""
     slack, reached = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK
     while reached > slack:
         # The checker will need about as much again.
-        allowed, step = max(goal.left, goal.budget / 4) / 3, slack
-        while step < WIDEST_SLACK and root.settling_work(step) > allowed:
+        allowed, step = max(context.left, context.budget / 4) / 3, slack
+        while step < WIDEST_SLACK and root.certify_work(step) > allowed:
             step = min(1.1 * step, WIDEST_SLACK)
-        if step > max(reached / 1.25, slack) or root.proven * root.ground.sse >= goal.target:
-            goal.exhausted = True
+        if step > max(reached / 1.25, slack) or root.proven * root.coreset.sse >= context.target:
+            context.exhausted = True
             return False
-        goal.spent += root.settle(step, allowed)
+        context.spent += root.certify(step, allowed)
         reached = step
     return True

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Ints
-from vqdesign.check.gain import allowance, gain, halves, radius_squared, terms_at
-from vqdesign.check.walk import Stack, halve, new_stack
+from vqdesign.check.saving import allowance, box_saving, halves, radius_squared, terms_at
+from vqdesign.check.walk import BoxStack, halve, new_stack
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.pool import map_items
 from vqdesign.kernels.simd import DOUBLE_LANES, lesser, load, splat, store, where_less
@@ -48,9 +48,9 @@ def cover(table: Floats, zones: list[Floats], levels: Floats, slack: float, budg
         return _cover_piece(table, box, levels[zone], slack, budget * (share + 1 / len(pieces)))
 
     results, tops = map_items(work, pieces), np.zeros(len(zones))
-    for (zone, box, _), (done, (prices, _, numbers)) in zip(pieces, results, strict=True):
+    for (zone, box, _), (done, (multipliers, _, numbers)) in zip(pieces, results, strict=True):
         places = box.shape[1], numbers.astype(np.int64)
-        table[places] = np.minimum(table[places], prices)
+        table[places] = np.minimum(table[places], multipliers)
         tops[zone] = max(tops[zone], done.tops[0])
     covers = [done for done, _ in results]
     trees = (done.splits for done in covers)
@@ -84,17 +84,21 @@ def _cover_piece(
 ) -> tuple[Cover, Floats]:
     """Returns the cover, and the price, weight and number of each row whose price it cut."""
     stack, d = new_stack(table, box, _DEPTH), box.shape[1]
-    peaks, tally = np.zeros((_PEAKS, d + 1)), np.zeros(2, np.int64)
+    peaks, counters = np.zeros((_PEAKS, d + 1)), np.zeros(2, np.int64)
     part, chunks, height, top = stack.table, [], 1, 0.0
     while height:
-        splits, overrun = np.empty(1 << 14, np.bool_), max(tally[0] / budget, 1.0)
+        splits, overrun = np.empty(1 << 14, np.bool_), max(counters[0] / budget, 1.0)
         allowed = slack * overrun * overrun if overrun < 4 else np.inf
-        used, height, found = _grow(stack, level, allowed, height, splits, peaks, tally)
+        used, height, found = _grow(stack, level, allowed, height, splits, peaks, counters)
         chunks.append(splits[:used])
         top = max(top, found)
-    done = Cover(np.concatenate(chunks), np.array([top]), peaks[peaks[:, d] > 0, :d], int(tally[0]))
-    prices, weights, numbers = part[d:]
-    return done, part[d:, np.flatnonzero((prices < table[d, numbers.astype(int)]) & (weights > 0))]
+    done = Cover(
+        np.concatenate(chunks), np.array([top]), peaks[peaks[:, d] > 0, :d], int(counters[0])
+    )
+    multipliers, weights, numbers = part[d:]
+    return done, part[
+        d:, np.flatnonzero((multipliers < table[d, numbers.astype(int)]) & (weights > 0))
+    ]
 
 
 def _plan(table: Floats, box: Floats) -> list[tuple[Floats, float] | None]:
@@ -118,51 +122,59 @@ def _plan(table: Floats, box: Floats) -> list[tuple[Floats, float] | None]:
 
 
 @inline
-def _cut_prices(table: Floats, count: int, box: Floats, cut: float) -> None:
+def _lower_multipliers(table: Floats, count: int, box: Floats, cut: float) -> None:
     zero, most, spare = splat(0.0), splat(cut), allowance(box)
     for at in range(0, count, DOUBLE_LANES):
         terms, place = terms_at(table, at, box, spare), box.shape[1] * table.shape[1] + at
-        prices = load(table, place) - where_less(terms, zero, zero, lesser(terms, most))
-        store(table, place, where_less(prices, zero, zero, prices))
+        multipliers = load(table, place) - where_less(terms, zero, zero, lesser(terms, most))
+        store(table, place, where_less(multipliers, zero, zero, multipliers))
 
 
 @kernel
 def _grow(
-    stack: Stack, level: float, slack: float, height: int, splits: Flags, peaks: Floats, tally: Ints
+    stack: BoxStack,
+    level: float,
+    slack: float,
+    height: int,
+    splits: Flags,
+    peaks: Floats,
+    counters: Ints,
 ) -> tuple[int, int, float]:
     """Go on depth first for a while. `tally` counts the work and the cuts.
 
     Returns the splits made, the boxes still stacked, and the greatest gain of a leaf.
     """
     table, boxes = stack.table, stack.boxes
-    used, greatest, d, pause = 0, 0.0, boxes.shape[2], tally[0] + _PAUSE
-    while height and used < len(splits) and tally[0] < pause:
+    used, greatest, d, pause = 0, 0.0, boxes.shape[2], counters[0] + _PAUSE
+    while height and used < len(splits) and counters[0] < pause:
         top = height - 1
         box, count, square = boxes[top], stack.counts[top], radius_squared(boxes[top])
         found, mass = stack.ceilings[top, 0], stack.ceilings[top, 1]
         # A ceiling knows nothing of the cuts since it was found.
         if not found <= level and not (slack < mass * square < np.inf and height < len(boxes)):
-            found, mass = gain(table, count, box)
-            tally[0] += count * (d + 4) // 32
-        blur = mass * square
-        splits[used] = found > level and blur > slack and height < len(boxes)
+            found, mass = box_saving(table, count, box)
+            counters[0] += count * (d + 4) // 32
+        looseness = mass * square
+        splits[used] = found > level and looseness > slack and height < len(boxes)
         if splits[used]:
-            many = blur > 6 * slack and found - level > 0.25 * blur
-            tally[0] += count * halve(stack, top, many) // 4 + _BOX_WORK * len(table)
+            many = looseness > 6 * slack and found - level > 0.25 * looseness
+            counters[0] += count * halve(stack, top, many) // 4 + _BOX_WORK * len(table)
             height += 1
         else:
             if found > level:
-                slot = tally[1] // 4 % len(peaks)
-                tally[1] += 1
+                slot = counters[1] // 4 % len(peaks)
+                counters[1] += 1
                 if found - level > peaks[slot, d]:
                     peaks[slot, d] = found - level
                     for axis in range(d):
                         peaks[slot, axis] = 0.5 * (box[0, axis] + box[1, axis])
             for _ in range(6):
                 if found > level and mass > 0:
-                    _cut_prices(table, count, box, (1.1 * (found - level) + 0.02 * slack) / mass)
-                    found, mass = gain(table, count, box)
-                    tally[0] += count * (d + 4) // 16
+                    _lower_multipliers(
+                        table, count, box, (1.1 * (found - level) + 0.02 * slack) / mass
+                    )
+                    found, mass = box_saving(table, count, box)
+                    counters[0] += count * (d + 4) // 16
             greatest = max(greatest, found)
             height -= 1
         used += 1

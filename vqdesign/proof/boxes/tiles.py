@@ -30,16 +30,16 @@ _F = np.float32
 
 
 @dataclass(frozen=True)
-class Links:
+class TileLinks:
     """Item i is linked to targets[starts[i] : starts[i + 1]]."""
 
     starts: Ints
     targets: Indices
 
-    def reversed(self, count: int) -> "Links":
+    def reversed(self, count: int) -> "TileLinks":
         starts, sources = np.zeros(count + 2, np.int64), np.empty_like(self.targets)
         _reverse(self.starts, self.targets, starts, sources)
-        return Links(starts[:-1], sources)
+        return TileLinks(starts[:-1], sources)
 
 
 def tiled(values: Floats | Singles) -> Singles:
@@ -54,7 +54,7 @@ def scratch() -> Singles:
     return np.empty(2 * TILE, _F)
 
 
-class Tiles:
+class CoresetTiles:
     """`values[t]` holds tile t's d coordinates and its weights, each as a line of 16."""
 
     def __init__(self, rows: Singles, weights: Floats) -> None:
@@ -68,64 +68,74 @@ class Tiles:
         columns = self.values[:, :-1].transpose(0, 2, 1)
         return columns.reshape(-1, columns.shape[2])[: self.count].astype(np.float64, order="C")
 
-    def near(self, points: Singles, reaches: Singles) -> Links:
+    def near(self, points: Singles, thresholds: Singles) -> TileLinks:
         """Link each point to the tiles with a row whose squared distance is below its reach."""
-        index = self._index(reaches)
+        index = self._index(thresholds)
 
         def work(start: int, stop: int) -> tuple[Ints, Indices]:
             sizes, found = np.zeros(stop - start, np.int64), []
             done, room = 0, np.empty(max(len(self.values), 1 << 16) * 2, np.int32)
             while done < len(sizes):
                 rest = points[start + done : stop], sizes[done:]
-                more, used = _link(self.values, reaches, *index, *rest, room, scratch())
+                more, used = _link(self.values, thresholds, *index, *rest, room, scratch())
                 done += more
                 found.append(room[:used].copy())
             return sizes, np.concatenate(found)
 
         sizes, targets = zip(*map_blocks(work, len(points), _BLOCK), strict=True)
-        return Links(np.concatenate([[0], *sizes]).cumsum(), np.concatenate(targets))
+        return TileLinks(np.concatenate([[0], *sizes]).cumsum(), np.concatenate(targets))
 
-    def climb(
-        self, points: Singles, prices: Singles, fences: Singles | None, steps: int
+    def mean_shift(
+        self, points: Singles, multipliers: Singles, confines: Singles | None, steps: int
     ) -> tuple[Singles, Floats, Floats]:
         """Move each point, within its fence, to the centroid of the rows that it would serve.
 
         Returns the points, and the gain and weight at each.
         """
-        (fine, coarse), points = self._index(prices), points.copy()
-        bounds = np.stack([points, points], axis=1) if fences is None else fences
-        gains, masses = np.empty((2, len(points)))
+        (fine, coarse), points = self._index(multipliers), points.copy()
+        bounds = np.stack([points, points], axis=1) if confines is None else confines
+        savings, masses = np.empty((2, len(points)))
 
         def work(start: int, stop: int) -> None:
             near, pulls = np.empty(len(self.values) + 1, np.int32), np.empty_like(self.values[0])
-            parts = points[start:stop], bounds[start:stop], gains[start:stop], masses[start:stop]
-            _climb(self.values, prices, fine, coarse, *parts, steps, near, scratch(), pulls.ravel())
+            parts = points[start:stop], bounds[start:stop], savings[start:stop], masses[start:stop]
+            _mean_shift(
+                self.values,
+                multipliers,
+                fine,
+                coarse,
+                *parts,
+                steps,
+                near,
+                scratch(),
+                pulls.ravel(),
+            )
 
         map_blocks(work, len(points), _BLOCK)
-        return points, gains, masses
+        return points, savings, masses
 
-    def _index(self, reaches: Singles) -> tuple[Singles, Singles]:
+    def _index(self, thresholds: Singles) -> tuple[Singles, Singles]:
         """Return the extents of the tiles and of groups of them, laid out like tiles."""
-        (low, high), reach, levels = self._corners, reaches.reshape(-1, TILE).max(axis=1), []
+        (low, high), threshold, levels = self._corners, thresholds.reshape(-1, TILE).max(axis=1), []
         for _ in range(2):
             spare = ((0, -len(low) % _FAN), (0, 0))
-            lines = np.pad(np.column_stack([low, high, reach]), spare, "edge")
+            lines = np.pad(np.column_stack([low, high, threshold]), spare, "edge")
             lines[len(low) :, -1] = 0
             lines = lines.reshape(-1, _FAN, lines.shape[1])
             levels.append(lines.transpose(0, 2, 1).copy())
             d = low.shape[1]
             low, high = lines[:, :, :d].min(axis=1), lines[:, :, d:-1].max(axis=1)
-            reach = lines[:, :, -1].max(axis=1)
+            threshold = lines[:, :, -1].max(axis=1)
         return levels[0], levels[1]
 
 
 @inline
-def savings(
-    values: Singles, prices: Singles, tile: int, lane: int, points: Singles, j: int
+def row_savings(
+    values: Singles, multipliers: Singles, tile: int, lane: int, points: Singles, j: int
 ) -> Singles:
     """Return a vector of price − |row − points[j]|², from place `lane` of a tile on."""
     d = points.shape[1]
-    result = load(prices, tile * TILE + lane)
+    result = load(multipliers, tile * TILE + lane)
     for axis in range(d):
         gap = load(values, (tile * (d + 1) + axis) * TILE + lane) - splat_at(points, j * d + axis)
         result = result - gap * gap
@@ -146,9 +156,9 @@ def add_places(sums: Singles, at: int) -> Any:
 
 
 @inline
-def gain_at(
+def saving_at(
     values: Singles,
-    prices: Singles,
+    multipliers: Singles,
     near: Indices,
     start: int,
     stop: int,
@@ -159,15 +169,15 @@ def gain_at(
     """Return Σ w (price − |row − points[j]|²)₊ over near[start:stop], and those rows' weight."""
     d, zero = points.shape[1], splat(_F(0))
     for lane in range(0, TILE, LANES):
-        gains, masses = zero, zero
+        savings, masses = zero, zero
         for link in range(start, stop):
             tile = near[unsigned(link)]
-            saved = savings(values, prices, tile, lane, points, j)
+            saved = row_savings(values, multipliers, tile, lane, points, j)
             weights = where_less(
                 zero, saved, load(values, (tile * (d + 1) + d) * TILE + lane), zero
             )
-            gains, masses = gains + weights * saved, masses + weights
-        store(sums, lane, gains)
+            savings, masses = savings + weights * saved, masses + weights
+        store(sums, lane, savings)
         store(sums, TILE + lane, masses)
     return add_places(sums, 0), add_places(sums, TILE)
 
@@ -209,7 +219,7 @@ def _find_tiles(
 @kernel
 def _link(
     values: Singles,
-    reaches: Singles,
+    thresholds: Singles,
     fine: Singles,
     coarse: Singles,
     points: Singles,
@@ -226,7 +236,7 @@ def _link(
         for link in range(start, _find_tiles(fine, coarse, points, j, near, start, sums)):
             tile, hit = near[unsigned(link)], False
             for lane in range(0, TILE, LANES):
-                saved = savings(values, reaches, tile, lane, points, j)
+                saved = row_savings(values, thresholds, tile, lane, points, j)
                 hit |= total(where_less(zero, saved, splat(_F(1)), zero)) > 0
             near[unsigned(used)] = tile
             used += hit
@@ -235,14 +245,14 @@ def _link(
 
 
 @kernel
-def _climb(
+def _mean_shift(
     values: Singles,
-    prices: Singles,
+    multipliers: Singles,
     fine: Singles,
     coarse: Singles,
     points: Singles,
-    fences: Singles,
-    gains: Floats,
+    confines: Singles,
+    savings: Floats,
     masses: Floats,
     steps: int,
     near: Indices,
@@ -259,7 +269,7 @@ def _climb(
                 tile = near[unsigned(link)]
                 for lane in range(0, TILE, LANES):
                     first = tile * (d + 1) * TILE + lane
-                    saved = savings(values, prices, tile, lane, points, j)
+                    saved = row_savings(values, multipliers, tile, lane, points, j)
                     weights = where_less(zero, saved, load(values, first + d * TILE), zero)
                     store(pulls, d * TILE + lane, load(pulls, d * TILE + lane) + weights)
                     for axis in range(d):
@@ -269,8 +279,8 @@ def _climb(
             mass = add_places(pulls, d * TILE)
             for axis in range(d if mass > 0 else 0):
                 moved = points[j, axis] + add_places(pulls, axis * TILE) / mass
-                points[j, axis] = min(max(moved, fences[j, 0, axis]), fences[j, 1, axis])
-        gains[j], masses[j] = gain_at(values, prices, near, 0, used, points, j, sums)
+                points[j, axis] = min(max(moved, confines[j, 0, axis]), confines[j, 1, axis])
+        savings[j], masses[j] = saving_at(values, multipliers, near, 0, used, points, j, sums)
 
 
 @kernel

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from vqdesign.arrays import Floats, Ints
 from vqdesign.check.near_pairs import Pairs, near_pairs
-from vqdesign.check.pairs import LARGEST_PRICE
+from vqdesign.check.pairs import LARGEST_MULTIPLIER
 from vqdesign.kernels.simd import aligned_zeros
-from vqdesign.proof.pairs.tally import Tally, move_lifts, unlift
+from vqdesign.proof.pairs.sums import PairSums, move_factors, remove_factor_distances
 
 MOST_PAIRS = 1 << 25
 STEPS = 10
-_BUNDLE = 1 << 18
+_BATCH_PAIRS = 1 << 18
 _DAMPING = 0.6  # both rows of a pair move, so a whole Newton step would go twice as far
 _SLACK = 0.5
 _PULL = 0.4
@@ -30,9 +30,9 @@ _TRUST = 0.03  # the most that a lift's step may be, squared, as a share of the 
 class AscentState(NamedTuple):
     """The attributes of an `Ascent` that change."""
 
-    prices: Floats
+    multipliers: Floats
     level: float
-    lifts: Floats
+    factors: Floats
     squares: Floats
     speed: Floats
     slack: Floats
@@ -42,27 +42,27 @@ class AscentState(NamedTuple):
     drift: float
 
 
-class Ascent:
+class PairAscent:
     """The prices and lifts of rows that lie in runs of `sizes`, each a group with `k` codewords.
 
     `squares` holds each lift's squared length.
     """
 
     def __init__(
-        self, rows: Floats, weights: Floats, sizes: Ints, k: int, prices: Floats, level: float
+        self, rows: Floats, weights: Floats, sizes: Ints, k: int, multipliers: Floats, level: float
     ) -> None:
         self.rows, self.weights, self.sizes, self.k = rows, weights, sizes, k
-        self.prices, self.level = prices, level
+        self.multipliers, self.level = multipliers, level
         self._pull, self._drift = _PULL, 0.0
-        self.lifts = self._speed = np.zeros((len(rows), 0))
+        self.factors = self._speed = np.zeros((len(rows), 0))
         # `_spread` is a row's mean positive term: the scale on which its price and lifts move.
         self._slack, self._opened, self._spread, self.squares = np.zeros((4, len(rows)))
 
     def snapshot(self) -> AscentState:
         return AscentState(
-            self.prices,
+            self.multipliers,
             self.level,
-            self.lifts,
+            self.factors,
             self.squares,
             self._speed,
             self._slack,
@@ -74,9 +74,9 @@ class Ascent:
 
     def restore(self, state: AscentState) -> None:
         (
-            self.prices,
+            self.multipliers,
             self.level,
-            self.lifts,
+            self.factors,
             self.squares,
             self._speed,
             self._slack,
@@ -86,20 +86,20 @@ class Ascent:
             self._drift,
         ) = state
 
-    def lift(self, rank: int) -> None:
+    def add_factors(self, rank: int) -> None:
         """Give each row `rank` extra coordinates, a multiple of 8, from a fixed noise."""
         shape = len(self.rows), rank
         noise = (np.random.PCG64(0).random_raw(shape) >> 40) / 2**23 - 1
-        self.lifts, self._speed = aligned_zeros(shape), aligned_zeros(shape)
-        self.lifts += noise * np.sqrt(self._spread[:, None] * (2 / rank))
-        self.squares = np.square(self.lifts).sum(axis=1)
+        self.factors, self._speed = aligned_zeros(shape), aligned_zeros(shape)
+        self.factors += noise * np.sqrt(self._spread[:, None] * (2 / rank))
+        self.squares = np.square(self.factors).sum(axis=1)
 
-    def round_lifts(self) -> tuple[NDArray[np.uint8], Floats]:
+    def round_factors(self) -> tuple[NDArray[np.uint8], Floats]:
         """Round the lifts to a byte each, as a certificate holds them. Returns bytes and units."""
-        units = np.nan_to_num(np.abs(self.lifts).max(axis=1, initial=0) / 127, posinf=0)
-        steps = np.nan_to_num(np.rint(self.lifts / units[:, None]), posinf=0, neginf=0)
-        self.lifts[:] = steps * units[:, None]
-        self.squares = np.square(self.lifts).sum(axis=1)
+        units = np.nan_to_num(np.abs(self.factors).max(axis=1, initial=0) / 127, posinf=0)
+        steps = np.nan_to_num(np.rint(self.factors / units[:, None]), posinf=0, neginf=0)
+        self.factors[:] = steps * units[:, None]
+        self.squares = np.square(self.factors).sum(axis=1)
         return (steps + 128).astype(np.uint8), units
 
     def climb(self, rate: float = 0.0, last: bool = False) -> float:
@@ -107,76 +107,76 @@ class Ascent:
 
         Returns the bound. It is only an estimate if the lifts move, and 0 if it is not known.
         """
-        ceiling = np.minimum(self.prices + self._slack, LARGEST_PRICE / 2)
+        ceiling = np.minimum(self.multipliers + self._slack, LARGEST_MULTIPLIER / 2)
         pull = 0.0 if last else 1.0
-        tally, bundles, listed = self._tally(moving=False), [], 0
-        for bundle in self._bundles(ceiling):
-            tally.add(bundle)
-            listed += len(bundle[0])
+        sums, batches, listed = self._new_sums(moving=False), [], 0
+        for batch in self._near_batches(ceiling):
+            sums.add(batch)
+            listed += len(batch[0])
             if listed <= MOST_PAIRS:
-                bundles.append(bundle)
+                batches.append(batch)
         if listed > MOST_PAIRS:
-            self._step(tally, ceiling, pull, rate)
+            self._step(sums, ceiling, pull, rate)
             self._slack[:] = 0
             return 0.0
         for step in range(STEPS):
-            self._step(tally, ceiling, pull * min(2 - 2 * step / (STEPS - 2), 1), rate)
-            tally = self._tally(moving=rate > 0 and step < STEPS - 1)
-            for bundle in bundles:
-                tally.add(bundle)
-        loads, mass = self._with_own(tally)
+            self._step(sums, ceiling, pull * min(2 - 2 * step / (STEPS - 2), 1), rate)
+            sums = self._new_sums(moving=rate > 0 and step < STEPS - 1)
+            for batch in batches:
+                sums.add(batch)
+        loads, mass = self._with_own(sums)
         wanted = np.minimum((self.level - loads) / mass, 2 * self._slack)
-        self._slack = np.maximum(wanted, np.where(tally.mass > 0, _SLACK * self._spread, 0))
-        alone = (tally.mass == 0) & (self._slack == 0)
+        self._slack = np.maximum(wanted, np.where(sums.mass > 0, _SLACK * self._spread, 0))
+        alone = (sums.mass == 0) & (self._slack == 0)
         self._slack[alone] = np.maximum((self.level - loads) / mass / 2, 0)[alone]
         groups = np.split(loads, np.cumsum(self.sizes)[:-1])
         greatest = np.array([np.sort(group)[-self.k :].sum() for group in groups])
-        return float(2 * (self.weights * self.prices).sum() - greatest.sum())
+        return float(2 * (self.weights * self.multipliers).sum() - greatest.sum())
 
-    def _bundles(self, ceiling: Floats) -> Iterator[Pairs]:
+    def _near_batches(self, ceiling: Floats) -> Iterator[Pairs]:
         """Yield the pairs whose term is positive at the prices `ceiling`."""
-        points = np.hstack([self.rows, self.lifts])
-        reach = ceiling + self.squares / 2
+        points = np.hstack([self.rows, self.factors])
+        threshold = ceiling + self.squares / 2
         parts, held = [], 0
-        for part in near_pairs(points, reach, self.sizes):
-            if self.lifts.size:
-                unlift(*part, self.lifts)
+        for part in near_pairs(points, threshold, self.sizes):
+            if self.factors.size:
+                remove_factor_distances(*part, self.factors)
             parts.append(part)
             held += len(part[0])
-            if held >= _BUNDLE:
+            if held >= _BATCH_PAIRS:
                 yield _joined(parts)
                 parts, held = [], 0
         if parts:
             yield _joined(parts)
 
-    def _tally(self, moving: bool) -> Tally:
-        return Tally(self.prices, self._opened, self.weights, self.lifts, moving)
+    def _new_sums(self, moving: bool) -> PairSums:
+        return PairSums(self.multipliers, self._opened, self.weights, self.factors, moving)
 
-    def _with_own(self, tally: Tally) -> tuple[Floats, Floats]:
+    def _with_own(self, sums: PairSums) -> tuple[Floats, Floats]:
         """Return each row's load and the weight behind it, its pair with itself included."""
-        own = np.maximum(2 * self.prices + self.squares, 0)
-        counted = (own > 0) | (tally.mass == 0)
-        return tally.load + self.weights * own, tally.mass + self.weights * counted
+        own = np.maximum(2 * self.multipliers + self.squares, 0)
+        counted = (own > 0) | (sums.mass == 0)
+        return sums.load + self.weights * own, sums.mass + self.weights * counted
 
-    def _step(self, tally: Tally, ceiling: Floats, pull: float, rate: float) -> None:
-        loads, mass = self._with_own(tally)
-        own_share = (mass - tally.mass) * self._opened
-        cover = (tally.cover + tally.mass * self._opened) / 2 + own_share
+    def _step(self, sums: PairSums, ceiling: Floats, pull: float, rate: float) -> None:
+        loads, mass = self._with_own(sums)
+        own_share = (mass - sums.mass) * self._opened
+        cover = (sums.cover + sums.mass * self._opened) / 2 + own_share
         opened = np.divide(self._opened, cover, out=1 / mass, where=cover > 0)
         self._opened = np.clip(opened, 0.1 / mass, np.minimum(2 / mass, 1 / self.weights))
         self._move_level(loads, max(pull, 0.0))
-        np.divide(tally.load, tally.mass, out=self._spread, where=tally.mass > 0)
+        np.divide(sums.load, sums.mass, out=self._spread, where=sums.mass > 0)
         # Without the floor, light rows can drive a heavy one so far down that it never returns.
         moved = np.maximum(
-            self.prices + _DAMPING * (self.level - loads) / mass, -self.level / self.weights
+            self.multipliers + _DAMPING * (self.level - loads) / mass, -self.level / self.weights
         )
-        self.prices = np.minimum(moved, ceiling)
-        if tally.slope.size:
+        self.multipliers = np.minimum(moved, ceiling)
+        if sums.slope.size:
             # A row with many pairs has a smoother gradient, and can take longer steps.
-            pairs = mass * mass / (tally.squares + self.weights * self.weights)
+            pairs = mass * mass / (sums.squares + self.weights * self.weights)
             length = np.fmin(np.fmax(pairs / 64, 0.2), 1.6)
             steps = rate * length / np.maximum(cover, 1), rate * rate * _TRUST * self._spread
-            move_lifts(self.lifts, self._speed, tally.slope, own_share, *steps, self.squares)
+            move_factors(self.factors, self._speed, sums.slope, own_share, *steps, self.squares)
 
     def _move_level(self, loads: Floats, pull: float) -> None:
         n, wanted = len(loads), self.k * len(self.sizes)

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
+from vqdesign.effort import Effort
 from vqdesign.proof.pairs.ascent import MOST_PAIRS, STEPS
 
 _PLAIN_ROUNDS = 5
-LIFTED_ROUNDS = 6
-_EFFORT = {"fast": 1 / 8, "normal": 1.0, "best": 8.0}
+FACTOR_ROUNDS = 6
 _STEP = 4  # from one plan's budget to the next
 _LEAST_BUDGET = 1e7
 _LEAST_PROMISE = 0.6  # of the last plan's
 _RANKS = (0, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-_MOST_LIFTS = 1 << 25
+_MOST_FACTORS = 1 << 25
 _STEP_WORK = 2e5  # what a step costs however small the set
 
 
@@ -37,7 +37,7 @@ class Plan:
     spare: int = 0
 
 
-class Cells:
+class CellStatistics:
     """The cells of k codewords, given each row's cell, weight and squared error.
 
     In a group, a row pulls its cell's centroid towards itself, which hides part of its error. So a
@@ -65,11 +65,13 @@ class Cells:
         chosen = order[(place + 1) * plan.cap // size > place * plan.cap // size]
         return np.repeat(chosen, np.minimum(self._copies[chosen], plan.groups))
 
-    def plans(self, d: int, effort: str) -> list[Plan]:
+    def plans(self, d: int, effort: Effort) -> list[Plan]:
         """Return ever dearer plans, up to the dearest that the effort allows."""
         n, k = len(self._labels), len(self.counts)
         # Work is counted in units of about a nanosecond.
-        budget = _EFFORT[effort] * max(1e10, 6.0 * n * (k + 32) * (d + 128))
+        budget = effort.pick(fast=1 / 8, normal=1.0, best=8.0) * max(
+            1e10, 6.0 * n * (k + 32) * (d + 128)
+        )
         options, plans = list(self._options(d)), list[Plan]()
         while not plans or budget > _LEAST_BUDGET:
             work, each, plan = min(options, key=lambda o: (max(o[0], budget), -o[2].promise, o[0]))
@@ -99,12 +101,12 @@ class Cells:
                 held = float((share * self._shares - hidden - freed / k).sum())
                 plain = _round_work(rows, groups, pairs, d, 0)
                 for rank in _RANKS:
-                    if rank * rows > _MOST_LIFTS or rank > max(rows // groups, 8):
+                    if rank * rows > _MOST_FACTORS or rank > max(rows // groups, 8):
                         break
-                    lifted = _round_work(rows, groups, pairs, d, rank)
-                    work = _PLAIN_ROUNDS * plain + (LIFTED_ROUNDS + 1) * lifted * (rank > 0)
-                    promise = held + abs(held) * _lift_gain(rank, rows / groups / k)
-                    yield work, lifted, Plan(cap, groups, rank, promise)
+                    factored = _round_work(rows, groups, pairs, d, rank)
+                    work = _PLAIN_ROUNDS * plain + (FACTOR_ROUNDS + 1) * factored * (rank > 0)
+                    promise = held + abs(held) * _factor_gain(rank, rows / groups / k)
+                    yield work, factored, Plan(cap, groups, rank, promise)
 
 
 def _ladder(top: int) -> Iterator[int]:
@@ -118,6 +120,6 @@ def _round_work(rows: float, groups: int, pairs: float, d: int, rank: int) -> fl
     return listing + (STEPS + 2) * (_STEP_WORK + pairs * (3 + rank / 10) + rows * (40 + 2 * rank))
 
 
-def _lift_gain(rank: int, cell: float) -> float:
+def _factor_gain(rank: int, cell: float) -> float:
     """Return the share that lifts add, as measured: up to 3% a doubling, less in full cells."""
     return 0.17 * (float(np.sqrt(np.sqrt(1 + min(rank / np.sqrt(cell), 16)))) - 1)

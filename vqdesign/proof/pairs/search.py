@@ -10,13 +10,14 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats, Indices, Ints
 from vqdesign.check.near_pairs import near_pairs
-from vqdesign.check.pairs import LARGEST_PRICE, PairBound, member_weights
+from vqdesign.check.pairs import LARGEST_MULTIPLIER, PairBound, member_weights
 from vqdesign.data.training import TrainingSet
+from vqdesign.effort import Effort
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_items
-from vqdesign.proof.pairs.ascent import Ascent, AscentState
-from vqdesign.proof.pairs.plan import LIFTED_ROUNDS, Cells, Plan
+from vqdesign.proof.pairs.ascent import AscentState, PairAscent
+from vqdesign.proof.pairs.plan import FACTOR_ROUNDS, CellStatistics, Plan
 
 _BATCH_ROWS = 2048  # at least; longer batches spend less of their time in the interpreter
 _MOST_BLIND_ROUNDS = 3
@@ -39,34 +40,36 @@ class PairSearch:
     Extreme weights can overflow a step, so run it with numpy's warnings off, and check each leaf.
     """
 
-    def __init__(self, data: TrainingSet, codebook: Floats, effort: str) -> None:
+    def __init__(self, data: TrainingSet, codebook: Floats, effort: Effort) -> None:
         self._data, self._k = data, len(codebook)
         labels, errors = nearest(data.rows, codebook)
-        self._cells = cells = Cells(labels, data.weights, errors, self._k)
+        self._cells = cells = CellStatistics(labels, data.weights, errors, self._k)
         self._level = level = 0.3 * cells.sse / max(int((cells.counts > 1).sum()), 1)
         # At these prices, each row's own cell alone brings its load to the level.
-        self._prices = np.minimum((errors + level / cells.masses[labels]) / 2, LARGEST_PRICE / 2)
+        self._multipliers = np.minimum(
+            (errors + level / cells.masses[labels]) / 2, LARGEST_MULTIPLIER / 2
+        )
         self.plans = cells.plans(data.d, effort) if 0 < level < np.inf else []
 
-    def sure_leaves(self) -> Iterator[PairBound]:
+    def fallback_bounds(self) -> Iterator[PairBound]:
         """Yield weak bounds that are never zero. One very light row spoils all but the last."""
-        dearest = np.argsort(-self._data.weights * self._prices, kind="stable")
+        largest = np.argsort(-self._data.weights * self._multipliers, kind="stable")
         for count in (2 * self._k, self._k + 1):
-            yield _apart(self._data, dearest[:count])
+            yield _without_positive_pairs(self._data, largest[:count])
 
-    def leaves(self, plan: Plan) -> Iterator[PairBound]:
+    def bounds(self, plan: Plan) -> Iterator[PairBound]:
         """Yield the bound of one of `plans` without lifts, and then with them."""
         chosen = self._cells.members(plan)
         with progress.task("pair bound", None, "rounds") as task:
-            prices, level = self._prices, self._level
-            groups = _Groups(self._data, chosen, plan.groups, self._k, prices, level, task)
+            multipliers, level = self._multipliers, self._level
+            groups = _Groups(self._data, chosen, plan.groups, self._k, multipliers, level, task)
             closely = plan.spare > 2 or (plan == self.plans[-1] and not plan.rank)
-            yield groups.settle(_STALL if closely else 10 * _STALL)
+            yield groups.converge(_STALL if closely else 10 * _STALL)
             if plan.rank:
-                yield from groups.lift(plan.rank, plan.spare)
+                yield from groups.add_factors(plan.rank, plan.spare)
 
 
-def _apart(data: TrainingSet, rows_wanted: Ints) -> PairBound:
+def _without_positive_pairs(data: TrainingSet, rows_wanted: Ints) -> PairBound:
     """Price each row so that no pair has a positive term."""
     chosen = np.sort(rows_wanted).astype(np.int32)
     rows, weights, sizes = data.rows[chosen], data.weights[chosen], np.array([len(chosen)])
@@ -76,9 +79,9 @@ def _apart(data: TrainingSet, rows_wanted: Ints) -> PairBound:
     level = float((steps / (lightness[1:] + lightness[:-1])).min())
     for i, j, halves in near_pairs(rows, level * lightness, sizes):
         level = float((halves / (lightness[i] + lightness[j])).min(initial=level))
-    prices = np.fmin(level * (1 - 2.0**-36) * lightness, LARGEST_PRICE)
-    no_lifts = np.zeros((len(chosen), 0), np.uint8), np.zeros(len(chosen))
-    return PairBound(chosen, sizes, prices, *no_lifts)
+    multipliers = np.fmin(level * (1 - 2.0**-36) * lightness, LARGEST_MULTIPLIER)
+    no_factors = np.zeros((len(chosen), 0), np.uint8), np.zeros(len(chosen))
+    return PairBound(chosen, sizes, multipliers, *no_factors)
 
 
 class _Groups:
@@ -90,7 +93,7 @@ class _Groups:
         chosen: Indices,
         count: int,
         k: int,
-        prices: Floats,
+        multipliers: Floats,
         level: float,
         task: progress.Task,
     ) -> None:
@@ -103,23 +106,25 @@ class _Groups:
         step = -(-min(max(len(chosen) // 16, _BATCH_ROWS), 8 * _BATCH_ROWS) // len(dealt[0]))
         for start in range(0, count, step):
             own, sizes = np.concatenate(dealt[start : start + step]), self._sizes[start:][:step]
-            batch = Ascent(data.rows[own], weights[own], sizes, k, prices[own], level / count)
+            batch = PairAscent(
+                data.rows[own], weights[own], sizes, k, multipliers[own], level / count
+            )
             self._batches.append(batch)
 
-    def prices(self) -> Floats:
-        return np.concatenate([batch.prices for batch in self._batches])
+    def multipliers(self) -> Floats:
+        return np.concatenate([batch.multipliers for batch in self._batches])
 
     def level(self) -> float:
         """Return the price of a codeword that serves every group."""
         return float(np.array([batch.level * len(batch.sizes) for batch in self._batches]).sum())
 
-    def settle(self, stall: float) -> PairBound:
+    def converge(self, stall: float) -> PairBound:
         """Climb until a round changes the bound by less than the share `stall`; return the best."""
         saved, (_, first, best, previous) = self._resume(stall)
         for done in range(first, _MOST_ROUNDS):
             level, value = self.level(), self._climb()
             if best is None or not value <= best[0]:
-                best = value, self._leaf()
+                best = value, self._as_step()
             if (
                 abs(value - previous) < stall * value
                 and abs(self.level() - level) < 8 * stall * level
@@ -133,28 +138,28 @@ class _Groups:
         assert best is not None
         return best[1]
 
-    def lift(self, rank: int, spare: int) -> Iterator[PairBound]:
+    def add_factors(self, rank: int, spare: int) -> Iterator[PairBound]:
         """Climb with lifts, then again for longer and more finely while `spare` rounds last."""
         for batch in self._batches:
-            batch.lift(rank)
-        rounds, rate, previous = LIFTED_ROUNDS, 1.0, 0.0
+            batch.add_factors(rank)
+        rounds, rate, previous = FACTOR_ROUNDS, 1.0, 0.0
         while True:
             saved, start = self._resume(rank, rounds, rate)
             for left in range(rounds - start.done, 0, -1):
                 self._climb(rate * min(2 * left / rounds, 1))
                 saved.offer(_Climbing(self._snapshot(), rounds - left + 1))
             saved.settle(_Climbing(self._snapshot(), rounds))
-            map_items(Ascent.round_lifts, self._batches)
+            map_items(PairAscent.round_factors, self._batches)
             value = self._climb(last=True)
-            yield self._leaf()
+            yield self._as_step()
             rounds, rate = min(2 * rounds, spare - 1), 0.7 * rate
-            if rounds < LIFTED_ROUNDS or not value > max(previous, 0) * (1 + _STALL / 8):
+            if rounds < FACTOR_ROUNDS or not value > max(previous, 0) * (1 + _STALL / 8):
                 return
             spare, previous = spare - rounds - 1, value
 
     def _resume(self, *settings: float) -> tuple[Checkpoint[_Climbing], _Climbing]:
         """Return the checkpoint of a loop that starts now, and the state to go on from."""
-        start = self._fingerprint, self.members, self._sizes, self.prices(), self.level()
+        start = self._fingerprint, self.members, self._sizes, self.multipliers(), self.level()
         saved = Checkpoint("pairs", _Climbing, start, settings)
         state = saved.resume() or _Climbing(self._snapshot(), 0)
         for batch, own in zip(self._batches, state.batches, strict=True):
@@ -165,14 +170,16 @@ class _Groups:
         return [batch.snapshot() for batch in self._batches]
 
     def _climb(self, rate: float = 0.0, last: bool = False) -> float:
-        values = map_items(partial(Ascent.climb, rate=rate, last=last), self._batches)
+        values = map_items(partial(PairAscent.climb, rate=rate, last=last), self._batches)
         self._task.advance()
         return float(np.array(values).sum())
 
-    def _leaf(self) -> PairBound:
-        lifts, units = zip(*map_items(Ascent.round_lifts, self._batches), strict=True)
+    def _as_step(self) -> PairBound:
+        factors, units = zip(*map_items(PairAscent.round_factors, self._batches), strict=True)
         squares = np.concatenate([batch.squares for batch in self._batches])
-        prices = np.clip(self.prices() + squares / 2, -LARGEST_PRICE, LARGEST_PRICE)
+        multipliers = np.clip(
+            self.multipliers() + squares / 2, -LARGEST_MULTIPLIER, LARGEST_MULTIPLIER
+        )
         return PairBound(
-            self.members, self._sizes, prices, np.concatenate(lifts), np.concatenate(units)
+            self.members, self._sizes, multipliers, np.concatenate(factors), np.concatenate(units)
         )

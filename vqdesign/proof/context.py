@@ -16,22 +16,26 @@ from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.search import local
 from vqdesign.wording import excess
 
-# Work is counted in steps of about a nanosecond: a fixed sum, and more for each value of the data.
-BUDGETS = {"fast": (8e9, 2e3), "normal": (5e10, 1e4), "best": (1e12, 1e5)}
 # Prices are float32. Aiming finer, a search would branch around the optimum until its work ran out.
-FINEST = 1e-6
+MIN_EPSILON = 1e-6
 
 State = TypeVar("State")
 
 
-class GoalState(NamedTuple):
+def work_budget(effort: Effort, values: int) -> float:
+    """Return the work allowed on data of this many values, in steps of about a nanosecond."""
+    fixed, each = effort.pick(fast=(8e9, 2e3), normal=(5e10, 1e4), best=(1e12, 1e5))
+    return fixed + each * values
+
+
+class ContextState(NamedTuple):
     """The attributes of a `Goal` that change between one `offer` and the next."""
 
     codebook: Floats
     measured: Measurement
     ceiling: float
-    rival: Floats
-    rival_sse: float
+    incumbent: Floats
+    incumbent_sse: float
     spent: float
     spent_searching: float
     exhausted: bool
@@ -39,7 +43,7 @@ class GoalState(NamedTuple):
     failures: int
 
 
-class Goal:
+class ProofContext:
     """`rival` is the best codebook seen. It replaces `codebook` only if `improve` is set."""
 
     def __init__(
@@ -47,18 +51,21 @@ class Goal:
         data: TrainingSet,
         codebook: Floats,
         epsilon: float,
-        effort: str,
+        effort: Effort,
         improve: bool,
         task: progress.Task,
     ) -> None:
         self.data, self.epsilon, self.effort, self.improve = data, epsilon, effort, improve
-        self.codebook = self.rival = codebook
+        self.codebook = self.incumbent = codebook
         self.measured, self.ceiling = data.bound_codebook(codebook)
-        self.rival_sse, self.proven = self.sse, 0.0  # the optimum lies between these
+        self.incumbent_sse, self.proven = self.sse, 0.0  # the optimum lies between these
         self.proof: Step = ZeroBound()
         self.net: Floats | None = None  # the points that the proof's prices were set on
-        fixed, each = BUDGETS[effort]
-        self.budget, self.spent, self.spent_searching = fixed + each * data.rows.size, 0.0, 0.0
+        self.budget, self.spent, self.spent_searching = (
+            work_budget(effort, data.rows.size),
+            0.0,
+            0.0,
+        )
         self.exhausted = False  # whether some search stopped for lack of work
         self.searches, self.failures, self._task = 0, 0, task  # failures in a row
 
@@ -69,12 +76,12 @@ class Goal:
     @property
     def target(self) -> float:
         """The lower bound on the SSE that a search aims for."""
-        return above(self.sse / (1 + max(self.epsilon, FINEST)), 2 * len(self.data.rows) + 16)
+        return above(self.sse / (1 + max(self.epsilon, MIN_EPSILON)), 2 * len(self.data.rows) + 16)
 
     @property
     def refuted(self) -> bool:
         """Whether the rival shows that no proof exists."""
-        return self.rival_sse * (1 + self.epsilon) < self.sse
+        return self.incumbent_sse * (1 + self.epsilon) < self.sse
 
     @property
     def left(self) -> float:
@@ -87,29 +94,29 @@ class Goal:
         """
         return min(self.target, hope + (self.sse - hope) / 10)
 
-    def offer(self, node: Step, net: Floats | None = None) -> float:
+    def offer(self, step: Step, net: Floats | None = None) -> float:
         """Check a proof, and keep it if it is the best so far. Returns its bound on the SSE."""
         try:
-            bound = node.bound(self.data.rows, self.data.weights, len(self.codebook))
+            bound = step.bound(self.data.rows, self.data.weights, len(self.codebook))
         except InputError:  # its search overflowed
             return 0.0
         if bound > self.proven:
-            self.proven, self.proof, self.net = bound, node, net
+            self.proven, self.proof, self.net = bound, step, net
             self.show(bound)
         return bound
 
     def checkpoint(self, name: str, kind: type[State]) -> Checkpoint[State]:
         """Return a checkpoint for a loop that starts now."""
         settings = self.data.fingerprint, self.epsilon, self.effort
-        return Checkpoint(name, kind, settings, self.codebook, self.rival, self.spent)
+        return Checkpoint(name, kind, settings, self.codebook, self.incumbent, self.spent)
 
-    def snapshot(self) -> GoalState:
-        return GoalState(
+    def snapshot(self) -> ContextState:
+        return ContextState(
             self.codebook,
             self.measured,
             self.ceiling,
-            self.rival,
-            self.rival_sse,
+            self.incumbent,
+            self.incumbent_sse,
             self.spent,
             self.spent_searching,
             self.exhausted,
@@ -117,13 +124,13 @@ class Goal:
             self.failures,
         )
 
-    def restore(self, state: GoalState) -> None:
+    def restore(self, state: ContextState) -> None:
         (
             self.codebook,
             self.measured,
             self.ceiling,
-            self.rival,
-            self.rival_sse,
+            self.incumbent,
+            self.incumbent_sse,
             self.spent,
             self.spent_searching,
             self.exhausted,
@@ -141,17 +148,19 @@ class Goal:
             shown = max(ratio(self.sse, bound), 1)  # an estimate can overshoot
             self._task.advance(1, f"within {'about ' * estimate}{excess(shown)}")
 
-    def search(self, start: Floats, effort: str, candidates: Floats | None = None) -> None:
+    def improve_incumbent(
+        self, start: Floats, effort: Effort, candidates: Floats | None = None
+    ) -> None:
         """Search on from `start`, and keep the result if it is the best so far."""
-        found = local.improve(self.data, start, Effort(effort), candidates)
+        found = local.improve(self.data, start, effort, candidates)
         measured, ceiling = self.data.bound_codebook(found)
-        work = (1000 if effort == "best" else 200) * (
+        work = (1000 if effort is Effort.BEST else 200) * (
             self.data.rows.size + 20_000 + 250 * found.size
         )
         self.spent, self.spent_searching = self.spent + work, self.spent_searching + work
-        gained = ceiling * self.data.total_weight < self.rival_sse * (1 - FINEST)
+        gained = ceiling * self.data.total_weight < self.incumbent_sse * (1 - MIN_EPSILON)
         self.searches, self.failures = self.searches + 1, 0 if gained else self.failures + 1
-        if ceiling * self.data.total_weight < self.rival_sse:
-            self.rival, self.rival_sse = found, ceiling * self.data.total_weight
+        if ceiling * self.data.total_weight < self.incumbent_sse:
+            self.incumbent, self.incumbent_sse = found, ceiling * self.data.total_weight
             if self.improve:
                 self.codebook, self.measured, self.ceiling = found, measured, ceiling

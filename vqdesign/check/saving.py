@@ -30,19 +30,19 @@ from vqdesign.kernels.simd import (
 _ROUNDING = 2.0**-51
 
 
-def make_table(rows: Floats, weights: Floats, prices: Floats) -> Floats:
+def make_table(rows: Floats, weights: Floats, multipliers: Floats) -> Floats:
     n, d = rows.shape
     table = np.zeros((d + 3, n + -n % DOUBLE_LANES))
     table[:d, :n], table[d + 1, :n], table[d + 2, :n] = rows.T, weights, np.arange(n)
-    table[d, :n] = prices * (1 + (d + 6) * _ROUNDING)
+    table[d, :n] = multipliers * (1 + (d + 6) * _ROUNDING)
     return table
 
 
 def near_part(table: Floats, box: Floats) -> Floats:
     """Return a copy of the columns that can add to the gain of any box inside `box`."""
-    reaches = np.empty(table.shape[1])
-    _find_reaches(table, table.shape[1], box, reaches)
-    near = np.flatnonzero(reaches > 0)
+    term_bounds = np.empty(table.shape[1])
+    _bound_terms(table, table.shape[1], box, term_bounds)
+    near = np.flatnonzero(term_bounds > 0)
     padded = np.append(near, np.zeros(-len(near) % DOUBLE_LANES, np.int64))
     part = table.take(padded, axis=1, out=aligned_zeros((len(table), len(padded))), mode="clip")
     part[box.shape[1] + 1, len(near) :] = 0
@@ -88,16 +88,16 @@ def terms_at(table: Floats, at: int, box: Floats, spare: float) -> Floats:
 
 
 @inline
-def gain(table: Floats, count: int, box: Floats) -> tuple[float, float]:
+def box_saving(table: Floats, count: int, box: Floats) -> tuple[float, float]:
     """Return the gain of `box` over the first `count` columns, and the weight that adds to it."""
     zero, spare = splat(0.0), allowance(box)
-    gains, masses = zero, zero
+    savings, masses = zero, zero
     for at in range(0, count, DOUBLE_LANES):
         terms = terms_at(table, at, box, spare)
         weights = load(table, (box.shape[1] + 1) * table.shape[1] + at)
         weights = where_less(terms, zero, zero, weights)
-        gains, masses = gains + weights * terms, masses + weights
-    return total(gains), total(masses)
+        savings, masses = savings + weights * terms, masses + weights
+    return total(savings), total(masses)
 
 
 @kernel
@@ -118,42 +118,42 @@ def split(boxes: Floats, top: int) -> int:
 
 
 @kernel
-def _find_reaches(table: Floats, count: int, box: Floats, reaches: Floats) -> float:
+def _bound_terms(table: Floats, count: int, box: Floats, term_bounds: Floats) -> float:
     """Bound each column's term over all boxes inside `box`. Returns how many are positive."""
     d, width = box.shape[1], table.shape[1]
     zero, spare = splat(0.0), splat(allowance(box))
     positive = zero
     for at in range(0, count, DOUBLE_LANES):
-        reach = load(table, d * width + at) + spare
+        term_bound = load(table, d * width + at) + spare
         for axis in range(d):
             x = load(table, axis * width + at)
             over, under = x - splat_at(box, axis), splat_at(box, d + axis) - x
             least = lesser(over, under)
-            reach = reach + where_less(least, zero, zero - least * least, over * under)
-        store(reaches, at, reach)
-        positive = positive + where_less(zero, reach, splat(1.0), zero)
+            term_bound = term_bound + where_less(least, zero, zero - least * least, over * under)
+        store(term_bounds, at, term_bound)
+        positive = positive + where_less(zero, term_bound, splat(1.0), zero)
     return total(positive)
 
 
 @kernel
-def narrow(table: Floats, count: int, box: Floats, reaches: Floats, moves: Ints) -> int:
+def narrow(table: Floats, count: int, box: Floats, term_bounds: Floats, moves: Ints) -> int:
     """Move to the front those of the first `count` columns that matter inside `box`.
 
     Returns how many columns to keep. Columns only change places, so none is ever lost, and they do
     so only if fewer are kept.
     """
-    kept = int(_find_reaches(table, count, box, reaches))
+    kept = int(_bound_terms(table, count, box, term_bounds))
     whole = kept + -kept % DOUBLE_LANES
     if 4 * whole >= 3 * count:
         return count
     found = 0
     for i in range(kept):
         moves[unsigned(found)] = i
-        found += not reaches[unsigned(i)] > 0
+        found += not term_bounds[unsigned(i)] > 0
     pairs = found
     for i in range(kept, count):
         moves[unsigned(found)] = i
-        found += reaches[unsigned(i)] > 0
+        found += term_bounds[unsigned(i)] > 0
     for line in range(len(table)):
         for move in range(pairs):
             a, b = unsigned(moves[move]), unsigned(moves[unsigned(pairs + move)])

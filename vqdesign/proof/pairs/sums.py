@@ -10,10 +10,10 @@ from vqdesign.kernels.simd import DOUBLE_LANES, aligned_zeros, load, splat, stor
 _CHUNK = 1024
 _MOMENTUM = 0.65
 # A row's inputs and sums share one cache line.
-_PRICE, _OPENED, _WEIGHT, _LOAD, _MASS, _COVER, _SQUARES = range(7)
+_MULTIPLIER, _OPENED, _WEIGHT, _LOAD, _MASS, _COVER, _SQUARES = range(7)
 
 
-class Tally:
+class PairSums:
     """For each row j, sums over the other rows i whose term t_ij is positive.
 
     `load` is Σ w_i t_ij, `mass` is Σ w_i, `squares` is Σ w_i², and `cover` is Σ w_i y_i, for the
@@ -21,36 +21,40 @@ class Tally:
     """
 
     def __init__(
-        self, prices: Floats, opened: Floats, weights: Floats, lifts: Floats, moving: bool
+        self, multipliers: Floats, opened: Floats, weights: Floats, factors: Floats, moving: bool
     ) -> None:
-        self._table, self._lifts = aligned_zeros((len(prices), 8)), lifts
+        self._table, self._factors = aligned_zeros((len(multipliers), 8)), factors
         columns = self._table.T
-        columns[_PRICE], columns[_OPENED], columns[_WEIGHT] = prices, opened, weights
+        columns[_MULTIPLIER], columns[_OPENED], columns[_WEIGHT] = multipliers, opened, weights
         self.load, self.mass, self.cover = columns[_LOAD], columns[_MASS], columns[_COVER]
         self.squares = columns[_SQUARES]
-        self.slope = aligned_zeros(lifts.shape if moving else (0, 0))
+        self.slope = aligned_zeros(factors.shape if moving else (0, 0))
 
     def add(self, pairs: Pairs) -> None:
         """Count these pairs, each given as (i, j, ½|x_i − x_j|²)."""
         scratch = np.empty(_CHUNK, np.int32), np.empty(_CHUNK)
-        _add_pairs(*pairs, self._lifts, self._table, self.slope, *scratch)
+        _add_pairs(*pairs, self._factors, self._table, self.slope, *scratch)
 
 
 @kernel
-def unlift(first: Indices, second: Indices, halves: Floats, lifts: Floats) -> None:
+def remove_factor_distances(
+    first: Indices, second: Indices, halves: Floats, factors: Floats
+) -> None:
     """Take the lifts' part out of each pair's half squared distance."""
-    rank = lifts.shape[1]
+    rank = factors.shape[1]
     for pair in range(len(first)):
         sums = splat(0.0)
         for axis in range(0, rank, DOUBLE_LANES):
-            gap = load(lifts, first[pair] * rank + axis) - load(lifts, second[pair] * rank + axis)
+            gap = load(factors, first[pair] * rank + axis) - load(
+                factors, second[pair] * rank + axis
+            )
             sums = sums + gap * gap
         halves[pair] -= total(sums) / 2
 
 
 @kernel
-def move_lifts(
-    lifts: Floats,
+def move_factors(
+    factors: Floats,
     speeds: Floats,
     slopes: Floats,
     own_shares: Floats,
@@ -59,29 +63,29 @@ def move_lifts(
     squares: Floats,
 ) -> None:
     """Push lift i down slope + own share × lift, at rates[i] but by at most √trusted[i]."""
-    rank = lifts.shape[1]
-    for i in range(len(lifts)):
+    rank = factors.shape[1]
+    for i in range(len(factors)):
         for at in range(i * rank, (i + 1) * rank, DOUBLE_LANES):
-            store(slopes, at, load(slopes, at) + splat(own_shares[i]) * load(lifts, at))
+            store(slopes, at, load(slopes, at) + splat(own_shares[i]) * load(factors, at))
         most = np.sqrt(trusted[i] / _inner(slopes, i, i))
         rate = splat(most if most < rates[i] else rates[i])
         for at in range(i * rank, (i + 1) * rank, DOUBLE_LANES):
             speed = splat(_MOMENTUM) * load(speeds, at) - rate * load(slopes, at)
             store(speeds, at, speed)
-            store(lifts, at, load(lifts, at) + speed)
-        squares[i] = _inner(lifts, i, i)
+            store(factors, at, load(factors, at) + speed)
+        squares[i] = _inner(factors, i, i)
 
 
 @inline
-def _inner(lifts: Floats, i: int, j: int) -> float:
-    rank, sums = lifts.shape[1], splat(0.0)
+def _inner(factors: Floats, i: int, j: int) -> float:
+    rank, sums = factors.shape[1], splat(0.0)
     for axis in range(0, rank, DOUBLE_LANES):
-        sums = sums + load(lifts, i * rank + axis) * load(lifts, j * rank + axis)
+        sums = sums + load(factors, i * rank + axis) * load(factors, j * rank + axis)
     return total(sums)
 
 
 @inline
-def _credit(table: Floats, slope: Floats, lifts: Floats, j: int, i: int, term: float) -> None:
+def _add_to_row(table: Floats, slope: Floats, factors: Floats, j: int, i: int, term: float) -> None:
     to, of = np.uint32(j), np.uint32(i)
     weight, opened = table[of, _WEIGHT], table[of, _OPENED]
     table[to, _LOAD] += weight * term
@@ -91,7 +95,7 @@ def _credit(table: Floats, slope: Floats, lifts: Floats, j: int, i: int, term: f
     rank, share = slope.shape[1], splat(weight * (opened + table[to, _OPENED]) / 2)
     for axis in range(0, rank, DOUBLE_LANES):
         at = j * rank + axis
-        store(slope, at, load(slope, at) + share * load(lifts, i * rank + axis))
+        store(slope, at, load(slope, at) + share * load(factors, i * rank + axis))
 
 
 @kernel
@@ -99,7 +103,7 @@ def _add_pairs(
     first: Indices,
     second: Indices,
     halves: Floats,
-    lifts: Floats,
+    factors: Floats,
     table: Floats,
     slope: Floats,
     positive: Indices,
@@ -110,12 +114,14 @@ def _add_pairs(
         found = unsigned(0)
         for pair in range(unsigned(start), unsigned(min(start + _CHUNK, len(first)))):
             i, j = first[pair], second[pair]
-            term = table[np.uint32(i), _PRICE] + table[np.uint32(j), _PRICE] - halves[pair]
-            if lifts.shape[1]:
-                term += _inner(lifts, i, j)
+            term = (
+                table[np.uint32(i), _MULTIPLIER] + table[np.uint32(j), _MULTIPLIER] - halves[pair]
+            )
+            if factors.shape[1]:
+                term += _inner(factors, i, j)
             positive[found], terms[found] = pair, term
             found += unsigned(term > 0)
         for at in range(found):
             i, j = first[np.uint32(positive[at])], second[np.uint32(positive[at])]
-            _credit(table, slope, lifts, i, j, terms[at])
-            _credit(table, slope, lifts, j, i, terms[at])
+            _add_to_row(table, slope, factors, i, j, terms[at])
+            _add_to_row(table, slope, factors, j, i, terms[at])

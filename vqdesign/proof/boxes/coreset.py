@@ -12,7 +12,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Ints, Singles
 from vqdesign.check.boxes import bounding_box
 from vqdesign.data.training import TrainingSet
-from vqdesign.proof.boxes.tiles import Tiles, tiled
+from vqdesign.proof.boxes.tiles import CoresetTiles, tiled
 from vqdesign.stages.tree import grow, root_tree
 
 _FIRST_CELLS = 24  # for each codeword
@@ -21,19 +21,19 @@ _SAFE_EXTENT = 2.0**12
 
 
 @dataclass(frozen=True)
-class Level:
+class CoresetLevel:
     """Cells, or at last the rows. Cell i starts at place starts[i] of the tree's order.
 
     `hidden` is the error inside the cells, as a share of the reference codebook's.
     """
 
-    tiles: Tiles
+    tiles: CoresetTiles
     weights: Floats
     starts: Ints
-    hidden: float
+    inner_error: float
 
 
-class Axis:
+class AxisScale:
     """Maps a coordinate to units and back, closing gaps that no cell would ever span.
 
     Without that, groups that lie far apart would use up the digits of float32.
@@ -64,17 +64,17 @@ class Axis:
         return (places - self._places[part]) * self._length + self._anchors[part]
 
 
-class Ground:
+class MultilevelCoreset:
     """`sse` is the reference codebook's error, which sets the units."""
 
     def __init__(self, data: TrainingSet, k: int, sse: float) -> None:
         self.data, self.k, self.sse = data, k, sse
-        self.price_unit = sse / data.total_weight
+        self.multiplier_unit = sse / data.total_weight
         self.box = bounding_box(data.rows)
         # A cell across such a gap would have a greater error than the whole codebook.
         gap = min(4 * math.sqrt(data.total_weight / float(data.weights.min())), _WIDEST_GAP)
         self._axes = [
-            Axis(column, extent, math.sqrt(self.price_unit), gap)
+            AxisScale(column, extent, math.sqrt(self.multiplier_unit), gap)
             for column, extent in zip(data.rows.T, self.box.T, strict=True)
         ]
         self.tree, self._cells = root_tree(data), 0
@@ -90,10 +90,10 @@ class Ground:
         places = points.astype(np.float64).T
         return np.column_stack([a.from_units(x) for a, x in zip(self._axes, places, strict=True)])
 
-    def resolve(self, hidden: float) -> int:
+    def refine(self, inner_error: float) -> int:
         """Make `level` fine enough to hide at most this share of the error. Returns the work."""
         work = 0
-        while self.level.hidden > hidden:
+        while self.level.inner_error > inner_error:
             self.level = self._finer()
             work += 100 * len(self.data.rows) + 500 * len(self.level.starts)
         return work
@@ -103,18 +103,18 @@ class Ground:
         while self.depth < depth:
             self.level = self._finer()
 
-    def carry(self, prices: Singles, source: Level) -> Singles:
+    def prolong(self, multipliers: Singles, source: CoresetLevel) -> Singles:
         """Return the prices of an earlier level's cells for those of the present one."""
-        return tiled(prices[np.searchsorted(source.starts, self.level.starts, "right") - 1])
+        return tiled(multipliers[np.searchsorted(source.starts, self.level.starts, "right") - 1])
 
-    def row_prices(self, prices: Singles) -> Floats:
+    def row_multipliers(self, multipliers: Singles) -> Floats:
         """Return the present level's prices for each row, in the data's order and units."""
         starts, spread = self.level.starts, np.empty(len(self.data.rows))
         sizes = np.diff(starts, append=len(spread))
-        spread[self.tree.order] = np.repeat(prices[: len(starts)].astype(np.float64), sizes)
-        return spread * self.price_unit
+        spread[self.tree.order] = np.repeat(multipliers[: len(starts)].astype(np.float64), sizes)
+        return spread * self.multiplier_unit
 
-    def _finer(self) -> Level:
+    def _finer(self) -> CoresetLevel:
         data, n = self.data, len(self.data.rows)
         self.depth += 1
         self._cells = max(3 * self._cells, _FIRST_CELLS * self.k, 512)
@@ -126,10 +126,12 @@ class Ground:
                 tree.masses[leaves],
                 tree.spans[leaves, 0],
             )
-            hidden = float(tree.errors[leaves].sum()) / self.sse
+            inner_error = float(tree.errors[leaves].sum()) / self.sse
         else:
             self.tree = tree = grow(data, self.tree, max(n // 4, min(n, _FIRST_CELLS * self.k)))
             rows, weights = data.rows[tree.order], data.weights[tree.order]
-            starts, hidden = np.arange(n), 0.0
+            starts, inner_error = np.arange(n), 0.0
         weights = weights / data.total_weight * self.k
-        return Level(Tiles(self.to_units(rows), weights), weights, starts, hidden)
+        return CoresetLevel(
+            CoresetTiles(self.to_units(rows), weights), weights, starts, inner_error
+        )

@@ -4,40 +4,45 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Ints, Singles
 from vqdesign.kernels.nearest import nearest
-from vqdesign.proof.boxes.ascent import Market, Quotas
-from vqdesign.proof.boxes.ground import Ground
+from vqdesign.proof.boxes.ascent import Iterate, LinearLimits
+from vqdesign.proof.boxes.coreset import MultilevelCoreset
 
 _NEW_POINTS = 30  # for each codeword and round, of each kind
 _LEAST_NEW = 256
 _IDLE = 2e-4
-_CLIMBS = 3
+_SHIFTS = 3
 
 
-def renew(
-    ground: Ground, market: Market, quotas: Quotas, hints: Singles, heat: float, turn: int
-) -> Market:
+def generate_columns(
+    coreset: MultilevelCoreset,
+    iterate: Iterate,
+    linear_limits: LinearLimits,
+    hints: Singles,
+    temperature: float,
+    turn: int,
+) -> Iterate:
     """Return the market on a fresh net. `hints` are places where peaks were seen."""
-    tiles, nodes = ground.level.tiles, ground.tree.centroids
-    count = max(_NEW_POINTS * ground.k, _LEAST_NEW)
+    tiles, nodes = coreset.level.tiles, coreset.tree.centroids
+    count = max(_NEW_POINTS * coreset.k, _LEAST_NEW)
     stride = -(-min(len(nodes), 8 * count) // count)
-    scouts = ground.to_units(nodes[turn % stride : 8 * count : stride])
-    new = np.vstack([market.points[spread_sample(market.opened, count)], scouts, hints])
-    stayed = tiles.climb(market.points, market.prices, None, 0)
-    moved = tiles.climb(new, market.prices, _fences(quotas, new), _CLIMBS)
+    probes = coreset.to_units(nodes[turn % stride : 8 * count : stride])
+    new = np.vstack([iterate.points[spread_sample(iterate.opened, count)], probes, hints])
+    stayed = tiles.mean_shift(iterate.points, iterate.multipliers, None, 0)
+    moved = tiles.mean_shift(new, iterate.multipliers, _confines(linear_limits, new), _SHIFTS)
     points = np.vstack([stayed[0], moved[0]])
-    gains, masses = np.append(stayed[1], moved[1]), np.append(stayed[2], moved[2])
-    charges = quotas.charges(points)
-    gains -= (market.tolls[:, None] * charges).sum(axis=0)
-    shares = np.append(market.opened, np.zeros(len(new)))
-    lags = (gains - (gains * shares).sum() / shares.sum()) / heat
+    savings, masses = np.append(stayed[1], moved[1]), np.append(stayed[2], moved[2])
+    coefficients = linear_limits.coefficients(points)
+    savings -= (iterate.branch_multipliers[:, None] * coefficients).sum(axis=0)
+    shares = np.append(iterate.opened, np.zeros(len(new)))
+    lags = (savings - (savings * shares).sum() / shares.sum()) / temperature
 
     # Of points too close to differ by `heat`, the best takes the shares of the others.
-    order = np.argsort(-gains, kind="stable")
-    keys = grid_cells(points, np.sqrt(0.25 * heat / masses.clip(1e-20)))
-    for charge in charges:
-        keys = keys * 3 + (charge != 0)
-    _, first, bunch = np.unique(keys[order], return_index=True, return_inverse=True)
-    best, shares = order[first], np.bincount(bunch, shares[order]).astype(np.float64)
+    order = np.argsort(-savings, kind="stable")
+    keys = grid_cells(points, np.sqrt(0.25 * temperature / masses.clip(1e-20)))
+    for coefficient in coefficients:
+        keys = keys * 3 + (coefficient != 0)
+    _, first, cluster = np.unique(keys[order], return_index=True, return_inverse=True)
+    best, shares = order[first], np.bincount(cluster, shares[order]).astype(np.float64)
     kept = (shares > _IDLE) | (lags[best] > -3)
     # A newcomer starts small, however high its gain, to avoid a jolt.
     starts = 0.03 / np.square(np.square(1 - lags[best].clip(-3, 0)))
@@ -47,8 +52,8 @@ def renew(
     )
 
     # Neighbours read the same tiles, so they should follow each other.
-    order = np.argsort(nearest(points.astype(np.float64), ground.landmarks)[0], kind="stable")
-    return Market(market.prices, market.tolls, points[order], shares[order])
+    order = np.argsort(nearest(points.astype(np.float64), coreset.landmarks)[0], kind="stable")
+    return Iterate(iterate.multipliers, iterate.branch_multipliers, points[order], shares[order])
 
 
 def spread_sample(shares: Floats, count: int) -> Ints:
@@ -66,13 +71,15 @@ def grid_cells(points: Singles | Floats, sides: Floats) -> Ints:
     return keys
 
 
-def _fences(quotas: Quotas, points: Singles) -> Singles:
+def _confines(linear_limits: LinearLimits, points: Singles) -> Singles:
     """Return a box around each point, in which it stays on its side of every region's faces."""
     lows, highs = np.full((2, *points.shape), np.inf, np.float32)
     lows *= -1
     everyone = np.arange(len(points))
-    for (low, high), charge in zip(quotas.regions, quotas.charges(points), strict=True):
-        inside = charge != 0
+    for (low, high), coefficient in zip(
+        linear_limits.regions, linear_limits.coefficients(points), strict=True
+    ):
+        inside = coefficient != 0
         lows[inside] = np.maximum(lows[inside], low)
         highs[inside] = np.minimum(highs[inside], np.nextafter(high, -np.inf))
         axes = np.maximum(low - points, points - high).argmax(axis=1)

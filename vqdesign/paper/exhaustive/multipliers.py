@@ -10,14 +10,14 @@ from vqdesign.arrays import Flags, Floats, Ints, Singles
 from vqdesign.kernels.distance import squared_distance
 from vqdesign.kernels.elementary import rough_exp
 from vqdesign.kernels.jit import inline, kernel
-from vqdesign.paper.exhaustive.branch import Branch, OpenRows, settled_values
+from vqdesign.paper.exhaustive.subproblem import OpenRows, Subproblem, settled_values
 
 STEPS = 50
 _MOMENTUM = 0.6
 _FAR = 1e18  # a clip that keeps float32 sums finite
 
 
-def promising(branch: Branch, excess: Floats, within: float, size: int) -> Flags:
+def promising(branch: Subproblem, excess: Floats, within: float, size: int) -> Flags:
     """Mark about `size`, well spread, of the members whose `excess` is at most `within`."""
     near = np.flatnonzero(excess <= within)
     starts, chosen = near.searchsorted(branch.starts), np.zeros(len(excess), bool)
@@ -29,21 +29,21 @@ def promising(branch: Branch, excess: Floats, within: float, size: int) -> Flags
     return chosen
 
 
-def rounded(branch: Branch, places: Floats, opened: Floats) -> Floats:
+def rounded(branch: Subproblem, places: Floats, opened: Floats) -> Floats:
     """Return a codebook of places that are well opened and far apart."""
-    words = []
+    codewords = []
     for g, count in enumerate(branch.counts):
         own, shares = places[branch.group(g)], opened[branch.group(g)]
         apart = np.ones(len(own))
         for taken in range(count):
-            words.append(own[(shares * apart).argmax()])
-            gaps = np.square(own - words[-1]).sum(axis=1)
+            codewords.append(own[(shares * apart).argmax()])
+            gaps = np.square(own - codewords[-1]).sum(axis=1)
             apart = np.minimum(apart, gaps) if taken else gaps
-    return np.array(words)
+    return np.array(codewords)
 
 
 def ascend(
-    branch: Branch, places: Floats, left: OpenRows, prices: Floats, heat: float
+    branch: Subproblem, places: Floats, left: OpenRows, multipliers: Floats, temperature: float
 ) -> tuple[Floats, Floats]:
     """Return better prices for the open rows, and how much of a codeword each place opens.
 
@@ -52,8 +52,10 @@ def ascend(
     (rows, weights, limits), settled = left, settled_values(branch, places)
     # In these units a row's price is what it pays above its least error, divided by the heat.
     costs = np.empty((len(rows), len(places)), np.float32)
-    _costs(rows, weights / heat, limits[0], places, costs)
-    paid, most = np.minimum((np.stack([prices, limits[1]]) - limits[0]) * weights / heat, _FAR)
+    _costs(rows, weights / temperature, limits[0], places, costs)
+    scaled, most = np.minimum(
+        (np.stack([multipliers, limits[1]]) - limits[0]) * weights / temperature, _FAR
+    )
     opened, served = np.zeros(len(places)), np.empty(len(rows), np.float32)
     space = np.zeros(len(rows)), np.zeros(len(places)), np.empty(len(places), np.float32), served
     shares = weights / weights.sum()
@@ -62,17 +64,17 @@ def ascend(
         STEPS,
         costs,
         by_place,
-        settled / heat,
+        settled / temperature,
         branch.starts,
         branch.counts,
         shares,
         most,
-        paid.copy(),
-        paid,
+        scaled.copy(),
+        scaled,
         opened,
         *space,
     )
-    return limits[0] + paid * heat / weights, opened
+    return limits[0] + scaled * temperature / weights, opened
 
 
 @kernel
@@ -111,12 +113,12 @@ def _ascend(
     counts: Ints,
     shares: Floats,
     most: Floats,
-    paid: Floats,
+    scaled: Floats,
     best: Floats,
     opened: Floats,
     speed: Floats,
     memory: Floats,
-    gains: Singles,
+    savings: Singles,
     served: Singles,
 ) -> None:
     """Move `paid` uphill, and leave in `best` the prices that gave the highest bound."""
@@ -125,30 +127,30 @@ def _ascend(
         k += count
     for _ in range(steps):
         total = 1e-30
-        for j in range(len(gains)):
-            gains[j] = zero
-        for i in range(len(paid)):
-            price, served[i] = np.float32(paid[i]), zero
-            total += paid[i]
-            for j in range(len(gains)):
-                gains[j] += max(price - costs[i, j], zero)
-        for j in range(len(gains)):
-            opened[j] = gains[j] - settled[j]
+        for j in range(len(savings)):
+            savings[j] = zero
+        for i in range(len(scaled)):
+            multiplier, served[i] = np.float32(scaled[i]), zero
+            total += scaled[i]
+            for j in range(len(savings)):
+                savings[j] += max(multiplier - costs[i, j], zero)
+        for j in range(len(savings)):
+            opened[j] = savings[j] - settled[j]
         bound = total
         for g in range(len(counts)):
             own = slice(starts[g], starts[g + 1])
             bound -= counts[g] * _open(opened[own], memory[own], counts[g])
         if bound > best_bound:
             best_bound = bound
-            for i in range(len(paid)):
-                best[i] = paid[i]
-        for j in range(len(gains)):
+            for i in range(len(scaled)):
+                best[i] = scaled[i]
+        for j in range(len(savings)):
             if opened[j] > 1e-4:
                 share = np.float32(opened[j])
-                for i in range(len(paid)):
-                    served[i] += share if by_place[j, i] < np.float32(paid[i]) else zero
-        for i in range(len(paid)):
+                for i in range(len(scaled)):
+                    served[i] += share if by_place[j, i] < np.float32(scaled[i]) else zero
+        for i in range(len(scaled)):
             # A whole step moves a codeword's gain by about the heat.
-            step = k * (paid[i] / total + 0.3 * shares[i])
+            step = k * (scaled[i] / total + 0.3 * shares[i])
             speed[i] = _MOMENTUM * speed[i] + step * max(1 - served[i], -1.0)
-            paid[i] = min(max(paid[i] + speed[i], 0.0), most[i])
+            scaled[i] = min(max(scaled[i] + speed[i], 0.0), most[i])

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.naive import squared_distances
 from vqdesign.kernels.running import no_moments
-from vqdesign.paper.exhaustive import prices
-from vqdesign.paper.exhaustive.branch import Branch, group_boxes, settle, settled_values
+from vqdesign.paper.exhaustive import multipliers
+from vqdesign.paper.exhaustive.subproblem import Subproblem, group_boxes, settle, settled_values
 
 
 def three_groups(seed):
@@ -15,7 +15,7 @@ def three_groups(seed):
     places = draws.random((30, 2)) + np.repeat([[0, 0], [3, 0], [0, 3]], [8, 12, 10], axis=0)
     members, everyone = np.arange(30, dtype=np.int32), np.arange(90, dtype=np.int32)
     starts, counts = np.array([0, 8, 20, 30]), np.array([1, 2, 1])
-    branch = Branch(members, starts, counts, no_moments(3, 2), everyone)
+    branch = Subproblem(members, starts, counts, no_moments(3, 2), everyone)
     return branch, places, 4 * draws.random((90, 2)), 0.5 + draws.random(90)
 
 
@@ -40,15 +40,15 @@ def test_rows_with_no_choice_of_codeword_are_settled(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_ascent_of_the_prices_matches_naive_twin(seed, monkeypatch):
+def test_the_ascent_of_the_multipliers_matches_naive_twin(seed, monkeypatch):
     branch, places, rows, weights = three_groups(seed)
     branch, left = settle(branch, group_boxes(branch, places), rows, weights)
-    heat, (rows, weights, (least, most)) = 2.0, left
-    unit, values = weights / heat, settled_values(branch, places) / heat
+    temperature, (rows, weights, (least, most)) = 2.0, left
+    unit, values = weights / temperature, settled_values(branch, places) / temperature
     costs = (squared_distances(rows, places) - least[:, None]) * unit[:, None]
-    paid, speed, memory, best = 0.1 * (most - least) * unit, 0.0, np.zeros(30), (-np.inf, None)
+    scaled, speed, memory, best = 0.1 * (most - least) * unit, 0.0, np.zeros(30), (-np.inf, None)
     for _ in range(4):
-        opened, bound = np.maximum(paid[:, None] - costs, 0).sum(axis=0) - values, paid.sum()
+        opened, bound = np.maximum(scaled[:, None] - costs, 0).sum(axis=0) - values, scaled.sum()
         for g, count in enumerate(branch.counts):
             own = branch.group(g)
             top = opened[own].max()
@@ -56,14 +56,14 @@ def test_the_ascent_of_the_prices_matches_naive_twin(seed, monkeypatch):
             scores = opened[own] + memory[own]
             soft = (1 + np.maximum(scores - scores.max(), -20) / 64) ** 64
             opened[own], bound = count * soft / soft.sum(), bound - count * top
-        best = max(best, (bound, paid), key=lambda pair: pair[0])
-        served = (costs < paid[:, None]) @ np.where(opened > 1e-4, opened, 0)
-        step = 4 * (paid / paid.sum() + 0.3 * weights / weights.sum())
+        best = max(best, (bound, scaled), key=lambda pair: pair[0])
+        served = (costs < scaled[:, None]) @ np.where(opened > 1e-4, opened, 0)
+        step = 4 * (scaled / scaled.sum() + 0.3 * weights / weights.sum())
         speed = 0.6 * speed + step * np.maximum(1 - served, -1)
-        paid = np.clip(paid + speed, 0, (most - least) * unit)
+        scaled = np.clip(scaled + speed, 0, (most - least) * unit)
 
     # Over all the steps, float32 would in the end put some row on the other side of its price.
-    monkeypatch.setattr(prices, "STEPS", 4)
-    found = prices.ascend(branch, places, left, least + 0.1 * (most - least), heat)
+    monkeypatch.setattr(multipliers, "STEPS", 4)
+    found = multipliers.ascend(branch, places, left, least + 0.1 * (most - least), temperature)
     assert found[0] == pytest.approx(least + best[1] / unit, rel=1e-4)
     assert found[1] == pytest.approx(opened, abs=1e-4)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from vqdesign.check.boxes import bounding_box
-from vqdesign.check.gain import halves, make_table
-from vqdesign.check.walk import greatest_gain, halve, new_stack
+from vqdesign.check.saving import halves, make_table
+from vqdesign.check.walk import greatest_saving, halve, new_stack
 
 
 def naive_gain(rows, weights, prices, box):
@@ -32,19 +32,19 @@ def random_tree(box, depth, rng):
 
 @pytest.mark.parametrize("d", [1, 2, 3, 5])
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e13, 1), (0, 1e-95), (3, 1e95)])
-def test_the_greatest_gain_is_the_exact_one_rounded_up(d, offset, scale):
+def test_the_greatest_saving_is_the_exact_one_rounded_up(d, offset, scale):
     rng = np.random.default_rng(d)
     rows, weights = (rng.normal(size=(45, d)) + offset) * scale, rng.uniform(0.1, 9, 45)
     prices = rng.exponential(0.2, 45) * scale**2
     splits, leaves = random_tree(bounding_box(rows), 6, rng)
-    found = greatest_gain(make_table(rows, weights, prices), bounding_box(rows), np.array(splits))
+    found = greatest_saving(make_table(rows, weights, prices), bounding_box(rows), np.array(splits))
     exact = max(naive_gain(rows, weights, prices, leaf) for leaf in leaves)
     assert exact <= found <= exact * (1 + 1e-12)
 
 
 @pytest.mark.parametrize("d", [1, 2, 5])
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (4e15, 1), (0, 1e-95), (3, 1e95)])
-def test_every_ceiling_on_a_long_walk_is_just_above_the_exact_gain(d, offset, scale):
+def test_every_ceiling_on_a_long_walk_is_just_above_the_exact_saving(d, offset, scale):
     rng = np.random.default_rng(d)
     rows = (rng.normal(size=(21, d)) * 3.0 ** np.arange(d) + offset) * scale
     weights, prices = rng.uniform(0.1, 9, 21), rng.exponential(4, 21) * scale**2
@@ -72,15 +72,15 @@ def test_no_leaf_of_a_deep_tree_is_passed_over(n):
         low, high = np.array(leaves).transpose(1, 0, 2)[:, :, None]
         naive = (prices + ((rows - low) * (high - rows)).sum(axis=2)).clip(0) @ weights
         table = make_table(rows, weights, prices)
-        found = greatest_gain(table, bounding_box(rows), np.array(splits))
+        found = greatest_saving(table, bounding_box(rows), np.array(splits))
         assert found == pytest.approx(naive.max(), rel=1e-12)
 
 
-def test_a_row_beyond_its_price_from_the_box_is_dropped_only_if_no_part_needs_it():
+def test_a_row_beyond_its_multiplier_from_the_box_is_dropped_only_if_no_part_needs_it():
     # The first row is farther than √λ from the box, and its term there is still positive.
     rows, prices = np.array([[-1.0, 0.0], [1.0, 2.0]]), np.array([0.81, 10.0])
     box = np.array([[-0.1, -1.1], [0.1, 1.1]])
-    found = greatest_gain(make_table(rows, np.ones(2), prices), box, np.array([False]))
+    found = greatest_saving(make_table(rows, np.ones(2), prices), box, np.array([False]))
     assert found == pytest.approx(1.03 + 6.22)
 
 

@@ -6,21 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Ints
+from vqdesign.effort import Effort
 from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.nearest import nearest
 from vqdesign.metric.boxtree import BoxTree
-from vqdesign.paper.exhaustive.branch import (
-    Branch,
+from vqdesign.paper.exhaustive.cut import choose_cut
+from vqdesign.paper.exhaustive.incumbent import Incumbent, IncumbentState
+from vqdesign.paper.exhaustive.multipliers import STEPS, ascend, promising, rounded
+from vqdesign.paper.exhaustive.subproblem import (
     OpenRows,
-    gains,
+    Subproblem,
     group_boxes,
+    savings,
     settle,
     settled_values,
     whole_search,
 )
-from vqdesign.paper.exhaustive.cut import choose_cut
-from vqdesign.paper.exhaustive.incumbent import Incumbent, IncumbentState
-from vqdesign.paper.exhaustive.prices import STEPS, ascend, promising, rounded
 from vqdesign.paper.sizes import check_steps
 from vqdesign.progress import task
 
@@ -35,11 +36,13 @@ _HARD = 5e7  # the work after which a better incumbent is worth a local search
 _TINY = 1e-300  # stands for a divisor that underflowed
 _PASS_WORK = 300_000  # what the interpreter's part of a pass costs, in distances
 _POINT_WORK = 30
-_REHEARSED = 600  # points a codeword, in the rehearsal
+_PILOT_POINTS = 600  # points a codeword, in the rehearsal
 _LEAST_STRIDE = 3
 _PASSES = 200  # over the points that its root keeps: about what a search was measured to take
 
-_Visit = tuple[Branch, tuple[int, Flags, int] | None, Floats]  # a branch, its division, and prices
+_Visit = tuple[
+    Subproblem, tuple[int, Flags, int] | None, Floats
+]  # a branch, its division, and prices
 
 
 class _Searching(NamedTuple):
@@ -52,53 +55,64 @@ class _Searching(NamedTuple):
 
 
 def branch_and_bound(
-    rows: Floats, weights: Floats, points: Floats, tree: BoxTree, k: int, effort: str = "normal"
+    rows: Floats,
+    weights: Floats,
+    points: Floats,
+    tree: BoxTree,
+    k: int,
+    effort: Effort = Effort.NORMAL,
 ) -> Ints:
     """Return the indices, ascending, of the `k` points of least squared error; of ties, the first.
 
     `tree` indexes the points. Raises InputError if the work, done or predicted, is too much.
     """
     shares = np.maximum(weights / weights.sum(), _TINY)
-    walk = _Walk(Incumbent(rows, shares, points, tree, k), effort)
+    search = _Search(Incumbent(rows, shares, points, tree, k), effort)
     root = whole_search(rows, tree.members[tree.members >= 0], k)
     saved = Checkpoint("choices", _Searching, rows, shares, points, k)
     # A price may overflow, where weights differ vastly: `within_limits` makes any price sound.
     with task("search", None, "branches") as progress, np.errstate(over="ignore", invalid="ignore"):
         if resumed := saved.resume():
-            pending, incumbent, walk.opened, walk.steps = resumed
-            walk.best.restore(incumbent)
+            pending, incumbent, search.opened, search.steps = resumed
+            search.best.restore(incumbent)
         else:
-            pending = [(root, None, walk.rehearse(root))]
+            pending = [(root, None, search.pilot_run(root))]
         while pending:
-            parent, division, prices = pending.pop()
-            if branch := walk.narrow(parent.divided(*division) if division else parent, prices):
-                pending += reversed(list(walk.divide(branch, prices)))
+            parent, division, multipliers = pending.pop()
+            if branch := search.narrow(
+                parent.divided(*division) if division else parent, multipliers
+            ):
+                pending += reversed(list(search.divide(branch, multipliers)))
                 progress.advance()
-                saved.offer(_Searching(pending, walk.best.snapshot(), walk.opened, walk.steps))
-    return np.array(walk.best.chosen)
+                saved.offer(
+                    _Searching(pending, search.best.snapshot(), search.opened, search.steps)
+                )
+    return np.array(search.best.chosen)
 
 
-class _Walk:
-    def __init__(self, best: Incumbent, effort: str) -> None:
+class _Search:
+    def __init__(self, best: Incumbent, effort: Effort) -> None:
         self.best, self.rows, self.weights, self.k = best, best.rows, best.weights, best.k
         self.opened = np.zeros(len(best.points))  # by the last ascent that met each point
         self.effort, self.steps = effort, 0.0
 
-    def rehearse(self, root: Branch) -> Floats:
+    def pilot_run(self, root: Subproblem) -> Floats:
         """Return prices set on a sample of the net. What they leave of it predicts the work."""
-        labels, errors = nearest(self.rows, self.best.words)
+        labels, errors = nearest(self.rows, self.best.codewords)
         # At these prices, each of the incumbent's codewords gains alike.
-        prices = errors + self.best.error / self.k / np.bincount(labels, self.weights)[labels]
-        stride = len(root.members) // (_REHEARSED * (self.k + 8))
+        multipliers = errors + self.best.error / self.k / np.bincount(labels, self.weights)[labels]
+        stride = len(root.members) // (_PILOT_POINTS * (self.k + 8))
         if stride < _LEAST_STRIDE:
-            return prices
-        if left := self.narrow(root.keeping(np.arange(len(root.members)) % stride == 0), prices):
-            distances = gains(self._places(left), self.rows, self.weights, prices)[1]
+            return multipliers
+        if left := self.narrow(
+            root.keeping(np.arange(len(root.members)) % stride == 0), multipliers
+        ):
+            distances = savings(self._places(left), self.rows, self.weights, multipliers)[1]
             ahead = _PASSES * stride * (distances + _POINT_WORK * len(left.members))
             check_steps(ahead, f"about {ahead:.1e}", self.k, len(root.members), self.effort)
-        return prices
+        return multipliers
 
-    def narrow(self, branch: Branch, prices: Floats) -> Branch | None:
+    def narrow(self, branch: Subproblem, multipliers: Floats) -> Subproblem | None:
         """Drop the points that cannot match the incumbent. Returns None if no choice is left.
 
         Improves `prices`, one for each row, in place.
@@ -113,7 +127,7 @@ class _Walk:
             places = self._places(branch)
             branch, left = settle(branch, group_boxes(branch, places), self.rows, self.weights)
             self._count(20 * len(left.rows) * len(spare))
-            slack, excess = self._bound(branch, places, left, prices)
+            slack, excess = self._bound(branch, places, left, multipliers)
             if slack < 0:
                 break
             kept = excess <= slack
@@ -125,10 +139,10 @@ class _Walk:
                 stalls -= 1
             if stalls < _STALLS and len(left.rows):
                 step = max(first_step, least_slack / (1 << stalls))
-                self._reprice(branch, excess[kept], left, prices, step)
+                self._improve_multipliers(branch, excess[kept], left, multipliers, step)
         return None
 
-    def divide(self, branch: Branch, prices: Floats) -> Iterator[_Visit]:
+    def divide(self, branch: Subproblem, multipliers: Floats) -> Iterator[_Visit]:
         """Cut one group in two, and yield each way to share its codewords between the halves."""
         places, opened = self._places(branch), self.opened[branch.members]
         g, axis, value = choose_cut(branch, places, group_boxes(branch, places), opened)
@@ -136,46 +150,46 @@ class _Walk:
         likely = min(round(opened[branch.group(g)][is_left].sum()), count)
         # The bound is convex in the count, so one count's prices tend to rule out the next.
         for counts in (range(likely, count + 1), range(likely - 1, -1, -1)):
-            handed = prices.copy()
+            handed = multipliers.copy()
             for left in counts:
                 yield branch, (g, is_left, left), handed
 
-    def _places(self, branch: Branch) -> Floats:
+    def _places(self, branch: Subproblem) -> Floats:
         return self.best.points.take(branch.members, axis=0)
 
     def _bound(
-        self, branch: Branch, places: Floats, left: OpenRows, prices: Floats
+        self, branch: Subproblem, places: Floats, left: OpenRows, multipliers: Floats
     ) -> tuple[float, Floats]:
         """Return how far the bound is below the incumbent, and what each member would add to it."""
-        own = left.within_limits(prices[branch.open])
-        gained, distances = gains(places, left.rows, left.weights, own)
+        own = left.within_limits(multipliers[branch.open])
+        saved, distances = savings(places, left.rows, left.weights, own)
         self._count(_PASS_WORK + distances + _POINT_WORK * len(places))
-        values, paid = settled_values(branch, places) - gained, float((left.weights * own).sum())
+        values, row_term = settled_values(branch, places) - saved, float((left.weights * own).sum())
         least = np.minimum.reduceat(values, branch.starts[:-1])
-        bound = paid + float((branch.counts * least).sum())
+        bound = row_term + float((branch.counts * least).sum())
         # Each of k values sums a term for each row, and gains no more than all rows pay.
-        rounding = (len(self.rows) + 1000) * 2.0**-50 * (self.best.error + self.k * paid)
+        rounding = (len(self.rows) + 1000) * 2.0**-50 * (self.best.error + self.k * row_term)
         return self.best.error + rounding - bound, values - branch.each(least)
 
-    def _reprice(
-        self, branch: Branch, excess: Floats, left: OpenRows, prices: Floats, slack: float
+    def _improve_multipliers(
+        self, branch: Subproblem, excess: Floats, left: OpenRows, multipliers: Floats, slack: float
     ) -> None:
         """Improve the prices, by steps that suit `slack`, and offer the codebook they suggest."""
-        heat, rounds = max(min(slack, self.best.error) / self.k, _TINY), 1
+        temperature, rounds = max(min(slack, self.best.error) / self.k, _TINY), 1
         if len(excess) > _ROUNDS * _POOL * self.k:
             pool = promising(branch, excess, np.inf, _POOL * self.k)
             pool |= self.opened[branch.members] > 0
             branch, excess, rounds = branch.keeping(pool), excess[pool], _ROUNDS
         for done in range(rounds):
             if done:
-                slack, excess = self._bound(branch, self._places(branch), left, prices)
-                heat = max(min(0.7 * heat, slack / self.k), heat / 4)
-            sample = promising(branch, excess, _WITHIN * heat, 64 + _SAMPLE * self.k)
+                slack, excess = self._bound(branch, self._places(branch), left, multipliers)
+                temperature = max(min(0.7 * temperature, slack / self.k), temperature / 4)
+            sample = promising(branch, excess, _WITHIN * temperature, 64 + _SAMPLE * self.k)
             # Rows that no sampled point is near would raise their prices unchecked.
             sample |= promising(branch, excess, np.inf, _SAMPLE * self.k // 3)
             few = branch.keeping(sample | (self.opened[branch.members] > 0))
-            places, own = self._places(few), left.within_limits(prices[branch.open])
-            prices[branch.open], opened = ascend(few, places, left, own, heat)
+            places, own = self._places(few), left.within_limits(multipliers[branch.open])
+            multipliers[branch.open], opened = ascend(few, places, left, own, temperature)
             self.opened[few.members] = np.where(opened > 1e-3, opened, 0.0)
             self._count(STEPS * len(places) * (len(own) / 8 + 20))
         self.best.descend(rounded(few, places, opened))

@@ -21,7 +21,7 @@ _RUN = 64  # neighbouring points that share one test of which rows reach them
 
 
 @dataclass(frozen=True)
-class Branch:
+class Subproblem:
     """Group g is members[starts[g] : starts[g + 1]], and holds counts[g] codewords."""
 
     members: Indices
@@ -37,11 +37,11 @@ class Branch:
         """Return, for each member, its group's entry."""
         return np.repeat(of_group, self.starts[1:] - self.starts[:-1])
 
-    def keeping(self, kept: Flags) -> "Branch":
+    def keeping(self, kept: Flags) -> "Subproblem":
         places = np.flatnonzero(kept)
         return replace(self, members=self.members[places], starts=places.searchsorted(self.starts))
 
-    def divided(self, g: int, is_left: Flags, left_count: int) -> "Branch":
+    def divided(self, g: int, is_left: Flags, left_count: int) -> "Subproblem":
         """Return the branch with `left_count` of group g's codewords among its `is_left` points."""
         own, members = self.group(g), self.members
         halves = (
@@ -51,7 +51,7 @@ class Branch:
         parts, counts = zip(*(half for half in halves if half[1]), strict=True)
         sizes = np.diff(self.starts).tolist()
         sizes[g : g + 1] = map(len, parts)
-        return Branch(
+        return Subproblem(
             members=np.concatenate([members[: own.start], *parts, members[own.stop :]]),
             starts=np.cumsum([0, *sizes]),
             counts=np.concatenate([self.counts[:g], counts, self.counts[g + 1 :]]),
@@ -66,14 +66,14 @@ class OpenRows(NamedTuple):
     weights: Floats
     limits: Floats  # (2, rows): the least and the greatest squared error that each can have
 
-    def within_limits(self, prices: Floats) -> Floats:
+    def within_limits(self, multipliers: Floats) -> Floats:
         """Return the prices clipped to the limits, beyond which they gain nothing. NaN is too."""
-        return np.fmin(np.fmax(prices, self.limits[0]), self.limits[1])
+        return np.fmin(np.fmax(multipliers, self.limits[0]), self.limits[1])
 
 
-def whole_search(rows: Floats, members: Indices, k: int) -> Branch:
+def whole_search(rows: Floats, members: Indices, k: int) -> Subproblem:
     """Return the root. `members` lists every point, near ones together."""
-    return Branch(
+    return Subproblem(
         members=members,
         starts=np.array([0, len(members)]),
         counts=np.array([k]),
@@ -82,14 +82,16 @@ def whole_search(rows: Floats, members: Indices, k: int) -> Branch:
     )
 
 
-def group_boxes(branch: Branch, places: Floats) -> Floats:
+def group_boxes(branch: Subproblem, places: Floats) -> Floats:
     """Return each group's low and high corner. `places` holds the members' coordinates."""
     boxes = np.empty((len(branch.counts), 2, places.shape[1]))
     _enclose_groups(places, branch.starts, boxes)
     return boxes
 
 
-def settle(branch: Branch, boxes: Floats, rows: Floats, weights: Floats) -> tuple[Branch, OpenRows]:
+def settle(
+    branch: Subproblem, boxes: Floats, rows: Floats, weights: Floats
+) -> tuple[Subproblem, OpenRows]:
     """Settle the rows that have no choice of codeword. Returns the branch, and its open rows."""
     settled, still_open = branch.settled.copy(), branch.open.copy()
     limits = np.empty((2, len(still_open)))
@@ -98,18 +100,20 @@ def settle(branch: Branch, boxes: Floats, rows: Floats, weights: Floats) -> tupl
     return branch, OpenRows(rows.take(branch.open, axis=0), weights[branch.open], limits[:, :left])
 
 
-def settled_values(branch: Branch, places: Floats) -> Floats:
+def settled_values(branch: Subproblem, places: Floats) -> Floats:
     """Return the error of each member's group's settled rows about it."""
     values = np.empty(len(places))
     _settled_values(places, branch.starts, branch.settled, values)
     return values
 
 
-def gains(places: Floats, rows: Floats, weights: Floats, prices: Floats) -> tuple[Floats, int]:
+def savings(
+    places: Floats, rows: Floats, weights: Floats, multipliers: Floats
+) -> tuple[Floats, int]:
     """Return Σ w·max(λ − |x − z|², 0) at each place z, and the number of distances that took."""
     d, found = places.shape[1], np.zeros(len(places))
     space = np.empty((1, 2, d)), np.empty((d, _RUN)), np.empty(_RUN)
-    return found, _gains(places, rows, weights, prices, found, *space)
+    return found, _savings(places, rows, weights, multipliers, found, *space)
 
 
 @inline
@@ -179,11 +183,11 @@ def _settled_values(places: Floats, starts: Ints, settled: Floats, values: Float
 
 
 @kernel
-def _gains(
+def _savings(
     places: Floats,
     rows: Floats,
     weights: Floats,
-    prices: Floats,
+    multipliers: Floats,
     found: Floats,
     box: Floats,
     columns: Floats,
@@ -197,8 +201,8 @@ def _gains(
             for axis in range(len(columns)):
                 columns[axis, j] = places[start + j, axis]
         for i in range(len(rows)):
-            price, weight = prices[i], weights[i]
-            if _nearest(rows, i, box, 0) >= price:
+            multiplier, weight = multipliers[i], weights[i]
+            if _nearest(rows, i, box, 0) >= multiplier:
                 continue
             for j in range(len(run)):
                 gaps[j] = 0.0
@@ -207,7 +211,7 @@ def _gains(
                 for j in range(len(run)):
                     gaps[j] += (columns[axis, j] - value) * (columns[axis, j] - value)
             for j in range(len(run)):
-                run[j] += weight * max(price - gaps[j], 0.0)
+                run[j] += weight * max(multiplier - gaps[j], 0.0)
             work += len(run)
         work += len(rows)
     return work

@@ -1,0 +1,214 @@
+"""The prices of one branch: improve them a round at a time, and turn them into a proof.
+
+Values are shares of the reference codebook's error, and gains are in units of that error ÷ K.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from vqdesign.arrays import Floats, Singles
+from vqdesign.check.boxes import BoxBound, CountLimit, zones
+from vqdesign.check.saving import make_table
+from vqdesign.kernels.nearest import nearest
+from vqdesign.proof.boxes.ascent import Iterate, LinearLimits, ascend
+from vqdesign.proof.boxes.column_generation import generate_columns
+from vqdesign.proof.boxes.coreset import MultilevelCoreset
+from vqdesign.proof.boxes.cover import cover, foreseen_work
+from vqdesign.proof.boxes.tiles import tiled
+
+_ROUND_WORK = 1.5e6  # of a round, beyond its kernels
+
+
+class SolverState(NamedTuple):
+    """The attributes of a `Pricer` that change. Its prices are for the ground's present level."""
+
+    iterate: Iterate
+    leaf: BoxBound | None
+    proven: float
+    smoothed: float
+    temperature: float
+    saving: float
+    hints: Singles
+    inherited: float
+    last_cover: tuple[float, float]
+    dimensions: int
+    turn: int
+
+
+class DualSolver:
+    """`smoothed` estimates what the prices are worth; `proven` is the value of `leaf`."""
+
+    def __init__(
+        self, coreset: MultilevelCoreset, iterate: Iterate, limits: tuple[CountLimit, ...] = ()
+    ) -> None:
+        self.coreset, self.iterate, self.limits = coreset, iterate, limits
+        d = coreset.data.d
+        corners = np.array([limit.region for limit in limits]).reshape(-1, d)
+        signs = np.array([limit.sign for limit in limits], np.float64)
+        counts = np.array([limit.count for limit in limits], np.float64)
+        self._linear_limits = LinearLimits(
+            coreset.to_units(corners).reshape(-1, 2, d), signs, signs * counts
+        )
+        self.leaf: BoxBound | None = None
+        self.proven, self.smoothed, self.temperature, self.saving = 0.0, 0.0, 0.0, 0.0
+        self._inherited = 0.0
+        # The last cover's slack and work; until there is one, what evenly spread rows would need.
+        self._last_cover = 3.0, 4.0 * len(coreset.data.rows)
+        self._dimensions = min(d, 16)  # in which the boxes multiply as the slack shrinks
+        self.hints: Singles = np.empty((0, d), np.float32)
+        self._level, self._turn = coreset.level, 3 * len(limits)
+
+    @property
+    def estimate(self) -> float:
+        """What the prices may be worth once the cells are as fine as the rows."""
+        return max(self.smoothed + self._level.inner_error, self._inherited, self.proven)
+
+    def snapshot(self) -> SolverState:
+        return SolverState(
+            self.iterate,
+            self.leaf,
+            self.proven,
+            self.smoothed,
+            self.temperature,
+            self.saving,
+            self.hints,
+            self._inherited,
+            self._last_cover,
+            self._dimensions,
+            self._turn,
+        )
+
+    def restore(self, state: SolverState) -> None:
+        (
+            self.iterate,
+            self.leaf,
+            self.proven,
+            self.smoothed,
+            self.temperature,
+            self.saving,
+            self.hints,
+            self._inherited,
+            self._last_cover,
+            self._dimensions,
+            self._turn,
+        ) = state
+        self._level = self.coreset.level
+
+    def narrowed(self, limit: CountLimit) -> "DualSolver":
+        """Return the pricer of a branch with one more limit, in which this one's proof holds."""
+        iterate = replace(
+            self.iterate, branch_multipliers=np.append(self.iterate.branch_multipliers, 0.0)
+        )
+        child = DualSolver(self.coreset, iterate, (*self.limits, limit))
+        child.leaf, child.proven, child.hints = self.leaf, self.proven, self.hints
+        child._inherited = min(self.estimate, self.smoothed)
+        return child
+
+    def step(self, temperature: float, thoroughness: int = 1) -> float:
+        """Renew the net and ascend, for `care` times the usual steps. Returns the work done."""
+        coreset, iterate, k = self.coreset, self.iterate, self.coreset.k
+        if self._level is not coreset.level:
+            iterate = replace(
+                iterate, multipliers=coreset.prolong(iterate.multipliers, self._level)
+            )
+            self._level = coreset.level
+        if self.temperature:
+            iterate = replace(
+                iterate, multipliers=np.maximum(iterate.multipliers, self._floors(iterate))
+            )
+        iterate = generate_columns(
+            coreset, iterate, self._linear_limits, self.hints, temperature, self._turn
+        )
+        steps = thoroughness * int(30 * max(1, math.sqrt(math.sqrt(0.02 / temperature))))
+        iterate, savings, work = ascend(
+            self._level.tiles, iterate, self._linear_limits, k, temperature, steps
+        )
+        row_term = (iterate.multipliers[: len(self._level.weights)] * self._level.weights).sum()
+        limit_term = (iterate.branch_multipliers * self._linear_limits.allowed).sum()
+        self.saving = float((savings * iterate.opened).sum()) / k
+        self.smoothed = float(row_term - limit_term) / k - self.saving
+        self.iterate, self.temperature, self.hints = iterate, temperature, self.hints[:0]
+        self._turn += 1
+        return work + _ROUND_WORK
+
+    def _floors(self, iterate: Iterate) -> Singles:
+        """Return the price at which each row reaches an opened point, or repays a codeword alone.
+
+        The ascent would take hundreds of rounds to bring a far outlier there.
+        """
+        opened = iterate.points[iterate.opened > 1e-3].astype(np.float64)
+        alone = max(self.saving + iterate.branch_multipliers.sum(), 0) / self._level.weights
+        return tiled(np.fmin(nearest(self._level.tiles.rows(), opened)[1], alone))
+
+    def certify(self, slack: float, budget: float) -> float:
+        """Prove what the prices are worth, less about `slack`. Returns the work done."""
+        coreset, data, unit = self.coreset, self.coreset.data, self.coreset.sse / self.coreset.k
+        table = self._table()
+        branch_multipliers = self.iterate.branch_multipliers * unit
+        boxes, insides = zip(*zones(coreset.box, self.limits), strict=True)
+        penalties = np.array(
+            [
+                (branch_multipliers * self._linear_limits.signs)[list(inside)].sum()
+                for inside in insides
+            ]
+        )
+        levels = np.maximum(self.saving * unit + penalties, 0) + slack * unit
+        done = cover(table, list(boxes), levels, slack * unit, budget)
+        self.hints = coreset.to_units(done.peaks)
+        # Rounding to float32 must not raise a price, or a gain could pass its level.
+        lowered = table[data.d, : len(data.rows)] / coreset.multiplier_unit * (1 - 2.0**-23)
+        multipliers = lowered.astype(np.float32)
+        row_term = float((multipliers * data.weights).sum()) * coreset.multiplier_unit
+        costs = float(
+            (branch_multipliers * self._linear_limits.allowed).sum()
+            + coreset.k * (done.tops - penalties).max()
+        )
+        margins = (len(data.rows) + 100) * 2.0**-49 * row_term
+        if (value := (row_term - costs - margins) / coreset.sse) > self.proven:
+            self.leaf = BoxBound(
+                multipliers, coreset.multiplier_unit, np.packbits(done.splits), branch_multipliers
+            )
+            self.proven = value
+        known, before = self._last_cover
+        if data.d > 4 and 1.2 * slack < known < 1:  # a small set's boxes fill few dimensions
+            growths = np.cumprod(np.full(min(data.d, 16) - 2, math.sqrt(known / slack)))
+            self._dimensions = 2 + int((before * growths < done.work).sum())
+        self._last_cover = slack, float(done.work)
+        return done.work + 30 * len(data.rows)
+
+    def probe(self, slack: float, budget: float) -> float:
+        """Learn what `settle` would cost with no limits, for a share of `budget`. Returns that."""
+        unit = self.coreset.sse / self.coreset.k
+        level = (self.saving + slack) * unit
+        whole, work = foreseen_work(self._table(), self.coreset.box, level, slack * unit, budget)
+        self._last_cover = slack, whole
+        return work
+
+    def _table(self) -> Floats:
+        data = self.coreset.data
+        return make_table(
+            data.rows, data.weights, self.coreset.row_multipliers(self.iterate.multipliers)
+        )
+
+    def certify_work(self, slack: float) -> float:
+        """Predict the work of `settle`, erring on the high side for a slack below the last."""
+        known, work = self._last_cover
+        return math.prod([math.sqrt(known / slack)] * self._dimensions, start=work)
+
+
+def root_solver(coreset: MultilevelCoreset, codebook: Floats) -> DualSolver:
+    """Price each cell of a codebook so that its codeword gains what one more codeword would."""
+    level, k = coreset.level, coreset.k
+    codewords = coreset.to_units(codebook)
+    labels, errors = nearest(level.tiles.rows(), codewords.astype(np.float64))
+    masses = np.bincount(labels, level.weights, k).clip(1e-15)
+    # A cell of one row has no error, so with K near n a few cells hold all of it.
+    saving = 2 / coreset.data.d * k / max(int((np.bincount(labels) > 1).sum()), 1)
+    flat = (np.bincount(labels, level.weights * errors, k) + saving) / masses
+    multipliers = tiled(np.maximum(errors, flat[labels]))
+    solver = DualSolver(coreset, Iterate(multipliers, np.zeros(0), codewords, np.ones(k)))
+    solver.saving = float(level.tiles.mean_shift(codewords, multipliers, None, 0)[1].mean())
+    return solver
