@@ -4,7 +4,7 @@
 
 Both design on the same rows and are scored on held-out ones. The peer is written here, on numpy
 and its threaded BLAS in float32. It passes over all rows until a pass gains under 0.01%. Where an
-encoder must learn something first (the odds of the side information, or the estimate of a remote
+encoder must learn something first (the side levels' distribution, or the estimate of a remote
 source), the peer borrows what vqdesign learnt, and that is not counted in its time.
 """
 
@@ -85,11 +85,11 @@ class Peer:
                 observations.side_model.mean_estimates,
             )
             cells = np.arange(len(mean_estimates)).repeat(np.diff(distribution.starts))
-            chance = np.zeros((len(mean_estimates), self.count, 1))
+            probability = np.zeros((len(mean_estimates), self.count, 1))
             shift = np.zeros((len(mean_estimates), self.count, features.shape[2]))
-            chance[cells, distribution.levels, 0] = distribution.probabilities
+            probability[cells, distribution.levels, 0] = distribution.probabilities
             shift[cells, distribution.levels, :-1] = distribution.means - mean_estimates[cells]
-            features = chance[observations.cells] * (features + shift[observations.cells])
+            features = probability[observations.cells] * (features + shift[observations.cells])
         self.features = features.reshape(rows, -1).astype(np.float32)
 
     def tables(self, labels: np.ndarray) -> tuple[np.ndarray, float]:

@@ -142,11 +142,15 @@ def _chances(k: int, ber: float) -> np.ndarray:
     return ber**flips * (1 - ber) ** (np.log2(k) - flips)
 
 
-def _swapped(x: np.ndarray, words: np.ndarray, ber: float) -> np.ndarray:
+def _swapped(x: np.ndarray, codewords: np.ndarray, ber: float) -> np.ndarray:
     """Binary switching: make the best swap of two indices, until none helps."""
-    k, labels, chances = len(words), vqdesign.encode(x, words), _chances(len(words), ber)
-    shares, norms = np.bincount(labels, minlength=k), np.square(words).sum(axis=1)
-    costs = (shares[:, None] + shares) * (norms[:, None] + norms - 2 * words @ words.T)
+    k, labels, chances = (
+        len(codewords),
+        vqdesign.encode(x, codewords),
+        _chances(len(codewords), ber),
+    )
+    shares, norms = np.bincount(labels, minlength=k), np.square(codewords).sum(axis=1)
+    costs = (shares[:, None] + shares) * (norms[:, None] + norms - 2 * codewords @ codewords.T)
     order = np.arange(k)
     while True:
         held = costs[np.ix_(order, order)]
@@ -155,26 +159,26 @@ def _swapped(x: np.ndarray, words: np.ndarray, ber: float) -> np.ndarray:
         added += 2 * held * (chances - chances.diagonal())
         a, b = divmod(added.argmin(), k)
         if added[a, b] > -1e-9 * moved.trace():
-            return words[order]
+            return codewords[order]
         order[[a, b]] = order[[b, a]]
 
 
-def _over_channel(x: np.ndarray, ber: float, words: np.ndarray) -> float:
-    labels, chances = vqdesign.encode(x, words), _chances(len(words), ber)
-    means = chances @ words
-    spreads = chances @ np.square(words).sum(axis=1) - np.square(means).sum(axis=1)
+def _over_channel(x: np.ndarray, ber: float, codewords: np.ndarray) -> float:
+    labels, chances = vqdesign.encode(x, codewords), _chances(len(codewords), ber)
+    means = chances @ codewords
+    spreads = chances @ np.square(codewords).sum(axis=1) - np.square(means).sum(axis=1)
     return float((np.square(x - means[labels]).sum(axis=1) + spreads[labels]).mean())
 
 
 def _reorder(name: str, k: int, size: str) -> Case:
     x = rows(name, size)
-    words = cache(lambda: vqdesign.design(rows(name, "large"), k, effort="fast").codebook)
+    codewords = cache(lambda: vqdesign.design(rows(name, "large"), k, effort="fast").codebook)
     return Case(
         "reorder",
         f"{name}, K = {k}",
-        lambda: vqdesign.reorder(words(), x, ber=0.01).code.codebook,
+        lambda: vqdesign.reorder(codewords(), x, ber=0.01).code.codebook,
         "numpy switching",
-        lambda: _swapped(x, words(), 0.01),
+        lambda: _swapped(x, codewords(), 0.01),
         partial(_over_channel, x, 0.01),
     )
 

@@ -1,7 +1,10 @@
-"""Design a quantizer for a network."""
+"""Design a quantizer for a network, or reorder an ordinary one for a noisy channel."""
 
+from __future__ import annotations
+
+import inspect
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
@@ -13,7 +16,7 @@ from numpy.typing import ArrayLike
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized
-from vqdesign.api.datasets import as_dataset
+from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.results import Design, Result, proof_facts
 from vqdesign.arrays import LARGEST, Ints
 from vqdesign.check.verdict import Verdict
@@ -40,84 +43,69 @@ from vqdesign.network.source_design import design_on
 from vqdesign.network.training import train
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Sizes = int | Sequence[int]
 
-_OPTIONS = """
+_POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # of the Sobol sample that `reorder` takes of a source
 
-    x: the (n, d) rows that the encoder sees, or a source. Every scenario also takes:
-    side: what the decoders know of each row: n labels, or numbers to quantize to `side_levels`.
-    target: the (n, m) rows to rebuild, if not `x`; or, for a source, `noise`: the deviation of
-        the Gaussian noise through which the encoder sees it.
-    ber, gray, matrix: the channel that each part of the index crosses, as for `channel`.
-    weights, epsilon, effort, method, threads: as for `design`.
+# The scenarios combine, so each function takes all of these parameters.
+_SHARED = {
+    "weights": """array of shape (n,), optional
+    A weight for each row. A whole weight equals that many repeats.""",
+    "side": """array of shape (n,) or (n, s), optional
+    Side information: what the decoders know of each row, and the encoder does not. Labels, or
+    numbers, which are quantized to `side_levels`.""",
+    "side_levels": """int, optional
+    By default, text and up to 256 whole numbers are labels, and other numbers get 16 levels.""",
+    "target": """array of shape (n, m), optional
+    The rows that the decoders should rebuild, if not `x`. The encoder does not see them.""",
+    "noise": """float, optional
+    For a source: the standard deviation of Gaussian noise added to the encoder's input.""",
+    "ber": """float, optional
+    The bit error rate: the probability that the channel flips each bit of an index.""",
+    "gray": """bool, default False
+    With `ber`: the indices are Gray-coded before they are sent.""",
+    "matrix": """array of shape (k, symbols), optional
+    In place of `ber`: row i and column j hold the probability that index i arrives as j.""",
+    "epsilon": """float, optional
+    Prove a lower bound, and try to show that the code is within 1 + epsilon of it.""",
+    "effort": """{"fast", "normal", "best"}, default "normal"
+    How long to search. "draft" is the same as "fast".""",
+    "method": """{"adaptive", "paper"}, default "adaptive"
+    "paper" is the exhaustive search of Effros and Schulman, for tiny sets. It needs `epsilon`.""",
+    "threads": """int, optional
+    By default, as many as the job may use. The result does not depend on it.""",
+    "layout": """mapping, optional
+    Set by the command line: where the training file kept each column. The code saves it.""",
+}
+_X = """x : array of shape (n, d), or source
+    The vectors that the encoder sees. They must fit in memory."""
+_DESIGN = """Design
+    Give it to `encode`, `decode`, `evaluate` and `save_code`. Its `distortion` is the weighted
+    mean of its `distortions`, which has one for each decoder by name. `held_out_distortion` is
+    that of a design on four fifths of the rows, measured on the rest."""
 
-    Raises InputError, a ValueError, for input that cannot be used.
-    """
 
-
-def _scenario(function: Function) -> Function:
-    function.__doc__ = f"{(function.__doc__ or '').rstrip()}{_OPTIONS}"
+def _documented(function: Function) -> Function:
+    """Fill the places {x}, {shared} and {design} in a docstring."""
+    taken = [name for name in inspect.signature(function).parameters if name in _SHARED]
+    shared = "\n".join(f"{name} : {_SHARED[name]}" for name in taken)
+    text = inspect.cleandoc(function.__doc__ or "")
+    function.__doc__ = (
+        text.replace("{x}", _X).replace("{shared}", shared).replace("{design}", _DESIGN)
+    )
     return function
 
 
-@_scenario
-def multiresolution(x: Any, k: Any, mix: ArrayLike | None = None, **options: Any) -> Design:
-    """Design layers of the sizes `k`. Decoder n gets the first n, and has the weight mix[n]."""
-    return _design(partial(scenarios.multiresolution, k, mix), x, **options)
+def _shared(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a scenario's arguments that `_design` takes by name."""
+    return {name: arguments[name] for name in _SHARED}
 
 
-@_scenario
-def descriptions(x: Any, k: Any, loss: Any, **options: Any) -> Design:
-    """Design packets of the sizes `k`, any of which may be lost.
-
-    loss: a packet's chance of loss; one for each packet; or a table, each row of which has 1
-        (received) or 0 (lost) for each packet, then that pattern's probability.
-    """
-    return _design(partial(scenarios.descriptions, k, loss), x, **options)
-
-
-@_scenario
-def side_info(x: Any, k: int, side: ArrayLike, **options: Any) -> Design:
-    """Design k indices for a decoder that also knows `side`, which the encoder never sees."""
-    if side is None:
-        raise InputError(f"side information needs {option('side')}")
-    return _design(partial(scenarios.single, "side-info", k), x, side=side, **options)
-
-
-@_scenario
-def broadcast(x: Any, spec: Mapping[str, Any], **options: Any) -> Design:
-    """Design one description, in parts, for receivers that each get some and want some columns.
-
-    spec: such as {"sources": {"a": [1, 2], "b": [3]}, "parts": {"common": 4, "own": 8},
-        "receivers": {"one": {"receives": ["common", "own"], "wants": ["a"], "weight": 2}, ...}}.
-    """
-    return _design(partial(scenarios.broadcast, spec), x, **options)
-
-
-@_scenario
-def channel(x: Any, k: int, ber: float | None = None, **options: Any) -> Design:
-    """Design k indices for a channel that flips each bit with the chance `ber`.
-
-    gray: the indices are Gray-coded before they are sent.
-    matrix: in place of `ber`, the chance that index i arrives as j, in row i and column j.
-    """
-    if ber is None and options.get("matrix") is None:
-        raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
-    return _design(partial(scenarios.single, "channel", k), x, ber=ber, **options)
-
-
-@_scenario
-def remote(x: Any, k: int, target: ArrayLike | None = None, **options: Any) -> Design:
-    """Design k indices for an encoder that sees `x`, and a decoder that wants `target`."""
-    if target is None and options.get("noise") is None:
-        raise InputError(
-            f"a remote source needs {option('target')}, or {option('noise')} with {SOURCE}"
-        )
-    return _design(partial(scenarios.single, "remote", k), x, target=target, **options)
-
-
-def _design(
-    build: Callable[[int], Network],
-    x: Any,
+@_documented
+def multiresolution(
+    x: Vectors,
+    k: Sizes,
+    mix: ArrayLike | None = None,
     *,
     weights: ArrayLike | None = None,
     side: ArrayLike | None = None,
@@ -133,6 +121,289 @@ def _design(
     threads: int | None = None,
     layout: Mapping[str, Any] | None = None,
 ) -> Design:
+    """Design a code in layers, any first few of which can be decoded (successive refinement).
+
+    Parameters
+    ----------
+    {x}
+    k : list of int
+        The size of each layer. Decoder n gets the first n layers.
+    mix : list of float, optional
+        The weight of each decoder in the distortion. By default, they are equal.
+    {shared}
+
+    Returns
+    -------
+    {design}
+
+    Examples
+    --------
+    >>> x = np.arange(8.0)[:, None]
+    >>> result = vqdesign.multiresolution(x, [2, 2])
+    >>> result.distortions
+    {'layer 1': 1.25, 'layer 2': 0.25}
+    >>> vqdesign.decode(vqdesign.encode([[7.0]], result), result, layers=1).tolist()
+    [[5.5]]
+    """
+    return _design(partial(scenarios.multiresolution, k, mix), x, **_shared(locals()))
+
+
+@_documented
+def descriptions(
+    x: Vectors,
+    k: Sizes,
+    loss: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    side: ArrayLike | None = None,
+    side_levels: int | None = None,
+    target: ArrayLike | None = None,
+    noise: float | None = None,
+    ber: float | None = None,
+    gray: bool = False,
+    matrix: ArrayLike | None = None,
+    epsilon: float | None = None,
+    effort: str = "normal",
+    method: str = "adaptive",
+    threads: int | None = None,
+    layout: Mapping[str, Any] | None = None,
+) -> Design:
+    """Design a code in packets, any of which may be lost (multiple descriptions).
+
+    Parameters
+    ----------
+    {x}
+    k : list of int
+        The size of each packet. There is a decoder for each set of packets that may arrive.
+    loss : float, list of float, or array of shape (patterns, packets + 1)
+        The probability that a packet is lost, for all or for each. Or a table, each row of which
+        has 1 (received) or 0 (lost) for each packet, then the probability of that pattern.
+    {shared}
+
+    Returns
+    -------
+    {design}
+
+    Examples
+    --------
+    >>> x = np.arange(8.0)[:, None]
+    >>> result = vqdesign.descriptions(x, [2, 2], loss=0.1)
+    >>> list(result.distortions)
+    ['packets 1+2', 'packets 1', 'packets 2', 'no packets']
+    >>> vqdesign.decode([[-1, -1]], result).tolist()  # with both lost, the mean
+    [[3.5]]
+    """
+    return _design(partial(scenarios.descriptions, k, loss), x, **_shared(locals()))
+
+
+@_documented
+def side_info(
+    x: Vectors,
+    k: int,
+    side: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    side_levels: int | None = None,
+    target: ArrayLike | None = None,
+    noise: float | None = None,
+    ber: float | None = None,
+    gray: bool = False,
+    matrix: ArrayLike | None = None,
+    epsilon: float | None = None,
+    effort: str = "normal",
+    method: str = "adaptive",
+    threads: int | None = None,
+    layout: Mapping[str, Any] | None = None,
+) -> Design:
+    """Design a code for a decoder that knows something the encoder does not (Wyner–Ziv coding).
+
+    Parameters
+    ----------
+    {x}
+    k : int
+        The number of indices.
+    {shared}
+
+    Returns
+    -------
+    {design}
+
+    Examples
+    --------
+    >>> x = np.arange(8.0)[:, None]
+    >>> side = ["low"] * 4 + ["high"] * 4
+    >>> result = vqdesign.side_info(x, 2, side)
+    >>> vqdesign.decode(vqdesign.encode(x, result), result, side=side).ravel().tolist()
+    [0.5, 0.5, 2.5, 2.5, 4.5, 4.5, 6.5, 6.5]
+    """
+    if side is None:
+        raise InputError(f"side information needs {option('side')}")
+    return _design(partial(scenarios.single, "side-info", k), x, **_shared(locals()))
+
+
+@_documented
+def broadcast(
+    x: Vectors,
+    spec: Mapping[str, Any],
+    *,
+    weights: ArrayLike | None = None,
+    side: ArrayLike | None = None,
+    side_levels: int | None = None,
+    target: ArrayLike | None = None,
+    noise: float | None = None,
+    ber: float | None = None,
+    gray: bool = False,
+    matrix: ArrayLike | None = None,
+    epsilon: float | None = None,
+    effort: str = "normal",
+    method: str = "adaptive",
+    threads: int | None = None,
+    layout: Mapping[str, Any] | None = None,
+) -> Design:
+    """Design an index in parts, for receivers that each get some parts and want some columns.
+
+    Parameters
+    ----------
+    {x}
+    spec : mapping
+        "sources" maps names to columns, counted from 1, and "parts" maps names to sizes.
+        "receivers" maps each name to the parts that it "receives", the sources that it "wants",
+        and its "weight", which is 1 by default.
+    {shared}
+
+    Returns
+    -------
+    {design}
+
+    Examples
+    --------
+    >>> x = [[0, 0], [0, 4], [2, 0], [2, 4]]
+    >>> spec = {
+    ...     "sources": {"a": [1], "b": [2]},
+    ...     "parts": {"common": 2, "extra": 2},
+    ...     "receivers": {
+    ...         "near": {"receives": ["common", "extra"], "wants": ["a", "b"]},
+    ...         "far": {"receives": ["common"], "wants": ["b"]},
+    ...     },
+    ... }
+    >>> result = vqdesign.broadcast(x, spec)
+    >>> vqdesign.decode(vqdesign.encode(x, result), result, receiver="far").tolist()
+    [[0.0], [4.0], [0.0], [4.0]]
+    """
+    return _design(partial(scenarios.broadcast, spec), x, **_shared(locals()))
+
+
+@_documented
+def channel(
+    x: Vectors,
+    k: int,
+    ber: float | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    side: ArrayLike | None = None,
+    side_levels: int | None = None,
+    target: ArrayLike | None = None,
+    noise: float | None = None,
+    gray: bool = False,
+    matrix: ArrayLike | None = None,
+    epsilon: float | None = None,
+    effort: str = "normal",
+    method: str = "adaptive",
+    threads: int | None = None,
+    layout: Mapping[str, Any] | None = None,
+) -> Design:
+    """Design a code whose index crosses a noisy channel (channel-optimised VQ).
+
+    Give `ber` or `matrix`.
+
+    Parameters
+    ----------
+    {x}
+    k : int
+        The number of indices. On a bad channel, the best code leaves some unused.
+    {shared}
+
+    Returns
+    -------
+    {design}
+
+    Examples
+    --------
+    >>> result = vqdesign.channel([[-1.0], [1.0]], 2, ber=0.1)
+    >>> vqdesign.decode(vqdesign.encode([[1.0]], result), result).round(6).tolist()  # it hedges
+    [[0.8]]
+    """
+    if ber is None and matrix is None:
+        raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
+    return _design(partial(scenarios.single, "channel", k), x, **_shared(locals()))
+
+
+@_documented
+def remote(
+    x: Vectors,
+    k: int,
+    target: ArrayLike | None = None,
+    *,
+    weights: ArrayLike | None = None,
+    side: ArrayLike | None = None,
+    side_levels: int | None = None,
+    noise: float | None = None,
+    ber: float | None = None,
+    gray: bool = False,
+    matrix: ArrayLike | None = None,
+    epsilon: float | None = None,
+    effort: str = "normal",
+    method: str = "adaptive",
+    threads: int | None = None,
+    layout: Mapping[str, Any] | None = None,
+) -> Design:
+    """Design a code for an encoder that sees only a noisy copy of what the decoder wants.
+
+    This is remote, or noisy, source coding. Give `target` with rows, or `noise` with a source.
+
+    Parameters
+    ----------
+    {x}
+    k : int
+        The number of indices.
+    {shared}
+
+    Returns
+    -------
+    {design}
+
+    Examples
+    --------
+    >>> result = vqdesign.remote([[0], [0], [1], [1]], 2, target=[[10], [12], [20], [22]])
+    >>> vqdesign.decode(vqdesign.encode([[0], [1]], result), result).tolist()
+    [[11.0], [21.0]]
+    """
+    if target is None and noise is None:
+        raise InputError(
+            f"a remote source needs {option('target')}, or {option('noise')} with {SOURCE}"
+        )
+    return _design(partial(scenarios.single, "remote", k), x, **_shared(locals()))
+
+
+def _design(
+    build: Callable[[int], Network],
+    x: Any,
+    *,
+    weights: ArrayLike | None,
+    side: ArrayLike | None,
+    side_levels: int | None,
+    target: ArrayLike | None,
+    noise: float | None,
+    ber: float | None,
+    gray: bool,
+    matrix: ArrayLike | None,
+    epsilon: float | None,
+    effort: str,
+    method: str,
+    threads: int | None,
+    layout: Mapping[str, Any] | None,
+) -> Design:
+    """Design, measure and prove. `build` gives the network for a target of that many columns."""
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     level = as_effort(effort).at_least_fast
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
@@ -206,9 +477,6 @@ def _check_kinds(
         )
 
 
-_POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # that stand for a source
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reordered(Result):
     """orders[t][i] is the old index of the codeword that now has index i in table t."""
@@ -219,9 +487,10 @@ class Reordered(Result):
     distortion_before: float
 
 
+@_documented
 def reorder(
     codebook: CodeLike,
-    x: Any = None,
+    x: Vectors | None = None,
     *,
     ber: float | None = None,
     gray: bool = False,
@@ -230,39 +499,59 @@ def reorder(
     effort: str = "normal",
     threads: int | None = None,
 ) -> Reordered:
-    """Renumber each table's codewords so that a channel's errors cost least. None is changed.
+    """Renumber a code's codewords so that a channel's errors cost least (index assignment).
 
-    x: rows or a source that show how often each is sent. Without them all count alike, and the
+    No codeword changes, and the result is never worse than the given order. Each table is
+    reordered on its own: exactly up to 8 codewords, and above that by simulated annealing.
+
+    Parameters
+    ----------
+    codebook : array of shape (k, d), Code, Design or path
+        With `ber`, the size of each table must be a power of two.
+    x : array of shape (n, d), or source, optional
+        Vectors that show how often each codeword is sent. Without them all count alike, and the
         distortion is only what the channel adds.
-    ber, gray, matrix: as for `channel`.
+    {shared}
+
+    Returns
+    -------
+    Reordered
+        The new `code`, its `distortion` over the channel, and the `distortion_before`.
+        `orders[t][i]` is the old index of the codeword that now has index i in table t.
+
+    Examples
+    --------
+    >>> result = vqdesign.reorder([[0.0], [3.0], [1.0], [2.0]], ber=0.01)
+    >>> round(result.distortion_before, 4), round(result.distortion, 4)
+    (0.0598, 0.05)
     """
     started, carrier = time.perf_counter(), Channel(ber, matrix, gray)
     if not carrier.given:
         raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
     with using_threads(threads):
-        x = None if x is None else sized(x)
-        code = as_code(codebook, None if x is None else x.d, columns=names_of(x))
-        x = in_order(x, code.columns)
-        data = None if x is None or isinstance(x, Source) else training_set(x, weights)
+        given = None if x is None else sized(x)
+        code = as_code(codebook, None if given is None else given.d, columns=names_of(given))
+        rows = in_order(given, code.columns)
+        data = None if rows is None or isinstance(rows, Source) else training_set(rows, weights)
         head = data.facts() if data else {}
-        if isinstance(x, Source):
-            points = sobol_points(x, min(_POINTS, _MOST_VALUES // x.d), "measure")
-            data, head = TrainingSet(*points, ""), {**x.facts(), "estimated": True}
+        if isinstance(rows, Source):
+            points = sobol_points(rows, min(_POINTS, _MOST_VALUES // rows.d), "measure")
+            data, head = TrainingSet(*points, ""), {**rows.facts(), "estimated": True}
         if code.structure is None:
             raise InputError("a network code's indices already suit its network; design it again")
         found = reordering.reorder(code, data, carrier, as_effort(effort).at_least_fast)
-    figures: dict[str, Any] = {"distortion": found.after, "distortion_before": found.before}
+    errors: dict[str, Any] = {"distortion": found.after, "distortion_before": found.before}
     facts = {
         **head,
         "d": code.d,
         "k": max(code.sizes),
         **code.facts(),
-        **figures,
+        **errors,
         **proof_facts(None),
     }
     facts["noiseless_distortion"] = found.noiseless if data else None
     facts["orders"] = [np.asarray(order).tolist() for order in found.orders]
     seconds = {"reorder": time.perf_counter() - started}
     return Reordered(
-        code=found.code, orders=found.orders, **figures, facts=facts, stage_seconds=seconds
+        code=found.code, orders=found.orders, **errors, facts=facts, stage_seconds=seconds
     )

@@ -1,4 +1,10 @@
-"""Anneal the indices of whole blocks of points, with every table at its best after each move."""
+"""Simulated annealing of the indices given to blocks of points.
+
+The Lloyd algorithm moves one boundary at a time, and never swaps the indices of two regions, which
+is what noise and shared parts reward. Here a move gives a whole block another index. Each entry of
+a table is taken to be its centroid, so its error is a constant less |first moment|² ÷ mass, and a
+move changes only the moments of the entries that its two indices reach.
+"""
 
 import numpy as np
 
@@ -24,7 +30,11 @@ STAGES = 32  # of cooling; the last ones accept only gains
 
 @inline
 def random_move(seed: int, step: int) -> tuple[int, int, float]:
-    """Return two whole numbers below 2²⁴ and a number with a long tail and a mean near 1."""
+    """Return two random integers below 2²⁴, and a variate that is roughly exponential, of mean 1.
+
+    Accepting a move that costs less than temperature × variate is Metropolis's rule. The numbers
+    are a hash of the seed and the step, with no logarithm, so they are the same on any processor.
+    """
     bits = mix(mix(np.uint64(seed)) + np.uint64(step))
     even = signed(bits >> np.uint64(48)) / 65536.0
     first, second = signed(bits & np.uint64(0xFFFFFF)), signed(bits >> np.uint64(24)) & 0xFFFFFF
@@ -45,14 +55,16 @@ def anneal_indices(
     moves: int,
     seed: int,
 ) -> Indices:
-    """Return better labels than homes[blocks], or ones that may lead to better.
+    """Return a label for each point, by annealing from the labels block_indices[blocks].
 
-    A move that adds `heat` times a block's share of the error has even odds at first.
+    `blocks` has each point's block, and `block_indices` each block's index. At a `temperature` of
+    1, a move that adds one block's share of the error is at first accepted about half the time. The
+    result can be worse than the start.
     """
     means, masses = points.gather(blocks, len(block_indices))
     (count, levels, d), whole = means.shape, float(masses.sum())
     origin, spread = points.centre, float((points.spreads * transitions.column_weights).sum())
-    # Each line ends in a mass, which no decoder wants, and is padded to whole vectors.
+    # Each moment ends in a mass, which no decoder wants, and is padded to whole vectors.
     width = padded(d + 1)
     moments, weights = (
         np.zeros((count + 1, levels, width)),
@@ -95,12 +107,15 @@ def _anneal(
     shares: Floats,
     touched: Indices,
 ) -> None:
-    """A step moves a block to another index, or swaps two. The last of `moments` is no block.
+    """A step moves a block to another index, or swaps the indices of two blocks.
 
-    `gains` is how much of the spread each entry explains.
+    `moments` is (blocks + 1, levels, width): each block's first moment, then its mass in the last
+    column. Its last block is empty, and is the partner in a plain move. `totals` holds the same for
+    each entry, and `gains` the entry's |first moment|² ÷ mass. `shares` and `touched` are scratch.
+    Each move is evaluated once, and once more to commit it if it is accepted.
     """
     count, k, (_, levels, width) = len(block_indices), len(starts) - 1, moments.shape
-    # The steps below zero put each block in its home, as a move from nowhere.
+    # The steps below zero put each block at its first index, as a move from nowhere.
     for step in range(-count, steps * len(temperatures)):
         first, second, tolerance = random_move(seed, step + count)
         block, other = (first * count) >> 24, count

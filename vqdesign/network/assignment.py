@@ -1,4 +1,4 @@
-"""The encoder's step: the index of least expected cost. A tie goes to the lowest."""
+"""The assignment step: each row takes the index of least expected cost, the lowest in a tie."""
 
 import numpy as np
 
@@ -16,7 +16,11 @@ _SLAB_VALUES = 1 << 18  # of many rows, widened as they are needed
 
 
 class PlainAssignment:
-    """Without side information, the cost is a squared distance, with one more column."""
+    """The assignment without side information, as a search for the nearest codeword.
+
+    The cost is a weighted squared distance plus an offset. Scaling the columns, and adding one that
+    is 0 for rows and √offset for codewords, makes it a plain squared distance.
+    """
 
     def __init__(self, rows: Floats, column_weights: Floats) -> None:
         self._rows, self._scale = np.require(rows, float, ["C", "W"]), np.sqrt(column_weights)
@@ -52,13 +56,17 @@ def _widen(rows: Floats, scale: Floats, wide: Floats) -> None:
 
 
 def by_cell(cells: Indices, count: int) -> tuple[Ints, Ints]:
-    """Return the rows in the order of their cells, and where each cell's start."""
+    """Return the order that sorts the rows by cell, and where each cell starts in that order."""
     keys = cells.astype(np.min_scalar_type(count))  # numpy sorts short keys by radix
     return np.argsort(keys, kind="stable"), np.append(0, np.bincount(cells, None, count).cumsum())
 
 
 class SideAssignment:
-    """Row n lies in cells[n], and its source is expected shifts[n] from that cell's means."""
+    """The assignment of Wyner–Ziv coding: the cost is averaged over the decoder's possible levels.
+
+    Row n lies in cells[n], and its target is expected at shifts[n] from that cell's mean at each
+    level.
+    """
 
     def __init__(
         self,
@@ -110,7 +118,12 @@ def _assign(
     terms: Floats,
     labels: Indices,
 ) -> None:
-    """In a cell, the costs are linear in the shift: `terms` holds the slopes, base and result."""
+    """Assign the rows of the cells from `low` up to `high`.
+
+    With x = mean + shift, the term in shift² is the same for every index, so within a cell the
+    costs are linear in the shift. The rows of `terms` hold the d slopes, the intercept, and a row's
+    costs. `columns` is (levels, d + 1, padded k): the effective centroids, then their offsets.
+    """
     d, width, slopes = len(column_weights), columns.shape[2], shifts.shape[1]
     for cell in range(low, high):
         if firsts[cell] == firsts[cell + 1]:

@@ -1,8 +1,8 @@
 """Keep every decoder at least as good as a constant: the mean at each side level.
 
-Descent fits the tables to one assignment of the rows, and the encoder then makes its own from the
-tables. That can cost more where the encoder only estimates the source or the side level, and it
-can cost a decoder of little weight anywhere.
+The Lloyd algorithm fits the tables to one assignment of the rows, but the finished encoder makes
+its own from those tables. That one can cost more where the encoder only estimates the target or
+the side level, and anywhere for a decoder of little weight.
 """
 
 from dataclasses import dataclass, replace

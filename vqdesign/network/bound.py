@@ -1,8 +1,9 @@
 """Rigorous bounds for a network: from below on every code, and from above on a given one.
 
 A decoder that can tell T symbols apart outputs one of T vectors at each side level, so it does no
-better than the best T codewords for that level's rows. The bound ignores noise, and that the
-decoders share an encoder. `verify` runs all of this, so it imports nothing that searches.
+better than the best T codewords for that level's rows. The lower bound is the weighted sum of those
+ordinary bounds. It ignores noise, and that the decoders share an encoder. `verify` runs all of
+this, so it imports nothing that searches.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Noisy channels, as matrices: row i holds the chance of each symbol when i is sent."""
+"""Noisy channels, as transition matrices: row i has the probability of each symbol if i is sent."""
 
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -34,7 +34,7 @@ def as_probabilities(rows: Floats, what: str) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    """Flips each bit with the chance `ber`, after any Gray coding, or else follows `matrix`."""
+    """A binary symmetric channel of error rate `ber`, after any Gray coding, or else `matrix`."""
 
     ber: float | None = None
     matrix: ArrayLike | None = None

@@ -1,4 +1,4 @@
-"""What a designed network code consists of. Holding or decoding one needs no compiler."""
+"""A designed network code, as one of the kinds of `Code`. Decoding it needs no compiler."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,11 @@ if TYPE_CHECKING:
 
 
 class Estimator(NamedTuple):
-    """Nearest to sites[c], the estimate of u is values[c] + (u − sites[c]) × slopes[c]."""
+    """A piecewise affine estimate of a remote source, from the encoder's input u.
+
+    Where sites[c] is the nearest site, it is values[c] + (u − sites[c]) @ slopes[c]. The shapes are
+    (cells, input width), (cells, target width) and (cells, input width, target width).
+    """
 
     sites: Floats
     values: Floats
@@ -36,10 +40,10 @@ class Estimator(NamedTuple):
 
 
 class LevelDistribution(NamedTuple):
-    """What the encoder expects of the decoder's side information, in each cell of its input.
+    """The distribution of the decoder's side level in each cell of the encoder's input.
 
-    In cell c the level is levels[n] with chances[n], and the source then averages means[n], for n
-    from starts[c] up to starts[c + 1].
+    It is a sparse matrix, in compressed rows: for n from starts[c] up to starts[c + 1], cell c has
+    the level levels[n] with probabilities[n], and the target then has the mean means[n].
     """
 
     starts: Ints
@@ -49,7 +53,11 @@ class LevelDistribution(NamedTuple):
 
 
 class SideModel(NamedTuple):
-    """Cell c holds the inputs nearest to sites[c], whose estimates average anchors[c]."""
+    """What the encoder of a Wyner–Ziv code expects of the side information, which it cannot see.
+
+    Cell c holds the inputs nearest to sites[c]. Their estimates of the target average
+    mean_estimates[c]. A row's own offset from that is added to the means in `distribution`.
+    """
 
     sites: Floats
     mean_estimates: Floats
@@ -58,10 +66,10 @@ class SideModel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NetworkCode(Code):
-    """tables[n][t, y] is what decoder n outputs for the symbol t at side level y.
+    """tables[n][t, y] is the vector that decoder n outputs for the symbol t at side level y.
 
     A symbol numbers the parts that the decoder receives, the first changing slowest. A remote
-    source has an `estimator`, and side information of several levels has a `partition`.
+    source has an `estimator`, and side information of several levels has a `side_model`.
     """
 
     network: Network

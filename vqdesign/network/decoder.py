@@ -1,4 +1,4 @@
-"""Decode the parts of an index that arrived."""
+"""Decode the parts of an index that arrived, by one look-up in the table of the right decoder."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -69,7 +69,8 @@ def _missing(code: "NetworkCode", lost: ArrayLike | None, layers: int | None) ->
 class Receiver:
     """Gives each row to the decoder that uses the most of its parts, or to the one named.
 
-    The parts in `missing` never arrive.
+    The parts in `missing` never arrive. All the tables are joined into one array, so that rows with
+    different losses are decoded together.
     """
 
     def __init__(self, code: "NetworkCode", name: str | None, missing: Sequence[int] = ()) -> None:
@@ -108,7 +109,7 @@ class Receiver:
             low, high = 0 if part in self._needed else LOST, self._network.arriving(part) - 1
             least, whole = column.min(), column.dtype.kind != "f" or (column == column // 1).all()
             if not (whole and low <= least and column.max() <= high):
-                row = np.argmin(np.isin(column, np.arange(low, high + 1)))
+                row = int(np.argmin(np.isin(column, np.arange(low, high + 1))))
                 raise InputError(
                     f"{element(name, before + row, place)}: {column[row]:.15g} is "
                     f"not an index from {low} to {high}"

@@ -15,7 +15,11 @@ from vqdesign.network.samples import Samples, take
 
 @dataclass(frozen=True)
 class DecoderErrors:
-    """The objective, each decoder's distortion and unused entries, and each part's counts."""
+    """The weighted mean `distortion`, and how it comes about.
+
+    For each decoder, `distortions` has its own, and `unused` the number of entries that no row can
+    reach. For each part of the index, `counts` has the weight of the rows that send each value.
+    """
 
     distortion: float
     distortions: list[float]
@@ -24,7 +28,10 @@ class DecoderErrors:
 
 
 class NetworkEncoder:
-    """`aims` holds what each index of each group costs. Known `groups` lend their links."""
+    """Sends the index of least expected cost. `effective` has each group's effective centroids.
+
+    Passing the `groups`, if they are at hand, saves computing their transitions again.
+    """
 
     def __init__(self, code: NetworkCode, groups: list[DecoderGroup] | None = None) -> None:
         self.code, self.groups = code, groups or groups_of(code.network)
@@ -57,7 +64,7 @@ class NetworkEncoder:
     ) -> DecoderErrors:
         """Encode the rows, and take each decoder's exact expected error over its channels.
 
-        `view` is that of the only block, if it is known.
+        If there is one block, passing its `observations` saves computing them again.
         """
         network, tables = self.code.network, self.code.tables
         alone = [DecoderGroup(network, d.parts, (n,)) for n, d in enumerate(network.decoders)]

@@ -1,4 +1,8 @@
-"""Fit the estimate of a remote source: an affine map in each of a few cells of the input."""
+"""Remote (noisy) source coding: estimate the target from the encoder's input.
+
+Under squared error, the best encoder quantizes the conditional mean of the target (Wolf and Ziv,
+1970). That is fitted by least squares, as an affine map in each of a few cells of the input.
+"""
 
 import numpy as np
 
@@ -25,7 +29,7 @@ def by_input(samples: Samples) -> Estimator:
 
 
 def choose_sites(samples: Samples) -> Floats:
-    """Return the cells that predict best on rows left out of the fit."""
+    """Return the sites of the 1, 4, 16... cells that predict best on rows left out of the fit."""
     width, best, least, failures = samples.width + 1, samples.observed[:1], np.inf, 0
     most = min(samples.count // (10 * width), _MOST_VALUES // (width * samples.joint.d), 1024)
     if most < 4 or (halves := samples.split()) is None:
@@ -43,7 +47,7 @@ def choose_sites(samples: Samples) -> Floats:
 
 
 def fit(samples: Samples, sites: Floats) -> Estimator:
-    """Return the least-squares maps, each drawn a little towards the one for all rows."""
+    """Return the least-squares map of each cell, shrunk a little towards the map for all rows."""
     return _refined(samples, _whole(samples), sites)
 
 
@@ -61,7 +65,10 @@ def _refined(samples: Samples, whole: Estimator, sites: Floats) -> Estimator:
 
 
 def _corrected(samples: Samples, start: Estimator, shrinkage: float) -> Estimator:
-    """Add to each map the best one for what it misses. `pull` of all rows' spread holds it back."""
+    """Add to each cell's map the ridge regression of its residuals.
+
+    The ridge penalty is `shrinkage` times the normal equations of all the rows.
+    """
     (sites, values, slopes), width = start, samples.width + 1
 
     def add_up(run: tuple[int, Ints]) -> Floats:

@@ -105,9 +105,11 @@ def _branch_and_bound(
     uses: Ints,
     best: Indices,
 ) -> bool:
-    """Label the points in turn, and go back once their error about the centroids reaches `least`.
+    """Label the points depth first, and prune once their error about the centroids reaches `least`.
 
-    The last column of `tables` is each entry's mass. Returns whether the walk ended in time.
+    Adding a point never lowers that error. The last column of `tables` is each entry's mass, and
+    `saved` undoes a step. At a leaf, the distance from each centroid to its net is added. The best
+    labels go to `best`. Returns whether the search ended within `MOST_WORK`.
     """
     depth, work, d = 0, 0, means.shape[1]
     while depth >= 0 and work < MOST_WORK:

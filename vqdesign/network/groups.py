@@ -16,7 +16,11 @@ LEAST_WEIGHT = 2.0**-30
 
 @dataclass(frozen=True, eq=False)
 class DecoderGroup:
-    """Some `parts` of a network's index, and the numbers of the decoders that receive any."""
+    """Decoders that share parts of the index, so that the encoder must choose those together.
+
+    `members` are the numbers of the decoders. The group's index numbers all values of its `parts`.
+    Groups share nothing, so each is designed and encoded on its own.
+    """
 
     network: Network
     parts: tuple[int, ...]
@@ -53,6 +57,7 @@ class DecoderGroup:
 
     @cached_property
     def transitions(self) -> Transitions:
+        """Which entries of the members' tables each index reaches, and with what probability."""
         decoders = self.decoders
         counts = [self.network.symbols(decoder) for decoder in decoders]
         reached = [self._arrivals(decoder.parts) for decoder in decoders]
@@ -74,7 +79,7 @@ class DecoderGroup:
         )
 
     def _arrivals(self, parts: tuple[int, ...]) -> tuple[Ints, Floats]:
-        """Return, for each index, the symbols that a decoder of `parts` gets, and their chances."""
+        """Return the symbols that each index gives a decoder of `parts`, with probabilities."""
         k = len(self.digits)
         symbols, probabilities = np.zeros((k, 1), int), np.ones((k, 1))
         for part in parts:
@@ -88,7 +93,7 @@ class DecoderGroup:
         return symbols, probabilities
 
     def stacked(self, tables: Sequence[Floats]) -> Floats:
-        """Return the members' among the network's tables as one array, over all the columns."""
+        """Join the members' tables as (entries, levels, columns), with 0 where not wanted."""
         pieces = []
         for number, decoder in zip(self.members, self.decoders, strict=True):
             pieces.append(np.zeros((*tables[number].shape[:2], len(self.columns))))

@@ -1,4 +1,8 @@
-"""Give a table's codewords the indices that make a channel's errors cost least."""
+"""Index assignment: give a table's codewords the indices that make a channel's errors cost least.
+
+It is a quadratic assignment problem: minimise Σ_ij channel[i, j] × costs[order[i], order[j]].
+The search is simulated annealing by swaps (Farvardin, 1990).
+"""
 
 from functools import partial
 
@@ -53,7 +57,8 @@ def best_order(costs: Floats, channel: Floats, codewords: Floats, effort: Effort
 def _likely_errors(channel: Floats, share: float) -> tuple[Ints, Ints, Floats]:
     """Return the likeliest errors, which make up `share` of all, and each index's intact arrival.
 
-    Index i is linked to others[n], with the chances there and back, from n = starts[i] on.
+    For n from starts[i] up to starts[i + 1], index i is confused with others[n]. Row n of the last
+    array has the probability of that error, and of the reverse one.
     """
     errors = channel + channel.T
     np.fill_diagonal(errors, 0)
@@ -87,13 +92,13 @@ def _change(
     place: int,
     other: int,
 ) -> float:
-    """Return what the links of `place` would add if it swapped codewords with `other`."""
+    """Return what the errors of index `place` would add if it swapped codewords with `other`."""
     old, new, added = unsigned(order[place]), unsigned(order[other]), 0.0
     for arc in range(unsigned(starts[place]), unsigned(starts[place + 1])):
         end = others[arc]
         was = unsigned(order[unsigned(end)])
         now = new if end == place else old if end == other else was
-        # The link between the two is also among the other's, which counts its way back.
+        # The error between the two is also in the other's list, which counts the reverse one.
         back = probabilities[arc, 1] * (end != other) * (costs[new, now, 1] - costs[old, was, 1])
         added += probabilities[arc, 0] * (costs[new, now, 0] - costs[old, was, 0]) + back
     return added

@@ -1,4 +1,4 @@
-"""Alternate between the best encoder for the tables and the best tables for the encoder."""
+"""The generalised Lloyd algorithm for a network: alternate the best encoder and the best tables."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,10 +19,11 @@ _MOMENTUM = 0.8
 
 @dataclass(frozen=True, eq=False)
 class LloydPoints:
-    """Rows or cells, each of which gets one index, from `choose`.
+    """The rows, or the cells of a coreset, to which `assign` gives one index each.
 
-    A point consists of atoms: a mass of the source, its mean, and its level of side information.
-    `owners` names each atom's point; None means that each point is one atom.
+    A cell's rows may have several side levels, so a point consists of atoms, one for each level.
+    Atom n has the mass masses[n], the mean target means[n] and the level levels[n], and belongs to
+    the point owners[n]. Without `owners`, each point is one atom.
     """
 
     assign: Callable[[EffectiveCentroids], Indices]
@@ -65,7 +66,11 @@ class LloydPoints:
 
 
 class Solution(NamedTuple):
-    """An encoder and its best tables. `errors` is each index's part of the weighted `error`."""
+    """An encoder, as each point's label, with the tables that are best for it.
+
+    `tables` is (entries, levels, columns), and `entry_masses` is the mass that reaches each of
+    those. `errors` is each index's part of the total weighted `error`.
+    """
 
     error: float
     labels: Indices
@@ -76,7 +81,7 @@ class Solution(NamedTuple):
 
 
 def update_step(points: LloydPoints, transitions: Transitions, labels: Indices) -> Solution:
-    """Return the solution whose encoder is `labels`."""
+    """Return the best tables for the encoder `labels`, with their error."""
     tables, entry_masses = transitions.best_tables(*points.gather(labels, transitions.k))
     effective = transitions.effective_centroids(tables)
     errors = points.errors(labels, effective, transitions.column_weights)
@@ -90,7 +95,7 @@ def index_errors(
     effective: EffectiveCentroids,
     column_weights: Floats,
 ) -> Floats:
-    """Return each index's weighted error, given each atom's place in `aims.offsets`."""
+    """Return each index's weighted error. bins[n] is atom n's index × the levels + its level."""
     errors = np.zeros(effective.offsets.size)
     flat = effective.centres.reshape(len(errors), -1), effective.offsets.ravel()
     _add_errors(means, masses, bins, *flat, column_weights, errors)
@@ -106,9 +111,11 @@ def generalised_lloyd(
     task: Task,
     to_beat: float = np.inf,
 ) -> Solution:
-    """Return the best solution met in up to `passes` passes, with momentum on the tables.
+    """Return the best solution met in up to `passes` passes, starting from the encoder `labels`.
 
-    Stops when a pass gains under `tolerance` of the error, or too little to catch `rival`.
+    While the error falls, the tables are extrapolated along their last step (momentum). It stops
+    when a pass gains under `tolerance` of the error, or too little to reach the error `to_beat` in
+    time.
     """
     best = last = update_step(points, transitions, labels)
     effective, extrapolated = last.effective, False

@@ -29,7 +29,7 @@ class Decoder:
 class Network:
     """The decoders' weights sum to 1. `sources` lists the columns of each source.
 
-    channels[p][i, t] is the chance that part p arrives as t when sent as i; None is no noise.
+    channels[p][i, t] is the probability that part p, sent as i, arrives as t; None is no noise.
     """
 
     scenario: str

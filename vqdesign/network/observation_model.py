@@ -1,4 +1,8 @@
-"""Learn what the encoder can tell from its input, and what the decoder's side levels are."""
+"""Fit the encoder's observation model: what its input tells of the target and the side level.
+
+In Wyner–Ziv coding only the decoder sees the side information. So the encoder's input is cut into
+cells, and the distribution of the side level is counted in each.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,12 +27,12 @@ from vqdesign.network.side import MOST_LEVELS, USUAL_LEVELS, SideLevels
 
 _NEIGHBOURS = 8
 _MOST_ADDED = 1000
-_RAREST = 1e-3  # a level that only the neighbours show is left out below this chance
+_RAREST = 1e-3  # a level that only the neighbours show is left out below this probability
 
 
 @dataclass(frozen=True, eq=False)
 class ModelledSamples:
-    """Training rows, the estimator that was fitted to them, and the encoder's view of them."""
+    """Training rows, the estimator that was fitted to them, and what the encoder infers of them."""
 
     samples: Samples
     estimator: Estimator | None
@@ -41,7 +45,7 @@ class ModelledSamples:
         return LloydPoints(assignment, wanted, samples.weights, samples.levels, samples.level_count)
 
     def cells(self, group: DecoderGroup) -> LloydPoints:
-        """Return a point for each cell of the partition."""
+        """Return a point for each cell of the side model, with an atom for each of its levels."""
         assert self.observations.side_model is not None and self.observations.cells is not None
         distribution, own = (
             self.observations.side_model.distribution,
@@ -69,9 +73,10 @@ class ModelledSamples:
 def model_samples(
     samples: Samples, estimator: Estimator | None, sites: Floats | None, smooth: bool = False
 ) -> ModelledSamples:
-    """Count the side levels in the cells about `sites`, of which the empty ones are dropped.
+    """Count the side levels in the Voronoi cells of `sites`, of which the empty ones are dropped.
 
-    With `smooth`, each cell also heeds its neighbours, as its own rows miss the rarer levels.
+    With `smooth`, each cell also borrows from its neighbours, as its own rows miss the rarer
+    levels.
     """
     observations = observe(samples.observed, estimator, None)
     if sites is None:
@@ -106,9 +111,10 @@ def model_samples(
 
 
 def _smoothed(counts: Floats, sites: Floats) -> Floats:
-    """Add to each cell's counts of the levels some rows at its neighbours' odds.
+    """Return the (cells, levels) counts plus a Dirichlet prior centred on each cell's neighbours.
 
-    They are as many as in a Dirichlet prior that explains how far the cells stray from those odds.
+    The prior's strength is the method-of-moments estimate: it explains how much more the cells
+    differ from their neighbours than sampling alone would make them.
     """
     around, rows = np.zeros(counts.shape), counts.sum(axis=1)
     for first in range(min(_NEIGHBOURS, len(sites))):

@@ -1,4 +1,4 @@
-"""What the encoder can tell from a row: the source's likely value, and each side level's odds."""
+"""Apply the encoder's observation model to rows: estimate each target, and find each cell."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -18,14 +18,17 @@ _RUN_VALUES = 1 << 18
 
 
 class Observations(NamedTuple):
-    """Rows as the encoder sees them. Without side information there is no partition."""
+    """What the encoder infers of n rows: `estimates` of their targets, (n, columns).
+
+    With side information, `cells` also has each row's cell in the `side_model`.
+    """
 
     estimates: Floats
     side_model: SideModel | None = None
     cells: Indices | None = None
 
     def assignment(self, group: DecoderGroup) -> PlainAssignment | SideAssignment:
-        """Return the encoder's step for these rows."""
+        """Return the assignment step for these rows."""
         column_weights, columns = group.transitions.column_weights, group.columns
         if self.side_model is None or self.cells is None:
             return PlainAssignment(take(self.estimates, columns), column_weights)

@@ -35,7 +35,7 @@ class ObservedSource:
 
     @cached_property
     def _wiener(self) -> tuple[Estimator, Source, Floats] | None:
-        """For one Gaussian: the best estimate, its distribution, and its error in each column."""
+        """For one Gaussian: the Wiener filter, its output's distribution, and its errors."""
         source, part = self.source, self.source.components[0]
         if not self.noise or source.shape is not GAUSSIAN or len(source.components) > 1:
             return None
@@ -124,7 +124,10 @@ def _measure_group(source: Source, encoder: NetworkEncoder) -> tuple[DecoderErro
 
 
 def interval_cells(source: Source, effective: EffectiveCentroids) -> tuple[Floats, Floats, float]:
-    """Return the centroids and probabilities of the encoder's intervals, and the error inside."""
+    """Return the centroids and probabilities of a scalar encoder's intervals, and the error inside.
+
+    The costs are parabolas of equal curvature, so one sweep finds their lower envelope.
+    """
     kept: list[tuple[float, float, float]] = []  # a centre, its offset, and where it starts to win
     for centre, offset in sorted(
         zip(effective.centres.ravel(), effective.offsets.ravel(), strict=True)

@@ -18,7 +18,7 @@ def codebook(data: TrainingSet, k: int, effort: Effort) -> Floats:
 
 
 def cells(data: TrainingSet, count: int) -> tuple[Floats, Floats]:
-    """Return the centroids and the weights of up to `count` cells, neighbours together."""
+    """Return a coreset: the centroids and weights of up to `count` leaves of a split tree."""
     if count >= len(data.rows):
         return data.rows, data.weights
     tree = grow(data, root_tree(data), count)

@@ -29,6 +29,11 @@ def prove_network(
     epsilon: float,
     effort: Effort,
 ) -> Verdict:
+    """Return the verdict on the code, with a certificate that holds it and each term's proof.
+
+    Each term first gets an ordinary codebook. The room between the sum of their distortions and the
+    bound that is needed sets the epsilon to which each is proven.
+    """
     terms, most = terms_of(code.network, data), ceiling(code, data, measured)
     found = [Pipeline(term.data, Spec(term.k, None, effort)).found for term in terms]
     pairs = list(zip(terms, found, strict=True))

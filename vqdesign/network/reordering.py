@@ -1,4 +1,4 @@
-"""Reorder the indices of a code's tables for a noisy channel, and measure it over that channel."""
+"""Index assignment for a whole code: reorder each table, and measure it over the channel."""
 
 import math
 from dataclasses import dataclass

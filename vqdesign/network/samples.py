@@ -15,7 +15,7 @@ HELD_OUT = 5  # one row in this many
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Each row of `joint` is what the encoder sees, then any target, then any side level."""
+    """The training rows. Each row of `joint` is the input, then any target, then any side level."""
 
     joint: TrainingSet
     width: int  # of what the encoder sees

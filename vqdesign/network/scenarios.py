@@ -23,11 +23,12 @@ Receivers = Sequence[tuple[str, float, Sequence[int]]]
 
 
 def single(scenario: str, k: int, d: int) -> Network:
-    """One decoder. Side information, a channel or a remote source make it a network."""
+    """One decoder: Wyner–Ziv coding, channel-optimised VQ or remote source coding, or a mixture."""
     return _one_source(scenario, as_sizes(as_count(k, option("k"))), [("decoder", 1.0, [0])], d)
 
 
 def multiresolution(sizes: Any, mix: ArrayLike | None, d: int) -> Network:
+    """Successive refinement: decoder n gets the first n layers, and has the weight mix[n]."""
     sizes = as_sizes(sizes)
     weights = np.ones(len(sizes)) if mix is None else as_vectors(mix, option("mix")).ravel()
     if len(weights) != len(sizes):
@@ -39,7 +40,10 @@ def multiresolution(sizes: Any, mix: ArrayLike | None, d: int) -> Network:
 
 
 def descriptions(sizes: Any, loss: Any, d: int) -> Network:
-    """`loss` is one chance for all packets, a chance for each, or a table of patterns."""
+    """Multiple descriptions: a decoder for each set of packets, weighted by its probability.
+
+    `loss` is one probability for all packets, one for each, or a table of patterns.
+    """
     sizes = as_sizes(sizes)
     if len(sizes) > MOST_PACKETS:
         raise InputError(f"{option('k')} has {len(sizes)} packets, and the limit is {MOST_PACKETS}")

@@ -1,4 +1,9 @@
-"""Search for the best encoder of some cells: several starts, then kicks to the best of them."""
+"""Iterated local search for the best encoder of a coreset.
+
+The Lloyd algorithm runs from several starts. The best results are then perturbed, by relocating an
+index or by annealing, and a perturbation is kept if the Lloyd algorithm then ends lower. Work is
+counted in estimated nanoseconds, never by the clock, so that the result is always the same.
+"""
 
 import math
 from collections.abc import Callable
@@ -24,12 +29,12 @@ from vqdesign.progress import Task
 _CHEAP_PASS = 2e6  # nanoseconds: below this, more starts are affordable
 _CHAINS = 2
 _ROUNDS = 4
-_SETTLED = 1e-4  # a round of kicks that gains less ends the search
+_SETTLED = 1e-4  # a round of perturbations that gains less ends the search
 
 
 @dataclass(frozen=True, eq=False)
 class EncoderSearch:
-    """`wants[p]` weighs the columns that part p should refine, given the parts before it."""
+    """One search. part_weights[p] weighs the columns that part p should refine, in a tree start."""
 
     points: LloydPoints
     transitions: Transitions
@@ -38,7 +43,7 @@ class EncoderSearch:
     task: Task
 
     def run(self, known: list[EffectiveCentroids]) -> Solution:
-        """Return the best solution found. `known` are more starts."""
+        """Return the best solution found. `known` has more starts, such as an earlier design."""
         starts = [partial(self._lloyd_from, effective) for effective in known] + self._starts()
         found = map_items(lambda start: start(), starts)
         # The perturbations of a small problem, and the nanoseconds of work that limit a large one.
@@ -124,7 +129,7 @@ class EncoderSearch:
         ]
 
     def _tree(self) -> Indices:
-        """Let each part divide the regions of the parts before it."""
+        """Tree-structured VQ: let each part divide the regions of the parts before it."""
         means, masses = self.points.merged
         labels = np.zeros(len(masses), np.int32)
         for size, want in zip(self.transitions.sizes, self.part_weights, strict=True):
@@ -145,7 +150,7 @@ class EncoderSearch:
         return nearest(self._scaled[0], ordinary.codebook(data, count, Effort.FAST))[0]
 
     def _from_noisier(self, labels: Indices) -> Solution:
-        """Design for a much worse network, then for ever better ones."""
+        """Noisy-channel relaxation: design for a much noisier network, then ever better ones."""
         rng = Random(0)
         for quarters in (1, 2, 3):
             transitions = self.transitions.noisier(quarters)
@@ -162,6 +167,7 @@ class EncoderSearch:
         return self._lloyd(labels)
 
     def _iterated_search(self, perturbations: int, job: tuple[Solution, int]) -> Solution:
+        """Perturb a solution again and again, keeping each gain. `job` has it, and a seed."""
         best, rng = job[0], Random(job[1])
         for _ in range(perturbations):
             if rng.random() < 0.6:

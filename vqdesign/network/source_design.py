@@ -1,4 +1,4 @@
-"""Design a network code on a continuous source."""
+"""Design a network code for a distribution: on fine cells, and for scalars then by integrals."""
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
@@ -23,6 +23,7 @@ _LINE_PASSES = 400
 
 
 def design_on(data: ObservedSource, network: Network, effort: Effort) -> NetworkCode:
+    """Design each group on its columns or, if `data.coded` is unknown, all on Sobol points."""
     network.check_size()
     source, coded, tables = data.source, data.coded, dict[int, Floats]()
     with progress.task("network", None, "passes") as task:

@@ -1,4 +1,4 @@
-"""Design the code for a network: learn the encoder's sight, search on cells, polish on rows."""
+"""Design a network code: model what the encoder sees, search on a coreset, refine on all rows."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from vqdesign.spec import Spec
 
 _FEWEST_CELLS, _MOST_CELLS = 1024, 1 << 17
 _FEW_INPUTS = 16  # so few that each is a cell of its own
-_ROWS_PER_CELL = 64  # with side information, so that the odds are not memorised
+_ROWS_PER_CELL = 64  # with side information, so that its distribution is not memorised
 _MOST_SIDE_CELLS = 1 << 14
 _FEW_ENCODERS = 1 << 20  # so few that all are tried
 
@@ -67,7 +67,10 @@ def train(
 
 @dataclass(frozen=True, eq=False)
 class NetworkTraining:
-    """One design. A `trial` design, made for most of these rows, lends its cells and a start."""
+    """One design. A `trial` design, made for most of these rows, supplies its cells and a start.
+
+    With `epsilon`, it is the exhaustive method of Effros and Schulman.
+    """
 
     network: Network
     samples: Samples
@@ -106,7 +109,7 @@ class NetworkTraining:
         samples, trial, fitted, sites = self.samples, self.trial and self.trial.code, None, None
         if not samples.remote and samples.level_count == 1:
             return model_samples(samples, None, None)
-        # Enough repeats of each input show its odds and its mean outright.
+        # Enough repeats of each input show its side levels and its mean outright.
         inputs = len(samples.inputs.rows)
         known = self.epsilon or inputs <= _FEW_INPUTS or inputs <= min(self._most_side_cells, 1024)
         if samples.remote and known:
@@ -152,11 +155,12 @@ class NetworkTraining:
         return training_set(estimates, self.samples.weights)
 
     def _tables(self, group: DecoderGroup, known: list[EffectiveCentroids]) -> Floats:
+        """Return the group's stacked tables. `known` has the trial's solution, if there is one."""
         transitions, samples = group.transitions, self.samples
         passes, tolerance = self.effort.pick(fast=(8, 1e-3), normal=(24, 5e-5), best=(200, 1e-6))
         if self.epsilon:
             return self._paper_tables(group)
-        settled = bool(known) and self._large  # the trial needs only a polish
+        settled = bool(known) and self._large  # the trial needs only refining
         if transitions.k == 1:
             rows = self.modelled.rows(group)
             return update_step(rows, transitions, np.zeros(len(rows.masses), np.int32)).tables

@@ -1,6 +1,16 @@
-"""A group of decoders as arrays: which table entries each index reaches, and how often.
+"""The path from an index to the decoders' outputs, and the two conditions for a best code.
 
-All their entries form one array of shape (entries, side levels, columns).
+Let P(e | i) be the probability that index i reaches the table entry e, whose output is t[e], and
+w[e] the weight of its decoder. Then, at each side level and in each column:
+
+    update:      t[e] = Σ_i P(e | i) mass[i] mean[i] ÷ Σ_i P(e | i) mass[i]
+    assignment:  cost(x, i) = Σ_e P(e | i) w[e] (x − t[e])² = W (x − c[i])² + v[i]
+
+where W is the sum of the decoders' weights, c[i] is the weighted mean output of index i (its
+effective centroid), and v[i] is the weighted variance about that. This is channel-optimised VQ
+(Farvardin and Vaishampayan, 1991); layers, packets and receivers only change P and w.
+
+The tables of a group of decoders form one array of shape (entries, side levels, columns).
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +25,10 @@ from vqdesign.kernels.simd import DOUBLE_LANES, load, load_some, padded, splat, 
 
 
 class EffectiveCentroids(NamedTuple):
-    """At side level y, index i costs offsets[i, y] + Σ importance × (x − centres[i, y])²."""
+    """At side level y, index i costs offsets[i, y] + Σ column_weights × (x − centres[i, y])².
+
+    `centres` is (k, levels, columns), and `offsets` is (k, levels).
+    """
 
     centres: Floats
     offsets: Floats
@@ -26,7 +39,10 @@ class EffectiveCentroids(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Transitions:
-    """Index i reaches entries[n] with chances[n], for n from starts[i] up to starts[i + 1]."""
+    """P(entry | index) as a sparse matrix in compressed rows. Each of its values is called an arc.
+
+    Index i reaches entries[n] with probabilities[n], for n from starts[i] up to starts[i + 1].
+    """
 
     sizes: tuple[int, ...]
     starts: Ints
@@ -56,7 +72,7 @@ class Transitions:
         return self.starts, self.entries, self.probabilities, self.owners, self.weights
 
     def best_tables(self, means: Floats, masses: Floats) -> tuple[Floats, Floats]:
-        """Return the best tables and each entry's mass, given those of each index and level."""
+        """Return the centroid and the mass of each entry, given those of each index and level."""
         shape = len(self.owners), *means.shape[1:]
         tables, entry_masses = np.zeros(shape), np.zeros(shape[:2])
         _centroids(
@@ -76,7 +92,7 @@ class Transitions:
         return effective
 
     def noisier(self, quarters: int) -> "Transitions":
-        """Return a noisier network: each chance and weight to the power of quarters ÷ 4."""
+        """Return a noisier network: each probability and weight to the power of quarters ÷ 4."""
 
         def power(values: Floats) -> Floats:
             root = np.sqrt(np.sqrt(values))
@@ -102,7 +118,7 @@ class Transitions:
 
     @cached_property
     def _runs(self) -> Ints:
-        """Where the links of each index and decoder start."""
+        """Where the arcs of each pair of an index and a decoder start."""
         pairs = self.senders * len(self.weights) + self.owners[self.entries]
         return np.flatnonzero(np.diff(pairs, prepend=-1))
 
