@@ -41,6 +41,29 @@ _SHARED = {
     More vectors, which are not trained on, for `held_out_distortion`.""",
     "side_and_target": """side, target : arrays of n rows, optional
     Each row's side information and target, for a network code that was designed with them.""",
+    "network_x": """x : array of shape (n, d), or source
+    The vectors that the encoder sees. They must fit in memory.""",
+    "hidden_from_encoder": """side : array of shape (n,) or (n, s), optional
+    Side information: what the decoders know of each row, and the encoder does not. Labels, or
+    numbers, which are quantized to `side_levels`.
+side_levels : int, optional
+    By default, text and up to 256 whole numbers are labels, and other numbers get 16 levels.
+target : array of shape (n, m), optional
+    The rows that the decoders should rebuild, if not `x`. The encoder does not see them.
+noise : float, optional
+    For a source: the standard deviation of Gaussian noise added to the encoder's input.""",
+    "channel": """ber : float, optional
+    The bit error rate: the probability that the channel flips each bit of an index.
+gray : bool, default False
+    With `ber`: the indices are Gray-coded before they are sent.
+matrix : array of shape (k, symbols), optional
+    In place of `ber`: row i and column j hold the probability that index i arrives as j.""",
+    "layout": """layout : mapping, optional
+    Set by the command line: where the training file kept each column. The code saves it.""",
+    "network_design": """Design
+    Give it to `encode`, `decode`, `evaluate` and `save_code`. Its `distortion` is the weighted
+    mean of its `distortions`, which has one for each decoder by name. `held_out_distortion` is
+    that of a design on four fifths of the rows, measured on the rest.""",
 }
 _PLACEHOLDER = re.compile(r"^\{(\w+)\}$", re.MULTILINE)
 

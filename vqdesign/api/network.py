@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.datasets import Vectors, as_dataset
+from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Design, Result, proof_facts
 from vqdesign.arrays import LARGEST, Ints
 from vqdesign.check.verdict import Verdict
@@ -42,66 +43,18 @@ from vqdesign.network.side import as_side
 from vqdesign.network.source_design import design_on
 from vqdesign.network.training import train
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Sizes = int | Sequence[int]
 
 _POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # of the Sobol sample that `reorder` takes of a source
 
-# The scenarios combine, so each function takes all of these parameters.
-_SHARED = {
-    "weights": """array of shape (n,), optional
-    A weight for each row. A whole weight equals that many repeats.""",
-    "side": """array of shape (n,) or (n, s), optional
-    Side information: what the decoders know of each row, and the encoder does not. Labels, or
-    numbers, which are quantized to `side_levels`.""",
-    "side_levels": """int, optional
-    By default, text and up to 256 whole numbers are labels, and other numbers get 16 levels.""",
-    "target": """array of shape (n, m), optional
-    The rows that the decoders should rebuild, if not `x`. The encoder does not see them.""",
-    "noise": """float, optional
-    For a source: the standard deviation of Gaussian noise added to the encoder's input.""",
-    "ber": """float, optional
-    The bit error rate: the probability that the channel flips each bit of an index.""",
-    "gray": """bool, default False
-    With `ber`: the indices are Gray-coded before they are sent.""",
-    "matrix": """array of shape (k, symbols), optional
-    In place of `ber`: row i and column j hold the probability that index i arrives as j.""",
-    "epsilon": """float, optional
-    Prove a lower bound, and try to show that the code is within 1 + epsilon of it.""",
-    "effort": """{"fast", "normal", "best"}, default "normal"
-    How long to search. "draft" is the same as "fast".""",
-    "method": """{"adaptive", "paper"}, default "adaptive"
-    "paper" is the exhaustive search of Effros and Schulman, for tiny sets. It needs `epsilon`.""",
-    "threads": """int, optional
-    By default, as many as the job may use. The result does not depend on it.""",
-    "layout": """mapping, optional
-    Set by the command line: where the training file kept each column. The code saves it.""",
-}
-_X = """x : array of shape (n, d), or source
-    The vectors that the encoder sees. They must fit in memory."""
-_DESIGN = """Design
-    Give it to `encode`, `decode`, `evaluate` and `save_code`. Its `distortion` is the weighted
-    mean of its `distortions`, which has one for each decoder by name. `held_out_distortion` is
-    that of a design on four fifths of the rows, measured on the rest."""
-
-
-def _documented(function: Function) -> Function:
-    """Fill the places {x}, {shared} and {design} in a docstring."""
-    taken = [name for name in inspect.signature(function).parameters if name in _SHARED]
-    shared = "\n".join(f"{name} : {_SHARED[name]}" for name in taken)
-    text = inspect.cleandoc(function.__doc__ or "")
-    function.__doc__ = (
-        text.replace("{x}", _X).replace("{shared}", shared).replace("{design}", _DESIGN)
-    )
-    return function
-
 
 def _shared(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of a scenario's arguments that `_design` takes by name."""
-    return {name: arguments[name] for name in _SHARED}
+    """Return the arguments that `_design` takes by name. Scenarios combine, so each has all."""
+    _build, _x, *names = inspect.signature(_design).parameters
+    return {name: arguments[name] for name in names}
 
 
-@_documented
+@shared_parameters
 def multiresolution(
     x: Vectors,
     k: Sizes,
@@ -125,16 +78,23 @@ def multiresolution(
 
     Parameters
     ----------
-    {x}
+    {network_x}
     k : list of int
         The size of each layer. Decoder n gets the first n layers.
     mix : list of float, optional
         The weight of each decoder in the distortion. By default, they are equal.
-    {shared}
+    {hidden_from_encoder}
+    {channel}
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {layout}
 
     Returns
     -------
-    {design}
+    {network_design}
 
     Examples
     --------
@@ -148,7 +108,7 @@ def multiresolution(
     return _design(partial(scenarios.multiresolution, k, mix), x, **_shared(locals()))
 
 
-@_documented
+@shared_parameters
 def descriptions(
     x: Vectors,
     k: Sizes,
@@ -172,17 +132,24 @@ def descriptions(
 
     Parameters
     ----------
-    {x}
+    {network_x}
     k : list of int
         The size of each packet. There is a decoder for each set of packets that may arrive.
     loss : float, list of float, or array of shape (patterns, packets + 1)
         The probability that a packet is lost, for all or for each. Or a table, each row of which
         has 1 (received) or 0 (lost) for each packet, then the probability of that pattern.
-    {shared}
+    {hidden_from_encoder}
+    {channel}
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {layout}
 
     Returns
     -------
-    {design}
+    {network_design}
 
     Examples
     --------
@@ -196,7 +163,7 @@ def descriptions(
     return _design(partial(scenarios.descriptions, k, loss), x, **_shared(locals()))
 
 
-@_documented
+@shared_parameters
 def side_info(
     x: Vectors,
     k: int,
@@ -219,14 +186,21 @@ def side_info(
 
     Parameters
     ----------
-    {x}
+    {network_x}
     k : int
         The number of indices.
-    {shared}
+    {hidden_from_encoder}
+    {channel}
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {layout}
 
     Returns
     -------
-    {design}
+    {network_design}
 
     Examples
     --------
@@ -241,7 +215,7 @@ def side_info(
     return _design(partial(scenarios.single, "side-info", k), x, **_shared(locals()))
 
 
-@_documented
+@shared_parameters
 def broadcast(
     x: Vectors,
     spec: Mapping[str, Any],
@@ -264,16 +238,23 @@ def broadcast(
 
     Parameters
     ----------
-    {x}
+    {network_x}
     spec : mapping
         "sources" maps names to columns, counted from 1, and "parts" maps names to sizes.
         "receivers" maps each name to the parts that it "receives", the sources that it "wants",
         and its "weight", which is 1 by default.
-    {shared}
+    {hidden_from_encoder}
+    {channel}
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {layout}
 
     Returns
     -------
-    {design}
+    {network_design}
 
     Examples
     --------
@@ -293,7 +274,7 @@ def broadcast(
     return _design(partial(scenarios.broadcast, spec), x, **_shared(locals()))
 
 
-@_documented
+@shared_parameters
 def channel(
     x: Vectors,
     k: int,
@@ -318,14 +299,21 @@ def channel(
 
     Parameters
     ----------
-    {x}
+    {network_x}
     k : int
         The number of indices. On a bad channel, the best code leaves some unused.
-    {shared}
+    {hidden_from_encoder}
+    {channel}
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {layout}
 
     Returns
     -------
-    {design}
+    {network_design}
 
     Examples
     --------
@@ -338,7 +326,7 @@ def channel(
     return _design(partial(scenarios.single, "channel", k), x, **_shared(locals()))
 
 
-@_documented
+@shared_parameters
 def remote(
     x: Vectors,
     k: int,
@@ -363,14 +351,21 @@ def remote(
 
     Parameters
     ----------
-    {x}
+    {network_x}
     k : int
         The number of indices.
-    {shared}
+    {hidden_from_encoder}
+    {channel}
+    {weights}
+    {epsilon}
+    {effort}
+    {method}
+    {threads}
+    {layout}
 
     Returns
     -------
-    {design}
+    {network_design}
 
     Examples
     --------
@@ -487,7 +482,7 @@ class Reordered(Result):
     distortion_before: float
 
 
-@_documented
+@shared_parameters
 def reorder(
     codebook: CodeLike,
     x: Vectors | None = None,
@@ -511,7 +506,10 @@ def reorder(
     x : array of shape (n, d), or source, optional
         Vectors that show how often each codeword is sent. Without them all count alike, and the
         distortion is only what the channel adds.
-    {shared}
+    {channel}
+    {weights}
+    {effort}
+    {threads}
 
     Returns
     -------

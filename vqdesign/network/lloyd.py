@@ -1,4 +1,8 @@
-"""The generalised Lloyd algorithm for a network: alternate the best encoder and the best tables."""
+"""The generalised Lloyd algorithm for a network: alternate the best encoder and the best tables.
+
+It has its own loop, apart from `search.lloyd`: a search runs it hundreds of times in threads, under
+one progress line, and abandons each run that cannot beat the best.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
