@@ -1,6 +1,6 @@
 """Each kernel of the engine against its twin."""
 
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -99,16 +99,29 @@ def test_more_cells_follow_a_curve():
     assert np.square(estimate(u, fitted) - u * u).mean() < 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_reordering_finds_the_best_permutation(seed):
+def assignment_problem(k, seed):
     rng = np.random.default_rng(seed)
-    table, channel = rng.random((6, 6)), rng.dirichlet(np.ones(6), 6)
+    table, channel = rng.random((k, k)), rng.dirichlet(np.ones(k), k)
+    return table, channel, lambda order: (table[np.ix_(order, order)] * channel).sum()
 
-    def cost(order):
-        return (table[np.ix_(order, order)] * channel).sum()
 
-    found = best_order(table, channel, rows(6), Effort.NORMAL)
-    assert cost(found) == pytest.approx(min(map(cost, permutations(range(6)))))
+@pytest.mark.parametrize(("k", "seeds"), [(1, 1), (2, 10), (4, 60), (6, 60), (8, 1)])
+def test_a_small_table_gets_the_best_of_all_orders(k, seeds):
+    for seed in range(seeds):
+        table, channel, cost = assignment_problem(k, seed)
+        found = best_order(table, channel, rows(k), Effort.FAST)
+        assert cost(found) == pytest.approx(min(map(cost, permutations(range(k)))), rel=1e-11)
+
+
+def test_annealing_ends_at_an_order_that_no_swap_improves():
+    for seed in range(20):
+        table, channel, cost = assignment_problem(10, seed)
+        found = best_order(table, channel, rows(10), Effort.NORMAL)
+        assert sorted(found) == list(range(10))
+        for a, b in combinations(range(10), 2):
+            swapped = found.copy()
+            swapped[[a, b]] = found[[b, a]]
+            assert cost(swapped) > cost(found) * (1 - 1e-3)  # it ignores 0.1% of the errors
 
 
 def test_many_rows_are_encoded_in_slabs_as_they_are_at_once():

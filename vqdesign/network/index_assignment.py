@@ -1,10 +1,11 @@
 """Index assignment: give a table's codewords the indices that make a channel's errors cost least.
 
 It is a quadratic assignment problem: minimise Σ_ij channel[i, j] × costs[order[i], order[j]].
-The search is simulated annealing by swaps (Farvardin, 1990).
+A small table tries every order; a larger one gets simulated annealing by swaps (Farvardin, 1990).
 """
 
-from functools import partial
+from functools import cache, partial
+from itertools import permutations
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from vqdesign.kernels.pool import map_items
 from vqdesign.kernels.simd import unsigned
 from vqdesign.network.annealing import STAGES, cooling, random_move
 
+MOST_EXACT = 8  # codewords, whose 40,320 orders take a few milliseconds
 _TEMPERATURES = (0.1, 0.3, 1.0, 0.0)
 _ERRORS_KEPT = 0.9  # the share of the channel's errors that the annealing looks at
 
@@ -45,13 +47,31 @@ def best_order(costs: Floats, channel: Floats, codewords: Floats, effort: Effort
         )
         return order
 
-    given, nested = np.arange(k), _nested(codewords, np.arange(k))
-    starts = [*((nested, temperature) for temperature in _TEMPERATURES), (given, 0.0)]
-    found = min(
-        map_items(partial(anneal, _likely_errors(channel, _ERRORS_KEPT), 1), starts), key=cost_of
-    )
-    found = anneal(_likely_errors(channel, 0.999), 0.25, (min(found, given, key=cost_of), 0.0))
+    given = np.arange(k)
+    if k <= MOST_EXACT:
+        found = _best_of_all(costs, channel)
+    else:
+        nested = _nested(codewords, given)
+        starts = [*((nested, temperature) for temperature in _TEMPERATURES), (given, 0.0)]
+        likely, nearly_all = _likely_errors(channel, _ERRORS_KEPT), _likely_errors(channel, 0.999)
+        found = min(map_items(partial(anneal, likely, 1), starts), key=cost_of)
+        found = anneal(nearly_all, 0.25, (min(found, given, key=cost_of), 0.0))
     return found if cost_of(found) < cost_of(given) * (1 - 1e-12) else given
+
+
+def _best_of_all(costs: Floats, channel: Floats) -> Ints:
+    """Try every order. Of equally good ones, return the first in dictionary order."""
+    k, orders = len(costs), _all_orders(len(costs))
+    totals = np.zeros(orders.shape[1])
+    for sent, received in zip(*np.nonzero(channel), strict=True):
+        totals += (channel[sent, received] * costs).take(orders[sent] * k + orders[received])
+    return orders[:, totals.argmin()].copy()
+
+
+@cache
+def _all_orders(k: int) -> Ints:
+    """Return a (k, k!) array with an order in each column."""
+    return np.array(list(permutations(range(k)))).T.copy()
 
 
 def _likely_errors(channel: Floats, share: float) -> tuple[Ints, Ints, Floats]:
