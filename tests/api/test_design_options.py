@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import vqdesign
@@ -107,6 +107,7 @@ small_sets = st.integers(1, 3).flatmap(
 @given(
     small_sets, st.integers(1, 8), st.sampled_from([None, 1, 2]), st.integers(0, 3), st.booleans()
 )
+@example([[0, 0], [0, 1.5], [0, -1.5], [0, 3]], 4, 2, 0, True)  # 3 is halfway between 2 and 4
 def test_tiny_sets_get_distinct_used_codewords_or_a_refusal(rows, k, step, pinned, weighted):
     x = np.array(rows)
     fix = np.outer([0, 2, 40][: min(pinned, k)], np.ones(x.shape[1]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.codes.training.weighted import stretched, unstretch
+from vqdesign.codes.training.weighted import relocate_tied, stretched, unstretch
 from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet, training_set
@@ -57,6 +57,9 @@ def train_table(
     else:
         codewords = _search(part, scaled, artifacts, pad)
     codewords = unstretch(codewords, data, span, weights, spec)
+    held = data.in_memory
+    if not pad and weights is not None and spec.constraints.step and held is not None:
+        codewords = relocate_tied(codewords, held.rows[:, span].copy(), weights, spec.constraints)
     return np.vstack([codewords, np.repeat(codewords[-1:], spec.k - len(codewords), axis=0)])
 
 

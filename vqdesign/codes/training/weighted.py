@@ -8,6 +8,7 @@ from vqdesign.arrays import Floats
 from vqdesign.constraints import Constraints
 from vqdesign.data.columns import stretch
 from vqdesign.data.dataset import Dataset
+from vqdesign.errors import TooManyCodewordsError
 from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.ordering import lexicographic
@@ -51,3 +52,23 @@ def unstretch(
             twins, gaps = nearest(codewords, stretch(known, weights))
             found[gaps == 0] = known[twins[gaps == 0]]
     return found[lexicographic(found)] + 0.0
+
+
+def relocate_tied(codewords: Floats, rows: Floats, weights: Floats, grid: Constraints) -> Floats:
+    """Return grid codewords of which each free one is nearest to some row, in the data's units.
+
+    A row halfway between two grid points is a tie, which goes to the lower codeword. In the scaled
+    columns rounding can break it the other way, so the search can keep a codeword of no use.
+    """
+    fixed = set() if grid.fixed is None else set(map(tuple, grid.fixed.tolist()))
+    while True:
+        labels, errors = nearest(rows, codewords, column_weights=weights)
+        empty = np.flatnonzero(np.bincount(labels, minlength=len(codewords)) == 0)
+        if not (unused := [i for i in empty if tuple(codewords[i].tolist()) not in fixed]):
+            return codewords
+        sites = grid.snap(rows)
+        gains = errors * (1 - 1e-9) - ((sites - rows) ** 2 * weights).sum(axis=1)
+        if gains.max() <= 0:
+            raise TooManyCodewordsError(len(codewords), len(codewords) - len(unused))
+        codewords = np.vstack([np.delete(codewords, unused[0], axis=0), sites[gains.argmax()]])
+        codewords = codewords[lexicographic(codewords)] + 0.0
