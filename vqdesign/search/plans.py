@@ -74,6 +74,12 @@ def plan_for(
     else:
         least = min(40 + k // 8, 160)
         row_swaps = _within(least, 8_000_000 // row_cost, 1200)
+        if (n := len(data.rows)) < 3 * k:
+            # With so few rows to a codeword, the start (a bottom-up merge) is already very good,
+            # the more so as K nears n. A swap moves many codewords and is seldom kept, and each
+            # pass compares a row with many. So only a small set gets more swaps than at `normal`.
+            affordable = 720_000_000 * (n - k) // (row_cost * k * k)
+            row_swaps = _within(_within(3, 400_000 // row_cost, 12), affordable, row_swaps)
         # Coarse cells are soon searched out; fine ones can stand in for the rows.
         cell_swaps = _within(least, 2_000_000 // cell_cost, 100) if cells >= 32 * k else 12
         plan = SearchPlan(
