@@ -9,8 +9,10 @@ from vqdesign.arrays import Floats
 
 @dataclass(frozen=True)
 class Constraints:
-    fixed: Floats | None = None  # distinct codewords that must be in it
-    step: float | Floats | None = None  # other values are multiples of it, or of their column's
+    """Codewords that are given (`fix`), and a grid for the others (`step`)."""
+
+    fixed: Floats | None = None  # (n_fixed, d): distinct codewords that must be in the codebook
+    step: float | Floats | None = None  # the grid's spacing: one number, or one for each column
 
     @property
     def n_fixed(self) -> int:
@@ -18,10 +20,11 @@ class Constraints:
 
     @property
     def free(self) -> bool:
+        """Whether nothing is constrained."""
         return not self.n_fixed and self.step is None
 
     def snap(self, points: Floats) -> Floats:
-        """Return the nearest places that a codeword may take."""
+        """Return the grid points nearest to the (n, d) `points`, or those if there is no grid."""
         if self.step is None:
             return points
         steps, per_unit = np.rint(points / self.step) + 0.0, 1 / np.asarray(self.step)

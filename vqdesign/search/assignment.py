@@ -1,4 +1,7 @@
-"""The first half of a pass: threads find the rows that want another cell."""
+"""The assignment step of Hartigan's method: find each row that should move to another cell.
+
+It only notes the moves, so threads can share it. update.py then makes them, in a fixed order.
+"""
 
 import numpy as np
 
@@ -22,11 +25,13 @@ from vqdesign.search.tiles import Tiles, narrow
 
 @inline
 def _distance(found: Indices, line: int, lane: int) -> np.float32:
+    """Return a row's least (line 0) or second least (line 1) squared distance from a scan."""
     return np.int32(found[line, lane]).view(np.float32)
 
 
 @inline
 def _renew_shortlist(tile: int, size: int, lists: Shortlists, scratch: PassScratch) -> None:
+    """List the codewords of a scanned tile: each row's nearest, then each row's second nearest."""
     candidates, listed_for, shortlist, length = (
         scratch.candidates,
         scratch.listed_for,
@@ -53,9 +58,12 @@ def _choose_targets(
     slack: float,
     scratch: PassScratch,
 ) -> int:
-    """Return a bit for each row of a scanned tile that wants another cell, and note the cell.
+    """Return a bit for each row of a scanned tile that should move, and set its target cell.
 
-    A row in its nearest cell stays if the second is `safe_ratio` times as far or more.
+    A row goes to its nearest codeword. If it is there already, Hartigan's rule tests the second
+    nearest, unless that one's squared distance is `safe_ratio` times as great, when the test must
+    fail. `slack` scales the rule's right side: 0 gives Lloyd's rule, and a little over 1 passes
+    borderline rows on to the update step's exact test.
     """
     found, candidates, labels, unsure = scratch.found, scratch.candidates, cells.labels, 0
     for lane in range(size):
@@ -87,9 +95,10 @@ def _add_removal_costs(
     runners_up: Ints,
     scratch: PassScratch,
 ) -> None:
-    """Add what each row would cost in its second cell to the loss of its first.
+    """Add what each row would cost in its second-nearest cell to its nearest codeword's sum.
 
-    heirs[j] is the least second distance among j's rows, then that codeword in 32 bits.
+    runners_up[j] packs a second distance above that codeword's index, so that one `min` finds the
+    runner-up that is closest to a row of j.
     """
     found, candidates = scratch.found, scratch.candidates
     for lane in range(size):
@@ -119,10 +128,12 @@ def assign_rows(
     runners_up: Ints,
     scratch: PassScratch,
 ) -> None:
-    """Scan the groups first to last.
+    """Run the assignment step on the groups from `first` up to `last`, and fill in `lists`.
 
-    A survey chooses among all codewords, in `index` or else as the (d, K) `columns`, and renews the
-    shortlists. Another pass tries a tile's shortlist, and only if a codeword on it has `moved`.
+    A `full` reassignment chooses among all codewords, and renews the shortlists. It finds them in
+    the k-d tree `index` or, if that is empty, in the (d, K) array `columns`. Any other pass tries a
+    tile's shortlist, and only if a codeword on it has `moved`. With the rule REMOVAL_COSTS, it
+    fills in `removal_costs` and `runners_up` instead.
     """
     codewords, norms, slots, found, candidates, slot_of, listed_for, owners, _, _, _ = scratch
     near, next_supergroup = 0, first

@@ -1,4 +1,10 @@
-"""The codewords that a survey compares with a group of rows."""
+"""The candidate set: the codewords that a full reassignment compares with a group of rows.
+
+Let the group lie within r of its origin, and let the origin's second-nearest codeword be s away. By
+the triangle inequality, each row's two nearest codewords lie within the pruning radius s + 2r of
+the origin. They are found in a k-d tree if K is large. Otherwise the same test is made twice: for a
+supergroup of adjacent groups, and then for each group among the codewords that are left.
+"""
 
 import numpy as np
 
@@ -11,9 +17,9 @@ from vqdesign.metric.boxtree import WIDTH, BoxTree, box_tree
 from vqdesign.search.state import PassScratch
 from vqdesign.search.tiles import Tiles
 
-_SUPERGROUP = 24  # groups that are pruned together first, which pays when K is large
+_SUPERGROUP = 24  # groups
 _NEIGHBOURS = 16
-_INDEXED_CODEWORDS, _INDEXED_GROUPS = 2048, 256  # with fewer of either, districts are quicker
+_INDEXED_CODEWORDS, _INDEXED_GROUPS = 2048, 256  # with fewer of either, supergroups are quicker
 _LEAF_CODEWORDS = 32
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -28,9 +34,9 @@ NO_INDEX = BoxTree(
 
 
 def index_of(codewords: Floats, groups: int) -> BoxTree:
-    """Return a k-d tree of the codewords in use, if so many groups repay one.
+    """Return a k-d tree of the codewords in use, or NO_INDEX if it would not repay its cost.
 
-    Without it each district tries every codeword, which is quadratic where K nears n.
+    Without it each supergroup tries every codeword, which is quadratic where K nears n.
     """
     used = np.flatnonzero(np.isfinite(codewords[:, 0])).astype(np.int32)
     if len(used) < _INDEXED_CODEWORDS or groups < _INDEXED_GROUPS:
@@ -41,7 +47,7 @@ def index_of(codewords: Floats, groups: int) -> BoxTree:
 
 @inline
 def _pruning_radius_squared(second: float, radius: float) -> float:
-    """Return how far from a ball's centre, squared, a point's two nearest codewords can be."""
+    """Return (s + 2r)², with a margin for rounding, from s² and r."""
     limit = 1.001 * (np.sqrt(second) + 2 * radius)
     return min(limit * limit, _LARGEST)
 
@@ -50,7 +56,10 @@ def _pruning_radius_squared(second: float, radius: float) -> float:
 def _ball_candidates(
     origin: Floats, radius: float, columns: Floats, distances: Floats, candidates: Indices
 ) -> int:
-    """Name the columns that can be nearest or second nearest to a point of a ball."""
+    """Count the codewords within the pruning radius of a ball, among the (d, K) `columns`.
+
+    Their indices and squared distances from `origin` go to the front of the last two arrays.
+    """
     least, second, count = np.inf, np.inf, 0
     for j in range(columns.shape[1]):
         distances[j] = 0.0
@@ -73,7 +82,7 @@ def _ball_candidates(
 def _ball_candidates_by_index(
     origins: Floats, group: int, radius: float, index: BoxTree, scratch: PassScratch
 ) -> int:
-    """Name the same codewords as `_ball_candidates`, in another order. Nearer boxes go first."""
+    """Find the same codewords as `_ball_candidates` in a k-d tree, nearer boxes first."""
     candidates, distances, stack = scratch.candidates, scratch.distances, scratch.nearby
     lanes, gaps = scratch.columns[:WIDTH], scratch.columns[WIDTH:]
     least, second, limit, count = np.inf, np.inf, _LARGEST, 0
@@ -120,9 +129,10 @@ def _ball_candidates_by_index(
 def prune_for_supergroup(
     tiles: Tiles, first: int, last: int, columns: Floats, scratch: PassScratch
 ) -> tuple[int, int]:
-    """Put the codewords within reach of some groups from `first` on in `scratch`.
+    """Put the candidates of some groups, from `first` on, in `scratch.nearby` and its `columns`.
 
-    Returns where those groups end, which is early if they leap away, and the number of codewords.
+    Returns where the supergroup ends, which is early if the next group is far off, and the number
+    of candidates.
     """
     origins, radii, end, radius = tiles.origins, tiles.radii, first + 1, 0.0
     while end < min(first + _SUPERGROUP, last):
@@ -153,10 +163,12 @@ def group_candidates(
     breadth: float,
     scratch: PassScratch,
 ) -> int:
-    """Name and count the codewords that the group should try: of the index, or the district's.
+    """List a group's candidates in `scratch.candidates`, and return how many they are.
 
-    In many dimensions nearly all are within reach. So a group keeps only those that its rows have,
-    and about `breadth` × (their number + _NEIGHBOURS) of the nearest.
+    They come from `index` or, if that is empty, from the supergroup's `near` codewords. In many
+    dimensions the pruning radius excludes little. So the group keeps only the codewords that its
+    rows have now, and about `breadth` × (their number + _NEIGHBOURS) of those nearest its origin.
+    That can miss a better codeword, but never makes a row worse.
     """
     candidates, distances, marks = scratch.candidates, scratch.distances, scratch.slot_of
     origins, radius = tiles.origins, tiles.radii[group]

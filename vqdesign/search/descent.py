@@ -1,4 +1,9 @@
-"""Descend from a codebook to a local optimum, on tiled rows."""
+"""Descend from a codebook to a local optimum by Hartigan's method, with momentum.
+
+A pass is an assignment step (assignment.py) and an update step (update.py). Every few passes comes
+a full reassignment, which considers all codewords. The passes in between try only each tile's
+shortlist, and skip a tile if no codeword on it has moved.
+"""
 
 import threading
 from typing import NamedTuple, TypeVar
@@ -29,7 +34,7 @@ from vqdesign.search.update import move_rows, update_codewords
 _TASK_COST = 1 << 17
 _MOST_TASKS = 16
 _MOMENTUM = 0.9
-_FEW_ROWS = 3  # to a codeword; with fewer, moves made together clash
+_FEW_ROWS = 3  # to a codeword; with fewer, moves made in a batch undo each other
 
 State = TypeVar("State")
 
@@ -75,7 +80,11 @@ def copy_of(cells: Clustering) -> Clustering:
 
 
 class Descent:
-    """Passes over one tiled set, which change `cells` in place."""
+    """Runs passes over tiled rows, and changes `cells` in place.
+
+    Each pass advances `task`. `breadth` limits the codewords that a full reassignment tries: see
+    `candidates.group_candidates`.
+    """
 
     def __init__(
         self,
@@ -88,7 +97,7 @@ class Descent:
         self.tiles, self.cells, self.constraints, self._task = tiles, cells, constraints, task
         self._breadth = breadth
         count, (k, d) = len(tiles.values), cells.codewords.shape
-        # Each row's nearest codeword must fit, or it would seem unused and be dropped.
+        # A shortlist must hold each row's nearest codeword, or that would seem unused.
         longest = min(k, 2 * TILE, max(4 * d + 8, TILE))
         self._lists = Shortlists(
             candidates=np.empty((count, longest + 1), np.int32),
@@ -117,10 +126,11 @@ class Descent:
 
     @property
     def error(self) -> float:
+        """The weighted sum of squared errors."""
         return float(self.errors().sum())
 
     def errors(self) -> Floats:
-        """Return each cell's weighted squared error about the best codeword that it may have."""
+        """Return each cell's error about its mean or, with a grid, about the nearest grid point."""
         cells = self.cells
         if self.constraints.step is None:
             return cells.errors
@@ -129,7 +139,7 @@ class Descent:
         return cells.errors + cells.masses * offsets
 
     def labels_by_row(self) -> Indices:
-        """End the descent, and return each row's codeword in the room that its passes used."""
+        """Return each row's cell, in the data's order. This reuses a buffer, so no pass may follow."""
         labels = self._lists.targets
         for start in range(0, len(labels), _TASK_COST):
             positions = slice(start, start + _TASK_COST)
@@ -137,6 +147,7 @@ class Descent:
         return labels
 
     def in_use(self) -> Ints:
+        """Return the indices of the codewords, leaving out the spare slots."""
         return np.flatnonzero(np.isfinite(self.cells.codewords[:, 0]))
 
     def adopt(self, constraints: Constraints) -> None:
@@ -145,10 +156,12 @@ class Descent:
         self._update_codewords(self.cells.means, 0.0)
 
     def descend(self, passes: int, tolerance: float, period: int = 4, long: bool = False) -> None:
-        """Make eager passes with momentum, and a survey every `period`.
+        """Make up to `passes` passes, of which every `period`-th is a full reassignment.
 
-        Stops when a pass changes the error by under `tolerance` of it, unless a survey is overdue.
-        A `long` descent keeps checkpoints.
+        It stops once a full reassignment changes the error by less than the share `tolerance`. A
+        shortlist pass that gains so little brings the next full one forward. While the error falls,
+        codewords overshoot their means (momentum), which saves passes. A `long` descent keeps
+        checkpoints.
         """
         last_means, error, since, momentum = self.cells.means.copy(), np.inf, period, 0.0
         rule = usual = HARTIGAN_BATCH if self.constraints.step is None else LLOYD
@@ -167,7 +180,7 @@ class Descent:
             since = 1 if full else since + 1
             moves = self._pass(rule, full)
             previous, error = error, self.error
-            # With no momentum to blame, heavy rows are undoing each other's moves.
+            # If the error rose without momentum, the batch's moves conflict: go serial.
             clash = error > previous and not momentum and rule == HARTIGAN_BATCH
             rule = HARTIGAN_SERIAL if clash or sparse else usual
             momentum = _MOMENTUM if step and error < previous and not sparse else 0.0
@@ -183,7 +196,10 @@ class Descent:
         self._update_codewords(last_means, 0.0)
 
     def refine(self, passes: int, tolerance: float) -> None:
-        """Make careful passes, after a descent, until one gains under `tolerance` of the error."""
+        """After a descent, make serial Hartigan passes, which cannot raise the error.
+
+        It stops when one gains less than the share `tolerance`.
+        """
         self._moved[:] = True
         for _ in range(passes if self.constraints.step is None else 0):
             previous = self.error
@@ -193,9 +209,11 @@ class Descent:
                 break
 
     def removal_costs(self) -> tuple[Floats, Ints]:
-        """Return, after a descent, what the loss of each codeword would cost, and its heir.
+        """After a descent, return two arrays with an entry for each codeword.
 
-        The heir is the neighbour that is best placed to take over its rows.
+        The first is how much the error would rise if its rows went to their second-nearest
+        codewords. The second is its runner-up: the other codeword that comes closest to one of its
+        rows.
         """
         self._moved[:] = True
         removal_costs, runners_up = zip(*self._assign(REMOVAL_COSTS, False), strict=True)
@@ -215,6 +233,7 @@ class Descent:
         )
 
     def _pass(self, rule: int, full: bool) -> int:
+        """Make one pass, and return how many rows changed cell."""
         self._assign(rule, full)
         self._moved[:] = False
         self._passes += 1
@@ -222,6 +241,7 @@ class Descent:
         return move_rows(self.tiles, self.cells, self._lists, rule, self._moved, self._queue)
 
     def _assign(self, rule: int, full: bool) -> list[tuple[Floats, Ints]]:
+        """Run the assignment step on the threads. Returns each task's removal costs and runners-up."""
         k, d = self.cells.codewords.shape
         columns = np.ascontiguousarray(self.cells.codewords.T) if full else self.cells.codewords
         index = index_of(self.cells.codewords, len(self.tiles.radii)) if full else NO_INDEX

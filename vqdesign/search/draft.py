@@ -1,4 +1,4 @@
-"""The roughest search: on a sample of each of the estimate's cells."""
+"""The search at `Effort.DRAFT`: on a sample that is stratified by the estimate's k cells."""
 
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ def _sample_size(data: TrainingSet, k: int) -> int:
 
 
 def sampling_pays(data: TrainingSet, k: int) -> bool:
+    """Return whether the sample would be much smaller than the data."""
     return k > 1 and data.d > 1 and 1.5 * _sample_size(data, k) < len(data.rows)
 
 
@@ -39,7 +40,10 @@ def _rows_for_tails(data: TrainingSet, tree: Tree) -> Floats:
 
 
 def draft(data: TrainingSet, start: TreeEstimate, k: int) -> MeasuredCodebook:
-    """The estimate has seen every row, so a far cluster has a cell and the sample includes it."""
+    """Search on the sample, and measure the codebook on every row.
+
+    The estimate has seen every row, so a far cluster has a cell and the sample includes it.
+    """
     least = _rows_for_tails(data, start.tree)
     sample, tree, _ = sample_leaves(data, start.tree, _sample_size(data, k), least)
     if sample_misleads(tree, start.tree):

@@ -1,4 +1,4 @@
-"""Turn the search's means into a codebook that keeps the contract, and measure it."""
+"""Turn the search's codewords into the final codebook: sorted, all in use, measured exactly."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ from vqdesign.search.large_k import is_large_k, nearest_for_large_k
 
 @dataclass(frozen=True)
 class MeasuredCodebook:
-    """A codebook, and how it codes the training set."""
+    """A (K, d) codebook, with its distortion and counts on the data."""
 
     codebook: Floats
     measured: Measurement
@@ -74,7 +74,10 @@ def relocate_unused(
 def _worst_coded_sites(
     data: TrainingSet, errors: Floats, constraints: Constraints, count: int
 ) -> Floats:
-    """Return up to `count` distinct places, each of which would code some row better."""
+    """Return up to `count` distinct points for new codewords: the rows that would gain most.
+
+    With a grid, they are the grid points nearest to such rows.
+    """
     sites = constraints.snap(data.rows)
     if constraints.step is not None:
         errors = errors * (1 - 1e-9) - ((sites - data.rows) ** 2).sum(axis=1)

@@ -1,4 +1,7 @@
-"""The adaptive search: descend and jump on the reduced set, then on all rows."""
+"""The search for one codebook: choose a start, optimise on the reduced set, then on all rows.
+
+`CodebookSearch.find` is the usual way in, and `_from_cells` is its main path.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -24,12 +27,16 @@ from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
 from vqdesign.stages.tree import Tree, best_cut, has_late_gains, many_outliers
 
-_FINE_ENOUGH = 0.03  # when the cells hide less of the error than this, jumps on rows find no more
+_FINE_ENOUGH = 0.03  # with less of the error inside the leaves, swaps on rows find no more
 
 
 @dataclass(frozen=True)
 class CodebookSearch:
-    """Searches one training set, from its stages for k codewords, at that size or a smaller."""
+    """Searches `data`, using the results of the stages for k codewords.
+
+    `cells` holds the split tree, `net` the points where a swap may insert a codeword, and `reduced`
+    one weighted row for each leaf. A smaller codebook may be found from the same stages.
+    """
 
     data: TrainingSet
     cells: TreePartition
@@ -48,7 +55,7 @@ class CodebookSearch:
     def find(
         self, effort: Effort, constraints: Constraints = FREE, k: int | None = None
     ) -> MeasuredCodebook:
-        """Return the codebook. One smaller than the stages' size gets a lighter polish."""
+        """Return a codebook of k codewords, by default the size that the stages were run for."""
         data, tree, k = self.data, self.cells.tree, k or self.k
         if constraints.n_fixed == k:
             return finish(data, data.rows[:0], constraints)
@@ -68,7 +75,10 @@ class CodebookSearch:
     def from_start(
         self, start: Floats | None, effort: Effort, constraints: Constraints
     ) -> MeasuredCodebook:
-        """Improve `start`; but search afresh without one, or if local moves cannot mend it."""
+        """Improve `start`. Search afresh too if that ends worse than the tree's own k cells.
+
+        With no `start`, this is `find`.
+        """
         if start is None:
             return self.find(effort, constraints)
         found = self.improve(start, effort, constraints)
@@ -77,13 +87,13 @@ class CodebookSearch:
         return _better(found, self.find(effort, constraints))
 
     def free_codewords(self, k: int, effort: Effort, constraints: Constraints) -> Floats:
-        """Return the codewords that are not fixed, unfinished and unmeasured."""
+        """Choose a start and search from it. Returns the codewords that are not fixed, unmeasured."""
         plan = plan_for(effort, k, len(self.reduced.rows), self.data, constraints, light=k < self.k)
-        # With a few rows to a codeword, merging cells finds what splitting them cannot.
+        # With a few rows to a codeword, merging cells bottom-up beats the tree's splits.
         if k == self.k and len(self.data.rows) <= effort.pick(fast=1.5, normal=4, best=4) * k:
             return self._from_cells(self.reduced.rows, k, plan, constraints)
         tree, cut = self.cells.tree, self._cut(k - constraints.n_fixed)
-        # So it does among outliers, which the tree often parts badly or late.
+        # Merging also wins among outliers, which the tree often splits off badly or late.
         if k == self.k and (many_outliers(tree, cut) or has_late_gains(tree, cut)):
             cut = self._cut(min(2 * len(cut), tree.size))
         return self._from_cells(tree.centroids[cut], k, plan, constraints)
@@ -91,7 +101,7 @@ class CodebookSearch:
     def improve(
         self, codebook: Floats, effort: Effort, constraints: Constraints = FREE
     ) -> MeasuredCodebook:
-        """Return a codebook no worse than this one, which leaves out the fixed codewords."""
+        """Search on all rows from `codebook`, given without the fixed codewords. It never loses."""
         data, k = self.data, self.k
         given = finish(data, codebook, constraints)
         if given.measured.distortion == 0 or constraints.n_fixed == k:
@@ -113,6 +123,7 @@ class CodebookSearch:
     def _from_cells(
         self, start: Floats, k: int, plan: SearchPlan, constraints: Constraints
     ) -> Floats:
+        """Optimise on the reduced set and then on all rows. `start` may exceed k codewords."""
         tiles, off_grid = self._cell_tiles, replace(constraints, step=None)
         cells = unassigned(tiles, start, largest_swap(k), constraints)
         with progress.task("search", None, "passes") as task:
@@ -134,6 +145,7 @@ class CodebookSearch:
             return self._polish(fine, plan, swaps, constraints)
 
     def _optimise(self, descent: Descent, plan: SearchPlan, swaps: int, passes: int) -> None:
+        """Try up to `swaps` swaps, and then descend for up to `passes` passes."""
         if swaps:
             descent.descend(2 * plan.swap_passes, plan.tolerance, plan.period, long=True)
             sizes = swap_sizes(len(descent.in_use()), swaps)
@@ -155,7 +167,7 @@ class CodebookSearch:
         return codewords[descent.in_use()[constraints.n_fixed :]]
 
     def _on_rows(self, coarse: Clustering) -> Clustering:
-        """Give each row its cell's codeword."""
+        """Carry a clustering of the reduced set over to the rows: each goes with its leaf."""
         labels, k = coarse.labels, len(coarse.codewords)
         sizes = self.cells.tree.sizes(self.cells.leaves)
         return coarse._replace(
@@ -165,6 +177,7 @@ class CodebookSearch:
         )
 
     def _scalars(self, k: int, exact: bool) -> Floats:
+        """Return the optimal scalar codewords: for the rows if `exact`, else for the reduced set."""
         data, guess = self.data, None
         ascending = np.argsort(self.reduced.rows[:, 0], kind="stable")
         values, weights = self.reduced.rows[ascending, 0], self.reduced.weights[ascending]
@@ -210,7 +223,10 @@ def _better(one: MeasuredCodebook, other: MeasuredCodebook) -> MeasuredCodebook:
 def no_worse_than_cut(
     data: TrainingSet, found: MeasuredCodebook, tree: Tree, cut: Ints
 ) -> MeasuredCodebook:
-    """Eager passes may lose ground, which on a very few rows they need not win back."""
+    """Return `found`, or the centroids of the tree's nodes `cut` if they are better.
+
+    Batch passes can raise the error, and on a very few rows they need not win that back.
+    """
     if found.measured.distortion * data.total_weight <= tree.errors[cut].sum():
         return found
     return _better(finish(data, tree.centroids[cut]), found)
@@ -221,7 +237,7 @@ def improve(
 ) -> Floats:
     """Run the stages, and return a codebook of the same size as this one that is no worse.
 
-    `extra_sites` are more places that a codeword may jump to.
+    `extra_sites` are more points where a swap may insert a codeword.
     """
     search = CodebookSearch.from_estimate(
         data, adaptive.estimate(data, len(codebook)), len(codebook), effort

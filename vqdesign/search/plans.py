@@ -10,15 +10,17 @@ from vqdesign.effort import Effort
 
 @dataclass(frozen=True)
 class SearchPlan:
+    """Limits on one search. "Cell" means on the reduced set, and "row" on all rows."""
+
     cell_swaps: int
     row_swaps: int
-    swap_passes: int  # after adding codewords, and again after dropping some
-    patience: int
+    swap_passes: int  # after inserting codewords, and again after removing some
+    patience: int  # how many swaps in a row may fail
     cell_passes: int
     row_passes: int
-    period: int  # passes from one survey to the next
-    tolerance: float
-    breadth: float  # of a survey; see `reach.candidates`
+    period: int  # passes from one full reassignment to the next
+    tolerance: float  # a descent stops at a relative gain below this
+    breadth: float  # of a full reassignment; see `candidates.group_candidates`
 
 
 def plan_for(
@@ -29,10 +31,13 @@ def plan_for(
     constraints: Constraints,
     light: bool = False,
 ) -> SearchPlan:
-    """Return the plan for k codewords. A `light` one leaves the search to the reduced set."""
-    # A pass costs about this much; a small set can afford many more jumps.
+    """Return the plan for k codewords and a reduced set of `cells` rows.
+
+    A `light` plan makes no swaps and few passes on all rows.
+    """
+    # A pass costs about this much; a small set can afford many more swaps.
     cell_cost, row_cost = cells * (data.d + 8), len(data.rows) * (data.d + 8)
-    # With fewer rows to a codeword than columns, the first survey brings most of the gain.
+    # With fewer rows to a codeword than columns, one full reassignment brings most of the gain.
     one_full_pass = len(data.rows) < k * data.d and row_cost > 1_000_000
     if effort is Effort.DRAFT:
         plan = SearchPlan(
@@ -93,7 +98,7 @@ def plan_for(
             tolerance=1e-7,
             breadth=math.inf,
         )
-    if not constraints.free:  # the start ignores the constraints, so jumps must mend it
+    if not constraints.free:  # the start ignores the constraints, so swaps must mend it
         plan = replace(plan, row_swaps=max(plan.row_swaps, 3))
     if light:
         plan = replace(
@@ -107,12 +112,12 @@ def plan_for(
 
 
 def largest_swap(k: int) -> int:
-    """Return the most codewords that jump at once."""
+    """Return the most codewords that one swap moves."""
     return max(k // 8, min(k, 5))
 
 
 def swap_sizes(k: int, swaps: int) -> list[int]:
-    """Return how many codewords each jump moves: many, then ever fewer, in cycles."""
+    """Return how many codewords each swap moves: many, then ever fewer, in cycles of 12."""
     return [max(largest_swap(k) * 2 // (2 + turn % 12), 1) for turn in range(swaps)]
 
 

@@ -1,7 +1,13 @@
-"""The optimal scalar quantizer, by dynamic programming with a penalty for each codeword.
+"""The optimal scalar quantizer, by a Lagrangian dynamic programme.
 
-With a penalty, the programme needs one number per value whatever K is. The least error is convex
-in K, so some penalty makes K codewords optimal, and a search finds it.
+Optimal cells are runs of the sorted values. Instead of fixing K, charge a penalty λ (a Lagrange
+multiplier) for each cell. The least cost of the first j values is then
+
+    cost[j] = min over i < j of cost[i] + error(values[i:j]) + λ,
+
+which takes one number per value whatever K is. The least error is convex in K, so some λ makes K
+cells optimal, and `_solve` searches for it. See Aggarwal, Schieber and Tokuyama (1994), and
+Grønlund et al., "Fast exact k-means, k-medians and Bregman divergence clustering in 1D" (2017).
 """
 
 from typing import NamedTuple
@@ -17,6 +23,8 @@ from vqdesign.kernels.simd import signed, unsigned
 
 
 class _Cuts(NamedTuple):
+    """Cell c is values[cuts[c] : cuts[c + 1]]. These cells are optimal at this `penalty`."""
+
     cuts: Ints
     error: float
     penalty: float
@@ -62,6 +70,11 @@ def central_penalty(values: Floats, weights: Floats, k: int) -> float:
 
 
 def _solve(values: Floats, weights: Floats, k: int, guess: float | None) -> _Cuts:
+    """Search for the penalty, between solutions with too `few` and too `many` cells.
+
+    The next guess comes from the high-resolution law λ ∝ 1/K³ while that narrows the interval, and
+    otherwise is the slope of the chord between the two. If the chord finds nothing new, they tie.
+    """
     n = len(values)
     if k == n:
         return _Cuts(np.arange(n + 1), 0.0, 0.0)
@@ -117,6 +130,7 @@ def _splice(few: Ints, many: Ints, k: int) -> Ints:
 
 
 def _penalised(values: Floats, weights: Floats, penalty: float) -> _Cuts:
+    """Solve the dynamic programme at one penalty."""
     n = len(values)
     starts = np.empty(n + 1, np.int32)
     # Only as much of the scratch is touched as the longest cell needs.
@@ -128,6 +142,7 @@ def _penalised(values: Floats, weights: Floats, penalty: float) -> _Cuts:
 
 @kernel
 def _trace(starts: Indices, cuts: Ints) -> int:
+    """Follow `starts` back from the end, writing the cuts in reverse. Returns their number."""
     count, cuts[0] = 1, len(starts) - 1
     while cuts[count - 1]:
         cuts[count] = starts[cuts[count - 1]]
@@ -168,7 +183,7 @@ def _accumulate(
 
 @inline
 def _cheapest(before: Floats, near: int, far: int, after: Floats, m: int) -> tuple[float, int]:
-    """Join after[m] to each of before[near : far + 1]; return the least cost and its place."""
+    """Join after[m] to each of before[near : far + 1]; return the least cost and its index."""
     mass, mean, least, at = after[unsigned(m), 0], after[unsigned(m), 1], np.inf, near
     for back in range(unsigned(near), unsigned(far + 1)):
         gap = mean - before[back, 1]
@@ -188,11 +203,12 @@ def _best_starts(
     before: Floats,
     after: Floats,
 ) -> None:
-    """Set where the last cell of each prefix starts, for the least error plus penalties.
+    """Set starts[j] to the best i in the recurrence for cost[j], for every j.
 
-    Prefixes are solved a run at a time. While a run costs less than one penalty more than the
-    solved part, no best cell starts inside it. Starts never move back, so halving finds them.
-    Moments are taken outwards from the run's first value, so nothing cancels.
+    The j are solved a run at a time. While a run costs less than one penalty more than the solved
+    part, no best cell starts inside it, so its entries do not depend on each other. The best i
+    never falls as j grows (the errors are Monge), so divide and conquer finds them. `before` and
+    `after` hold moments taken outwards from the run's first value, so nothing cancels.
     """
     n, done, run, base = len(values), 0, 1, 0  # costs[i] is that of the prefix base + i
     costs[0], starts[0] = 0.0, 0

@@ -1,6 +1,7 @@
-"""The search's inner loop: the two nearest codewords to each row of a tile, in float32.
+"""The assignment step's inner loop: the two nearest codewords to each row of a tile, in float32.
 
-Rows and codewords are measured from an origin near the rows, so that an offset costs nothing.
+It computes |x|² + |c|² − 2 x·c. Rows and codewords are measured from an origin near the rows, so
+that a large offset in the data costs no precision.
 """
 
 from typing import Any
@@ -33,6 +34,7 @@ _FAR_BITS = int(FAR.view(np.int32))
 
 @inline
 def _rank(distances: Any, number: int, best: Any, second: Any) -> tuple[Any, Any]:
+    """Update the two least distances with those of the codeword `number`."""
     packed = as_bits(distances) & splat(np.int32(-_RUN)) | splat(np.int32(number))
     loser = where_less(packed, best, best, packed)
     return lesser(packed, best), lesser(loser, second)
@@ -40,6 +42,7 @@ def _rank(distances: Any, number: int, best: Any, second: Any) -> tuple[Any, Any
 
 @inline
 def _merge(found: Indices, lane: int, packed: Any, first: int) -> None:
+    """Merge a result of the run of slots that starts at `first` into `found`."""
     position = (packed & splat(np.int32(_RUN - 1))) + splat(np.int32(first))
     best, second = load(found, lane), load(found, TILE + lane)
     best_position, second_position = load(found, 2 * TILE + lane), load(found, 3 * TILE + lane)
@@ -61,12 +64,14 @@ def scan_tile(
     count: int,
     found: Indices,
 ) -> None:
-    """Compare the rows of tiles[tile] with the words that slots[:count] name.
+    """Compare the rows of tiles[tile] with the codewords in slots[:count].
 
-    `codewords` holds −2 × each codeword and `norms` its squared length; slot 0 of both must be a
-    zero word of norm FAR, and slots[count : count + 3] must be 0. Sets the five rows of `found`:
-    the float32 bits of the least and second least squared distance, their places in `slots`,
-    and the float32 bits of the row's squared length.
+    `codewords` holds −2 × each codeword and `norms` its squared length. Slot 0 of both must be a
+    zero vector of norm FAR, and slots[count : count + 3] must be 0. Sets the (5, TILE) `found`:
+
+    - lines 0 and 1: the float32 bits of each row's least and second least squared distance;
+    - lines 2 and 3: the positions of those codewords in `slots`;
+    - line 4: the float32 bits of the row's squared length.
     """
     d = codewords.shape[1]
     far, zero = splat(np.int32(_FAR_BITS)), splat(np.int32(0))
@@ -120,7 +125,7 @@ def scan_tile(
 
 def scan_space(k: int, d: int) -> tuple[Singles, Singles, Indices, Indices]:
     """Return the arrays `codewords`, `norms`, `slots` and `found` of a scan of k codewords."""
-    # The spare words let a whole vector be stored at the end of the last one.
+    # The spare rows let a whole vector be stored at the end of the last one.
     codewords, norms = np.empty((k + 1 + DOUBLE_LANES, d), np.float32), np.empty(k + 1, np.float32)
     codewords[0], norms[0] = 0, FAR
     return codewords, norms, np.zeros(k + 3, np.int32), aligned_zeros((5, TILE), np.int32)

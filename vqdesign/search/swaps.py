@@ -1,4 +1,8 @@
-"""Leave a local optimum: add codewords at net points, then drop those that are least missed."""
+"""Leave a local optimum by swaps, in the manner of breathing k-means (Fritzke, 2020).
+
+A swap inserts some codewords at points of the net, descends, removes as many of those that are
+missed least, and descends again.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -13,7 +17,7 @@ from vqdesign.search.state import Clustering
 from vqdesign.stages.adaptive import TreeNet
 
 _TOLERANCE = 1e-6
-_SETBACK = 0.2  # the most that a kept jump may lose, as a share of one codeword's error
+_SETBACK = 0.2  # the most that an accepted swap may lose, as a share of one cell's error
 _POINTS_PER_CODEWORD = 48
 _REMOVAL_ROUNDS = 10
 _RANDOM_AFTER = 12
@@ -35,9 +39,10 @@ class _Swapping(NamedTuple):
 def swap_search(
     descent: Descent, net: TreeNet, sizes: Sequence[int], passes: int, patience: int
 ) -> None:
-    """Try a jump of each of `sizes` codewords, and stop after `patience` failures in a row.
+    """Try one swap for each of `sizes`, of that many codewords, with descents of `passes` passes.
 
-    Choices get more random as failures mount. The descent ends with the best cells it has seen.
+    It stops after `patience` swaps in a row that find no new best. As these mount, the choices get
+    more random, and a slightly worse result may be accepted. `descent` ends with the best seen.
     """
     rng = np.random.Generator(np.random.PCG64(0))
     k = len(descent.in_use())
@@ -50,7 +55,7 @@ def swap_search(
         own, first, failures, best, current, least, last, bits.state = resumed
         descent.restore(own)
     for turn, size in enumerate(sizes[first:], first):
-        # Greedy choices undo each other at small K, so a long run of failures tries blind ones.
+        # Greedy choices undo each other at small K, so after many failures try random ones.
         at_random = failures > _RANDOM_AFTER and failures % 2 == 1
         added = _insert(descent, net, size, min(0.5 + failures / 8, 1.0), at_random, rng)
         if not added:
@@ -86,9 +91,9 @@ def swap_search(
 
 
 def _insertion_sites(descent: Descent, net: TreeNet, coarse: int) -> TreeNet:
-    """Return the net's `coarse` first points, and the later ones that are far from any codeword.
+    """Return the net's first `coarse` points, and the later ones far from every codeword.
 
-    A tree that grew on a sample gives an outlier its node late.
+    Those matter because a tree that grew on a sample gives an outlier its node late.
     """
     codewords, chosen = descent.cells.codewords[descent.in_use()], np.arange(len(net.points))
     if len(chosen) > coarse:
@@ -99,14 +104,17 @@ def _insertion_sites(descent: Descent, net: TreeNet, coarse: int) -> TreeNet:
 
 
 def remove_down_to(descent: Descent, k: int) -> None:
-    """Drop codewords until k are left, in ever smaller batches, as merging one at a time would."""
+    """Remove the cheapest codewords until k are left, descending after each batch.
+
+    The batches shrink, so that this approximates agglomerative (Ward) merging.
+    """
     descent.descend(2, _TOLERANCE)
     for turn in range(_REMOVAL_ROUNDS, 0, -1):
         used = len(descent.in_use())
         if used > k:
             if turn == 1:
                 _remove(descent, used - k, np.ones(used))
-            else:  # a full batch could reach the costly codewords, once the heirs are passed over
+            else:  # skipping runners-up could make a full batch reach costly codewords
                 count = min(-(-(used - k) // 2), -(-used // 4))
                 _remove(descent, count, np.ones(used), among=2 * count)
             descent.descend(2, _TOLERANCE)
@@ -120,9 +128,10 @@ def _insert(
     at_random: bool,
     rng: np.random.Generator,
 ) -> int:
-    """Put a codeword in each of up to `count` cells of great error, and return how many.
+    """Insert a codeword in each of up to `count` cells of great error, and return how many.
 
-    It goes to the net point whose rows gain most. `noise`, from 0 to 1, randomises both choices.
+    It goes to the cell's net point whose rows gain most or, `at_random`, to any that gains.
+    `noise`, from 0 to 1, perturbs the choice of both the cells and the points.
     """
     cells, used = descent.cells, descent.in_use()
     labels, distances = nearest_for_large_k(net.points, cells.codewords[used])
@@ -148,9 +157,10 @@ def _insert(
 
 
 def _remove(descent: Descent, count: int, discounts: Floats, among: int | None = None) -> None:
-    """Take the `count` codewords whose loss costs least out of use, but not also their heirs.
+    """Remove the `count` codewords of least removal cost × discount.
 
-    If only the `among` least costly may go, fewer than `count` may be found.
+    A cost assumes that the codeword's runner-up stays, so removing both is avoided. With `among`,
+    only that many of the cheapest may go, and fewer than `count` may be removed.
     """
     used, (removal_costs, runners_up) = descent.in_use(), descent.removal_costs()
     ranking = used[np.argsort(removal_costs[used] * discounts, kind="stable")]

@@ -1,7 +1,8 @@
-"""Rows laid out for the scan: in groups of near rows, each cut into tiles of float32.
+"""Rows laid out for the scan: in groups of near rows, each cut into tiles of TILE rows.
 
-Each value is measured from its group's origin and rounded to 12 bits. The product of two such
-values is exact in float32, so the scan gives the same bits with and without fused multiply-add.
+A group is a node of the split tree, and shares one origin and one set of candidate codewords. Each
+value is measured from that origin and rounded to 12 bits. The product of two such values is exact
+in float32, so the scan gives the same bits with and without fused multiply-add.
 """
 
 from typing import Any, NamedTuple
@@ -34,14 +35,16 @@ _FLUSH = 1.5 * 2.0**12  # adding this rounds to a multiple of 2⁻⁴⁰, so no 
 
 
 class Tiles(NamedTuple):
+    """The (n, d) `rows` and their `weights`, with a rounded copy in groups and tiles."""
+
     rows: Floats
     weights: Floats
-    order: Indices  # the rows, group after group; a row's index in this is its place
+    order: Indices  # the rows' indices, group after group; an index into this is a position
     values: Singles  # (tiles, d, TILE); a group's last tile is padded with its last row
-    first_positions: Ints  # of each group, and the end
-    first_tiles: Ints
-    origins: Floats
-    radii: Floats
+    first_positions: Ints  # (groups + 1,): where each group starts in `order`
+    first_tiles: Ints  # (groups + 1,): where each group starts in `values`
+    origins: Floats  # (groups, d)
+    radii: Floats  # (groups,): no row is farther from its group's origin
     heaviest: Floats  # each tile's greatest weight
     scale: float  # from the data's units to those of `values`
 
@@ -49,7 +52,10 @@ class Tiles(NamedTuple):
 def lay_out(
     rows: Floats, weights: Floats, order: Indices, tree: Tree, spans: Ints, distortion: float
 ) -> Tiles:
-    """Tile the rows. Node i of `tree` holds order[spans[i, 0] : spans[i, 1]]."""
+    """Tile the rows. Node i of `tree` holds order[spans[i, 0] : spans[i, 1]].
+
+    `distortion` is a typical squared error, which sets how tight a group must be.
+    """
     nodes = _compact_nodes(tree, spans, distortion)
     pieces = -(-(spans[nodes, 1] - spans[nodes, 0]) // _GROUP_ROWS)
     piece = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
@@ -112,6 +118,7 @@ def narrow(
 
 @kernel
 def _fill(tiles: Tiles, rows: Rows, first: int, last: int, turned: Floats) -> None:
+    """Set the values, radii and heaviest weights of the groups from `first` up to `last`."""
     order, d, end = tiles.order, tiles.rows.shape[1], tiles.first_positions[last]
     for group in range(first, last):
         stop, farthest, tile = (

@@ -1,4 +1,4 @@
-"""The second half of a pass: move the restless rows, and then the codewords."""
+"""The update step of Hartigan's method: move the chosen rows, and then the codewords."""
 
 import numpy as np
 
@@ -13,7 +13,11 @@ from vqdesign.search.tiles import Tiles
 
 @inline
 def _shift(rows: Floats, i: int, weight: float, cell: int, cells: Clustering) -> None:
-    """Add row i to a cell, or with a negative weight take it out."""
+    """Add row i to a cell, or with a negative weight take it out.
+
+    This is Welford's update, with weights: for mass m, mean c and a row x of weight w, the error
+    grows by |x − c|² m w / (m + w), and c by (x − c) w / (m + w).
+    """
     means, before = cells.means, cells.masses[cell]
     cells.counts[cell] += 1 if weight > 0 else -1
     if cells.counts[cell] == 0:
@@ -34,7 +38,11 @@ def _shift(rows: Floats, i: int, weight: float, cell: int, cells: Clustering) ->
 def move_rows(
     tiles: Tiles, cells: Clustering, lists: Shortlists, rule: int, moved: Flags, queue: Indices
 ) -> int:
-    """Move the restless rows in order, flag the cells that change, and count the moves."""
+    """Move the rows that the assignment step chose, in order, and return how many moved.
+
+    Sets `moved` for each cell that changes. A cell's last row stays, unless its codeword has been
+    removed. `queue` is working space, with an entry for each row.
+    """
     rows, order, masses, waiting, moves = tiles.rows, tiles.order, cells.masses, 0, 0
     for group in range(len(tiles.radii)):
         for tile in range(tiles.first_tiles[group], tiles.first_tiles[group + 1]):
@@ -85,9 +93,10 @@ def update_codewords(
     n_fixed: int,
     moved: Flags,
 ) -> None:
-    """Put each codeword at its cell's mean, and `momentum` of the mean's last move beyond.
+    """Set each codeword to mean + momentum × (mean − last mean), and update `last_means`.
 
-    It goes on the grid of each column's step, if there are any. The first `n_fixed` codewords stay.
+    If `steps` is not empty, each column is rounded to a multiple of its step. The first `n_fixed`
+    codewords stay. Sets `moved` for each codeword that changes.
     """
     codewords, means = cells.codewords, cells.means
     for j in range(n_fixed, len(codewords)):

@@ -1,4 +1,7 @@
-"""The adaptive method's stages: one split tree, grown only as far as this data needs."""
+"""The adaptive method's stages. All four read one split tree, grown as far as the data needs.
+
+Δ is the least distortion of any k codewords, and Δ̂ the estimate's upper bound on it.
+"""
 
 from dataclasses import dataclass
 
@@ -43,14 +46,18 @@ def estimate(data: TrainingSet, k: int) -> TreeEstimate:
 
 
 def bracket(data: TrainingSet, start: TreeEstimate, k: int) -> Estimate:
-    """Add a lower end."""
+    """Return the estimate with a lower bound too."""
     if k == 1:
         return Estimate(data.variance * (1 - 1e-9), start.upper_bound)
     return Estimate(separation_bound(data, k, data.total_weight), start.upper_bound)
 
 
 def separation_bound(some: TrainingSet, k: int, total_weight: float) -> float:
-    """Bound a set from some of its rows: of k + 1 that are far apart, two share a codeword."""
+    """Return a weak lower bound on Δ for a set of `total_weight`, from `some` of its rows.
+
+    Farthest-first finds k + 1 rows at least r apart. Two of them must share a codeword, which costs
+    at least w r² / 2 if the lightest row has the share w of the weight.
+    """
     gap, share = k_center(some.rows, k).radius, float(some.weights.min()) / total_weight
     return gap * gap * share / 2 * (1 - 1e-9)
 
@@ -71,10 +78,10 @@ def partition(
 
 
 def net(cells: TreePartition) -> TreeNet:
-    """Return the centroid of every node: the places that a codeword may jump to."""
+    """Return the centroid of every node: the points where a swap may insert a codeword."""
     return TreeNet(cells.tree.centroids, cells.tree.masses)
 
 
 def reduce(cells: TreePartition) -> TreeReduced:
-    """Return one weighted row for each cell."""
+    """Return the reduced set: each cell's centroid, weighted by the cell's mass."""
     return TreeReduced(cells.centroids, cells.weights, cells.tree.errors[cells.leaves])

@@ -15,7 +15,10 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Partition:
-    """Each cell's centroid, its weight in the input's units, and its part of the distortion."""
+    """The (m, d) centroids of m cells, their weights, and their parts of the distortion.
+
+    The weights are in the input's units: without any, they count rows.
+    """
 
     centroids: Floats
     weights: Floats
@@ -24,14 +27,14 @@ class Partition:
 
 @dataclass(frozen=True)
 class Net:
-    """The places that a codeword may take."""
+    """The (m, d) candidate points for codewords."""
 
     points: Floats
 
 
 @dataclass(frozen=True)
 class Reduced:
-    """A small weighted set that stands for the training set."""
+    """A small set of (m, d) rows with (m,) weights, to search in place of the training set."""
 
     rows: Floats
     weights: Floats

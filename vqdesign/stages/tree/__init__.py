@@ -1,4 +1,9 @@
-"""The split tree: a binary partition of the rows that is finest where the error is greatest."""
+"""The split tree: principal-direction (PCA) bisection, applied to the cells of greatest error.
+
+This is tree-structured vector quantization, or bisecting k-means. `grow` extends a tree, and
+`best_cut` reads a codebook from it. split.py bisects one cell. For a large set, most splits are
+chosen on a sample (sampled.py), and all rows are then sent down them (route.py).
+"""
 
 from dataclasses import dataclass, fields, replace
 
@@ -17,15 +22,19 @@ _LEAST_STRIDE = 4
 
 @dataclass(frozen=True)
 class Tree:
-    """Node 0 is the root. Node i holds the rows order[spans[i, 0] : spans[i, 1]]."""
+    """Node 0 is the root. Node i holds the rows order[spans[i, 0] : spans[i, 1]].
+
+    Every array but `order` has one entry for each node. A cut is a set of nodes that holds each row
+    once.
+    """
 
     order: Indices
     children: Ints  # the first child, which the second follows; 0 for a leaf
     spans: Ints
     centroids: Floats
-    masses: Floats
+    masses: Floats  # the total weight of the node's rows
     errors: Floats  # weighted squared error about the centroid
-    outliers: Ints  # a row that adds much to that error
+    outliers: Ints  # the index of a row that adds much to that error
 
     @property
     def size(self) -> int:
@@ -33,6 +42,7 @@ class Tree:
         return len(self.children) // 2 + 1
 
     def on(self, data: TrainingSet) -> TreeArrays:
+        """Return the tree with its rows, for a kernel. The arrays are shared, not copied."""
         return TreeArrays(data.rows, data.weights, **vars(self))
 
     def sizes(self, nodes: Ints) -> Ints:
@@ -93,6 +103,7 @@ def _grow_in_rounds(
 
 
 def _grow_by_sample(data: TrainingSet, tree: Tree, cells: int, task: progress.Task) -> Tree:
+    """Choose the splits on a sample, or return `tree` as it is if a sample cannot be trusted."""
     old, size = tree.leaves(), len(tree.children)
     # With such a row, a sample whose error is right is so only by luck.
     if outlier_errors(data, tree, old).max() > tree.errors[old].sum() / 20:
@@ -114,9 +125,10 @@ def _grow_by_sample(data: TrainingSet, tree: Tree, cells: int, task: progress.Ta
 def sample_leaves(
     data: TrainingSet, tree: Tree, count: int, least: Floats | float = 0.0
 ) -> tuple[TrainingSet, Tree, Ints]:
-    """Return a weighted sample of about `count` rows, the tree on it, and its places in `order`.
+    """Return a weighted sample of about `count` rows, the tree on it, and its positions in `order`.
 
-    Worse leaves give more rows, none under about `least`, and each leaf keeps its mass.
+    The sample is stratified by leaf. A leaf gives rows in proportion to the root of its error, but
+    no fewer than about `least`, and keeps its mass.
     """
     leaves = tree.leaves()
     roots = np.sqrt(tree.errors[leaves])
@@ -137,13 +149,16 @@ def outlier_errors(data: TrainingSet, tree: Tree, leaves: Ints) -> Floats:
 
 
 def sample_misleads(small: Tree, tree: Tree) -> bool:
-    """Return whether a few rows hold so much of the error that `sample_leaves` got it wrong."""
+    """Return whether the tree on a sample, `small`, has far from the true error.
+
+    That happens when a few rows hold much of it.
+    """
     leaves = tree.leaves()
     return not 0.75 < small.errors[leaves].sum() / max(tree.errors[leaves].sum(), 1e-300) < 1.33
 
 
 def best_cut(tree: Tree, k: int) -> Ints:
-    """Return k nodes that cover the rows, by the splits that gain most or those made first."""
+    """Return a cut of k nodes: the better of the k − 1 splits that gain most, and the first k − 1."""
     children, errors, gains = tree.children, tree.errors, _gains(tree)
     # A split's turn comes no sooner than its parent's.
     level = np.flatnonzero(children[:1])
@@ -165,7 +180,10 @@ def many_outliers(tree: Tree, cut: Ints) -> bool:
 
 
 def has_late_gains(tree: Tree, cut: Ints) -> bool:
-    """Return whether as many splits would leave far less error, if they need not be nested."""
+    """Return whether splits below `cut` gain far more than some that it had to make.
+
+    It compares the cut with as many splits chosen freely, without their ancestors.
+    """
     leaves = tree.children == 0
     unused = np.sort(_gains(tree)[~leaves])[: tree.size - len(cut)]
     return bool(tree.errors[cut].sum() > 1.1 * (tree.errors[leaves].sum() + unused.sum()))
@@ -188,6 +206,7 @@ def _cut_after(tree: Tree, splits: Ints) -> Ints:
 
 
 def _resized(tree: Tree, size: int) -> Tree:
+    """Return a copy whose arrays are cut, or padded with zeros, to `size` nodes."""
     resized = {}
     for field in fields(Tree)[1:]:
         old = getattr(tree, field.name)[:size]
@@ -197,6 +216,7 @@ def _resized(tree: Tree, size: int) -> Tree:
 
 
 def _next_splits(tree: Tree, leaves: Ints, cells: int, limit: float) -> Ints:
+    """Return the leaves to split in the next round, or none if the tree is done."""
     wanted = cells - len(leaves)
     leaves = leaves[tree.sizes(leaves) > 1]
     errors = tree.errors[leaves]

@@ -27,14 +27,18 @@ _NARROW, _RUN = 4, 32  # with so few columns, the canonical order keeps near row
 
 
 class SplitPlanes(NamedTuple):
-    """The children of fork f are the nodes 2f + 1 and 2f + 2."""
+    """Each split as the plane halfway between its children's centroids.
 
-    normals: Floats
+    A row x goes from plane p to node 2p + 2 if x · normals[p] > offsets[p], and else to 2p + 1.
+    """
+
+    normals: Floats  # (splits, d padded to whole vectors)
     offsets: Floats
-    plane_of: Indices  # by node: its fork or, for a leaf, ~node
+    plane_of: Indices  # by node: its plane or, for a leaf, ~node
 
 
 def split_planes(children: Ints, centroids: Floats) -> SplitPlanes:
+    """Return the planes of a `Tree` with these arrays."""
     low, gaps = centroids[1::2], centroids[2::2] - centroids[1::2]
     normals = aligned_zeros((len(gaps), padded(centroids.shape[1])))
     normals[:, : centroids.shape[1]] = gaps
@@ -43,7 +47,7 @@ def split_planes(children: Ints, centroids: Floats) -> SplitPlanes:
 
 
 def route(planes: SplitPlanes, rows: Floats, chosen: Indices, nodes: Indices) -> None:
-    """Move each chosen row's entry in `nodes` from the node where it starts to its leaf."""
+    """Send rows[chosen] down the tree. nodes[i] is where chosen[i] starts, and becomes its leaf."""
     width = planes.normals.shape[1]
     batch = aligned_zeros((max(min(_BATCH_VALUES // width, 256), 8), width))
     if rows.shape[1] <= _NARROW:

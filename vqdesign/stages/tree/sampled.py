@@ -1,4 +1,7 @@
-"""Draw a sample for a tree to grow on, and then fill its new branches with all the rows."""
+"""Draw a sample for a tree to grow on, and then fill its new nodes with all the rows.
+
+A position is an index into the tree's `order`.
+"""
 
 import numpy as np
 
@@ -14,7 +17,7 @@ _TASK_VALUES = 1 << 18
 
 
 def draw_sample(nodes: TreeArrays, leaves: Ints, counts: Floats) -> tuple[Ints, Floats]:
-    """Return ascending places, about `counts` (2 or more) from each leaf, and their weights."""
+    """Return ascending positions, about `counts` (2 or more) from each leaf, and their weights."""
     positions, weights = np.empty(len(nodes.order), np.int64), np.empty(len(nodes.order))
     drawn = _draw_sample(nodes, leaves, counts, nodes.weights.max(), positions, weights)
     return positions[:drawn].copy(), weights[:drawn].copy()
@@ -29,7 +32,10 @@ def _draw_sample(
     positions: Ints,
     weights: Floats,
 ) -> int:
-    """Space the draws evenly, half by rows and half by weight."""
+    """Systematic sampling: half of a row's chance is uniform, and half goes by its weight.
+
+    A drawn row's weight is divided by its chance, and then scaled so that the leaf keeps its mass.
+    """
     drawn = 0
     for at, leaf in enumerate(leaves):
         start, stop, mass = nodes.spans[leaf, 0], nodes.spans[leaf, 1], nodes.masses[leaf]
@@ -52,9 +58,10 @@ def _draw_sample(
 def route_all_rows(
     nodes: TreeArrays, old: Ints, leaves: Ints, positions: Ints, sizes: Ints
 ) -> None:
-    """Set `order`, and the spans and moments of the nodes below the `old` leaves.
+    """Set `order`, and the spans and moments of the nodes that grew below the `old` leaves.
 
-    Both kinds of leaves are in order. `positions` lists the sampled rows, `sizes` for each leaf.
+    `old` and the present `leaves` are both in the order of their rows. `positions` lists the
+    sampled rows leaf by leaf, and `sizes` says how many each leaf has.
     """
     d, first_new = nodes.rows.shape[1], 2 * len(old) - 1
     if d == 1:  # the rows are sorted, and each leaf can start at its first sampled one
@@ -75,7 +82,10 @@ def measure_leaves(nodes: TreeArrays, leaves: Ints) -> None:
 
 
 def _sort_by_leaf(nodes: TreeArrays, old: Ints, leaves: Ints, positions: Ints, sizes: Ints) -> Ints:
-    """Return each leaf's first place. The sort is stable, so the threads change nothing."""
+    """Route the rows, and counting-sort `order` by leaf. Returns each leaf's first position.
+
+    The sort is stable, so the threads change nothing.
+    """
     planes, order = split_planes(nodes.children, nodes.centroids), nodes.order.copy()
     ends = np.repeat(old.astype(np.int32), nodes.spans[old, 1] - nodes.spans[old, 0])
     block = _TASK_VALUES // (nodes.rows.shape[1] + 8) + 1
@@ -116,6 +126,7 @@ def _measure(nodes: TreeArrays, leaves: Ints, sums: Floats) -> None:
 
 @kernel
 def _join_children(nodes: TreeArrays, first_new: int) -> None:
+    """Set the moments and spans of the new inner nodes from their children's, bottom-up."""
     spans, centroids, masses, errors = nodes.spans, nodes.centroids, nodes.masses, nodes.errors
     for node in range(len(masses) - 1, first_new - 1, -1):
         first = nodes.children[node]

@@ -1,4 +1,7 @@
-"""Split cells in two across their principal direction."""
+"""Principal-direction (PCA) bisection: split a cell by a plane across its widest direction.
+
+The plane is chosen on a few of the cell's rows, the probes, and then divides them all.
+"""
 
 from typing import NamedTuple
 
@@ -138,9 +141,10 @@ def _dot(table: Floats, line: int, other: Floats, other_line: int) -> float:
 
 @kernel
 def _choose_plane(count: int, scratch: _SplitScratch) -> float:
-    """Set a plane's normal and return its offset.
+    """Set `scratch.normal`, and return the plane's offset from the centroid.
 
-    Power iteration starts from the last probe; then 2-means on the probes turns the plane.
+    Power iteration, started from the outlier, approximates the first principal component. A few
+    steps of 2-means on the probes then adjust the plane.
     """
     probes, masses, parts, sides, normal, _, _ = scratch
     width = probes.shape[1]
