@@ -139,7 +139,7 @@ class Descent:
         return cells.errors + cells.masses * offsets
 
     def labels_by_row(self) -> Indices:
-        """Return each row's cell, in the data's order. This reuses a buffer, so no pass may follow."""
+        """Return each row's cell, in the data's order. No pass may follow: it reuses a buffer."""
         labels = self._lists.targets
         for start in range(0, len(labels), _TASK_COST):
             positions = slice(start, start + _TASK_COST)
@@ -241,7 +241,7 @@ class Descent:
         return move_rows(self.tiles, self.cells, self._lists, rule, self._moved, self._queue)
 
     def _assign(self, rule: int, full: bool) -> list[tuple[Floats, Ints]]:
-        """Run the assignment step on the threads. Returns each task's removal costs and runners-up."""
+        """Run the assignment step. Returns each task's removal costs and runners-up."""
         k, d = self.cells.codewords.shape
         columns = np.ascontiguousarray(self.cells.codewords.T) if full else self.cells.codewords
         index = index_of(self.cells.codewords, len(self.tiles.radii)) if full else NO_INDEX

@@ -87,7 +87,7 @@ class CodebookSearch:
         return _better(found, self.find(effort, constraints))
 
     def free_codewords(self, k: int, effort: Effort, constraints: Constraints) -> Floats:
-        """Choose a start and search from it. Returns the codewords that are not fixed, unmeasured."""
+        """Choose a start, search, and return the codewords that are not fixed, unmeasured."""
         plan = plan_for(effort, k, len(self.reduced.rows), self.data, constraints, light=k < self.k)
         # With a few rows to a codeword, merging cells bottom-up beats the tree's splits.
         if k == self.k and len(self.data.rows) <= effort.pick(fast=1.5, normal=4, best=4) * k:
@@ -177,7 +177,7 @@ class CodebookSearch:
         )
 
     def _scalars(self, k: int, exact: bool) -> Floats:
-        """Return the optimal scalar codewords: for the rows if `exact`, else for the reduced set."""
+        """Return optimal scalar codewords: for the rows if `exact`, else for the reduced set."""
         data, guess = self.data, None
         ascending = np.argsort(self.reduced.rows[:, 0], kind="stable")
         values, weights = self.reduced.rows[ascending, 0], self.reduced.weights[ascending]

@@ -50,7 +50,7 @@ def swap_search(
     best = current = copy_of(descent.cells)
     least = last = descent.error
     first, failures, bits = 0, 0, rng.bit_generator
-    saved = descent.checkpoint("jumps", _Swapping, sizes, passes, patience)
+    saved = descent.checkpoint("swaps", _Swapping, sizes, passes, patience)
     if resumed := saved.resume():
         own, first, failures, best, current, least, last, bits.state = resumed
         descent.restore(own)

@@ -158,7 +158,7 @@ def sample_misleads(small: Tree, tree: Tree) -> bool:
 
 
 def best_cut(tree: Tree, k: int) -> Ints:
-    """Return a cut of k nodes: the better of the k − 1 splits that gain most, and the first k − 1."""
+    """Return a cut of k nodes, by the splits that gain most or, if better, the earliest."""
     children, errors, gains = tree.children, tree.errors, _gains(tree)
     # A split's turn comes no sooner than its parent's.
     level = np.flatnonzero(children[:1])
