@@ -76,7 +76,7 @@ def check_resumes(monkeypatch, folder, work, name, every):
     assert {path.name.split("-")[1] for path in folder.glob("checkpoint-*")} <= {"survey"}
 
 
-@pytest.mark.parametrize(("name", "every"), [("descent", 2), ("jumps", 5)])
+@pytest.mark.parametrize(("name", "every"), [("descent", 2), ("swaps", 5)])
 def test_a_search_resumes(monkeypatch, tmp_path, name, every):
     x = blobs(20_000, 3)
     check_resumes(

@@ -106,7 +106,7 @@ def test_best_finds_the_optimal_halves_where_descent_has_many_traps(seed):
     assert vqdesign.design(data, 2, effort="best").distortion == pytest.approx(least)
 
 
-def test_jumps_give_each_of_many_clusters_its_codeword():
+def test_swaps_give_each_of_many_clusters_its_codeword():
     draws = np.random.default_rng(0)
     centres = draws.uniform(0, 300, (60, 3))
     rows = np.repeat(centres, draws.integers(20, 400, 60), axis=0)

@@ -51,7 +51,7 @@ def partition(source: Source, k: int, limit: float, effort: Effort) -> Partition
 
 
 def search_effort(source: Source, k: int, effort: Effort) -> Effort:
-    """Return how hard to search the coreset. For a few codewords, more jumps cost little."""
-    if effort is Effort.FAST and k <= 16:  # without jumps, symmetry holds them at a saddle
+    """Return how hard to search the coreset. For a few codewords, more swaps cost little."""
+    if effort is Effort.FAST and k <= 16:  # without swaps, symmetry holds them at a saddle
         return Effort.NORMAL
     return Effort.BEST if effort is Effort.NORMAL and k <= 128 and source.fits_boxes(k) else effort
