@@ -166,3 +166,60 @@ def test_arff_leaves_out_what_is_not_declared_numeric(save, end):
     assert rows == [[0, 0], [10, 2]] and "column 3 ('kind')" in notes
     assert rows_of("x.arff", columns="kind,the y") == [[1, 0], [50, 2]]
     assert "sparse" in refusal(save("x.arff", ARFF.replace("0,0,1", "{0 1, 1 2, 2 50}")))
+
+
+def test_a_counter_with_gaps_is_refused(save):
+    frame = pd.DataFrame({"t": IDS, "a": X[:, 0]}).drop([5, 17, 18])
+    assert "counts the rows" in refusal(saved("bare.csv", frame))
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_shuffled_counter_is_found_across_blocks(save, step):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"n": random.permutation(30_000) * step, "a": random.random(30_000)})
+    if step == 1:
+        assert "('n') counts the rows" in refusal(saved("x.csv", frame))
+    else:
+        assert rows_of(saved("x.csv", frame)) == frame.to_numpy().tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_booleans_give_the_same_rows_in_every_format_or_are_refused(save):
+    frame = pd.DataFrame({"a": [1.5, 2.5], "on": [True, False]})
+    assert "('on') holds numbers that are written as text" in refusal(saved("x.csv", frame))
+    assert rows_of("x.csv", columns="a") == [[1.5], [2.5]]
+    frame.to_hdf("fixed.h5", key="x")
+    frame.to_hdf("table.h5", key="x", format="table")
+    for name in (saved("x.csv", frame * 1), saved("x.npy", frame), "fixed.h5", "table.h5"):
+        assert rows_of(name) == [[1.5, 1], [2.5, 0]]
+
+
+def test_booleans_may_be_side_information(run, save):
+    frame = pd.DataFrame({"a": X[:, 0], "on": LABELS > 0})
+    run("network", "side-info", saved("x.csv", frame), "-k", 2, "--side", "on", "-o", "c.h5")
+    assert len(run("encode", "x.csv", "--codebook", "c.h5").stdout.split()) == len(X)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("layout", "values"),
+    [
+        *((layout, ["1.5", "2 kg"]) for layout in ("fixed", "table")),
+        ("fixed", pd.Series([1.5, 2], dtype=object)),
+        ("fixed", [np.ones(3), np.zeros(3)]),
+        ("fixed", [[1.5, 2], [3, 4]]),
+    ],
+)
+def test_numbers_in_disguise_in_a_saved_frame(save, layout, values):
+    frame = pd.DataFrame({"a": [1.5, 2.5], "v": values, "kind": ["cat", "dog"]})
+    frame.to_hdf("x.h5", key="x", format=layout)
+    assert "column 2 ('v') holds numbers" in refusal("x.h5")
+    frame.drop(columns="v").to_hdf("y.h5", key="x", format=layout)
+    assert rows_of("x.h5", columns="a") == rows_of("y.h5") == [[1.5], [2.5]]
+
+
+def test_matrix_market_is_refused_with_a_conversion_that_works(save):
+    text = "%%MatrixMarket matrix coordinate real general\n2 3 2\n1 1 5.5\n2 3 7.5\n"
+    call = refusal(save("x.mtx", text)).partition(" by ")[2]
+    eval(call, {"numpy": np, "scipy": pytest.importorskip("scipy"), "FILE": "x.mtx"})
+    assert rows_of("x.npy") == [[5.5, 0, 0], [0, 0, 7.5]]

@@ -168,3 +168,28 @@ def test_the_quick_way_to_a_layout_agrees_with_the_general_one(monkeypatch, rows
     with monkeypatch.context() as patch:
         patch.setattr(layout, "_plain_layout", lambda *_: None)
         assert found() == quick
+
+
+@pytest.mark.parametrize("line", ["low,high", "NA,high", "<LOD,<LOD", "failed"])
+def test_words_below_the_header_could_be_a_row(encode, save, line):
+    name = save("x.csv", f"x,y\n{line}\n0.5,0.5\n9.5,9.5\n")
+    message = encode(name, status=1).output
+    assert "line 2" in message and "--header" in message
+    assert encode(name, "--header").stdout == "0\n1\n"
+    assert "skipped line 2" in read(name)[2]
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        *(f"b,a\n{units}\n" for units in ("m,kg", "[any],(thing)", "m/s^2,°C", "===,===")),
+        "Frames, in volts\nb,a\n",
+        "Frames, in volts\nb,a\nV,mV\n",
+        "# b,a\n\n",
+        "# b,a\n# m,kg\n",
+    ],
+)
+def test_titles_and_units_are_not_the_names(run, save, top):
+    codebook = save("c.csv", "a,b\n0,9\n9,0\n")
+    name = save("x.csv", top + "9.5,0.5\n0.5,9.5\n")
+    assert run("encode", name, "--codebook", codebook).stdout == "0\n1\n"

@@ -1,13 +1,13 @@
 """Settle which columns of a table are coordinates, and which holds the weights."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, option
-from vqdesign.formats.identifiers import find_identifier
+from vqdesign.formats.blocks import Block
+from vqdesign.formats.identifiers import ShuffledCounters, find_identifier
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.table import Disguised, Table, column_label
 from vqdesign.wording import listed, quoted
@@ -60,16 +60,30 @@ def refuse_disguised(table: Table) -> None:
             )
 
 
-def refuse_identifiers(table: Table, columns: Sequence[int], rows: Numbers) -> None:
-    """`rows` are the first rows of `columns`, which the user did not choose."""
-    given = table.names or []
+def without_identifiers(
+    table: Table, columns: Sequence[int], blocks: Iterable[Block]
+) -> Iterator[Block]:
+    """Yield `blocks`, the rows of `columns`, refusing a column that identifies or counts them."""
+    given, counters = table.names or [], None
     names = [given[column] if column < len(given) else "" for column in columns] if given else None
-    if found := find_identifier(rows, names):
+    for block in blocks:
+        if counters is None:
+            refuse_disguised(table)
+            refuse_identifier(table, columns, find_identifier(block.rows, names))
+            counters = ShuffledCounters(block.rows)
+        counters.add(block.rows)
+        yield block
+    refuse_identifier(table, columns, counters.found() if counters else None)
+
+
+def refuse_identifier(table: Table, columns: Sequence[int], found: tuple[int, str] | None) -> None:
+    """`found` is the identifier's place among `columns`, and what gives it away."""
+    if found:
         place, why = found
         others = _spans([*columns[:place], *columns[place + 1 :]])
         ways = [f"{others} leaves it out"] * bool(others) + [f"{_spans(columns)} keeps it"]
         raise NeedsOption(
-            f"{table.name}: {column_label(columns[place], given)} {why}",
+            f"{table.name}: {column_label(columns[place], table.names)} {why}",
             f"list the coordinates with {option('columns')}: {', and '.join(ways)}",
         )
 

@@ -30,6 +30,11 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
     is_binary = is_raw(stream, options.dtype)
     if is_binary or _CONTROL.search(stream.head):
         _refuse_foreign(stream, options)
+    if stream.head.startswith(b"%%MatrixMarket"):  # its line of sizes would pass for a row
+        raise InputError(
+            f"{stream.name}: is Matrix Market; save its matrix by "
+            "numpy.save('x.npy', scipy.sparse.coo_array(scipy.io.mmread(FILE)).toarray())"
+        )
     if stream.suffix in vecs.SUFFIX_TYPES:
         return vecs.vecs_table(stream)
     if is_binary:

@@ -1,5 +1,6 @@
 """Find a column that names or counts the rows, and so must not become a coordinate unasked."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -9,7 +10,8 @@ from vqdesign.arrays import Numbers
 
 # Matched against a heading's words, in lower case with one space between them.
 _IDENTIFIER = re.compile(
-    r"(?:.* )?(?:(?:[upg]|uu|user|item|row|obj|object|sample|doc|image|movie|customer|patient)?ids?"
+    r"(?:.* )?(?:(?:[upg]|uu|user|item|row|obj|object|sample|doc|image|movie|customer|patient"
+    r"|product|order|session|store|device|account|student|employee|player|track|node)?ids?"
     r"|identifier|idx|index|key|no|nr|number|serial|code|zip|unnamed|(?:class)?labels?|lbl|class"
     r"|classes|category|cluster|group|target|outcome|species|type|digit|subject|speaker|fold)"
     r"|(?:id|idx|label) .*|(?:row|line|record) ?num|name|user|item|patient|participant|#"
@@ -45,7 +47,41 @@ def _are_whole(values: Numbers) -> Numbers:
 
 
 def _counts(values: Numbers) -> bool:
-    """Whether they are consecutive. A few are so by chance, unless they are also in order."""
-    if len(values) < 4 and values[0] not in (0, 1):
-        return False
-    return bool((np.diff(values if len(values) < 8 else np.sort(values)) == 1).all())
+    """Whether they are consecutive, or rise mostly by 1, as after some rows were dropped."""
+    steps = np.diff(values)
+    if len(values) < 8:  # a few are consecutive by chance, unless they are also in order
+        return bool((steps == 1).all() and (len(values) > 3 or values[0] in (0, 1)))
+    rising = steps.min() > 0 and np.median(steps) == 1
+    return bool(rising or (np.diff(np.sort(values)) == 1).all())
+
+
+class ShuffledCounters:
+    """Finds a column that counts the rows in any order, which no single block can show.
+
+    It follows the columns whose `first` rows are distinct whole numbers beside fractions. They
+    count the rows if their range and their sum are those of consecutive numbers.
+    """
+
+    def __init__(self, first: Numbers) -> None:
+        first = first[:_FIRST_ROWS]
+        whole = _are_whole(first)
+        columns = [] if whole.all() else np.flatnonzero(whole).tolist()
+        self._summaries = {  # the least, the greatest and the sum
+            column: (math.inf, -math.inf, 0.0)
+            for column in columns
+            if len(set(first[:, column].tolist())) == len(first)
+        }
+        self._count = 0
+
+    def add(self, rows: Numbers) -> None:
+        self._count += len(rows)
+        for column, (low, high, total) in self._summaries.items():
+            own = rows[:, column].astype(np.float64)
+            self._summaries[column] = min(low, own.min()), max(high, own.max()), total + own.sum()
+
+    def found(self) -> tuple[int, str] | None:
+        for column, (low, high, total) in self._summaries.items():
+            mean = total / self._count
+            if high - low + 1 == self._count >= 8 and math.isclose(mean, (low + high) / 2):
+                return column, "counts the rows"
+        return None

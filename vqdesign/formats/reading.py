@@ -12,7 +12,7 @@ from vqdesign import progress
 from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block, Pile
-from vqdesign.formats.columns import Choice, choose_columns, refuse_disguised, refuse_identifiers
+from vqdesign.formats.columns import Choice, choose_columns, without_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.limits import check_room, check_shape
 from vqdesign.formats.names import Heading, as_names, column_order, permutation
@@ -135,7 +135,7 @@ def open_rows(
         if notes is not None:
             said = [f"{table.name}: {note}" for note in table.notes + choice.notes]
             notes += [note for note in said if note not in notes]
-        width, unasked = len(choice.coordinates), options.columns is None
+        width = len(choice.coordinates)
         d = options.dim if options.dim and not table.cut else width
         length, rest = divmod(table.length * width, d)
         check_shape(table.name, length, d)
@@ -148,7 +148,9 @@ def open_rows(
 
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
-            checked = checked_blocks(table, choice, stored, unasked)
+            checked = checked_blocks(table, choice, stored)
+            if options.columns is None and not (stored and stored.start):
+                checked = without_identifiers(table, choice.coordinates, checked)
             return checked if d == width else _recut(table.name, checked, d)
 
         seekable = table.seekable and stream.path is not None and length and not rest
@@ -183,10 +185,8 @@ def _in_step(choice: Choice, own: Precedent, first: Precedent) -> Choice:
     return choice._replace(coordinates=[choice.coordinates[place] for place in order])
 
 
-def checked_blocks(
-    table: Table, choice: Choice, run: range | None, unasked: bool = False
-) -> Iterator[Block]:
-    """Yield finite rows. Columns that are taken `unasked` must not identify the rows."""
+def checked_blocks(table: Table, choice: Choice, run: range | None) -> Iterator[Block]:
+    """Yield the chosen columns, refusing values and weights that are out of range."""
     columns, d = choice.coordinates, len(choice.coordinates)
     empty = True
     for piece in table.read(columns if choice.weight is None else [*columns, choice.weight], run):
@@ -200,9 +200,6 @@ def checked_blocks(
         if weights is not None and not _is_within(weights := weights.astype(np.float64), 0):
             row = np.argmin((weights >= 0) & (weights <= LARGEST))
             raise _refusal(_where(table, piece, row, choice.weight), weights[row], 0)
-        if empty and unasked and not (run and run.start):
-            refuse_disguised(table)
-            refuse_identifiers(table, columns, rows)
         empty = False
         yield Block(rows, weights)
     if empty:

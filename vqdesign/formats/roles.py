@@ -11,8 +11,9 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError, option
-from vqdesign.formats.columns import Choice, choose_columns, refuse_identifiers
+from vqdesign.formats.columns import Choice, choose_columns, refuse_identifier
 from vqdesign.formats.detect import open_table
+from vqdesign.formats.identifiers import find_identifier
 from vqdesign.formats.named import NamedRows
 from vqdesign.formats.names import Heading, as_names, column_order
 from vqdesign.formats.options import ReadOptions
@@ -99,7 +100,9 @@ class RoleReader:
                 ordered = {role: self._in_step(table, role, found[role]) for role in roles}
                 for block in _read(table, ordered, weight, self.as_text):
                     if unasked:
-                        refuse_identifiers(table, ordered["input"], block.roles["input"])
+                        names = column_labels(table, columns := ordered["input"])
+                        suspect = find_identifier(block.roles["input"], names)
+                        refuse_identifier(table, columns, suspect)
                     unasked = False
                     yield block
 
@@ -201,7 +204,9 @@ def _read(
     table: Table, found: dict[str, list[int]], weight: int | None, as_text: bool
 ) -> Iterator[Columns]:
     side = found.get("side", [])
-    text = side[0] if len(side) == 1 and (as_text or table.unwanted.get(side[0]) == TEXT) else None
+    why = table.unwanted.get(side[0], "") if side else ""
+    as_text = as_text or why == TEXT or why.lower() in ("true", "false")
+    text = side[0] if len(side) == 1 and as_text else None
     numbers = sorted({column for columns in found.values() for column in columns} - {text})
     labels: list[Numbers] = []
 

@@ -128,15 +128,20 @@ def _record_table(
     def parts(keys: set[str], run: range) -> Iterator[dict[str, Numbers]]:
         for number, block in enumerate(blocks(run)):
             for column in () if number else unreadable:  # only reading shows what they hold
-                key, index = cells[column]
-                values = block[key][:200].reshape(len(block[:200]), -1)[:, index].tolist()
-                texts = [v.decode("latin-1") if isinstance(v, bytes) else str(v) for v in values]
-                if dtype[key].base.kind in "SUOc" and (cell := disguised_among(texts)):
-                    table.unwanted[column] = Disguised(cell)
+                check_text_field(table, column, block, *cells[column])
             yield {key: block[key] for key in keys}
 
     table = gathered_table(name, names, cells, unreadable, length, parts)
     return table
+
+
+def check_text_field(table: Table, column: int, records: Numbers, key: str, index: int) -> None:
+    """Mark `column`, which is value `index` of the field `key`, if it is numbers as text."""
+    first = records[key][:200]
+    values = first.reshape(len(first), -1)[:, index].tolist() if first.dtype.kind in "SUOc" else []
+    texts = [v.decode("latin-1") if isinstance(v, bytes) else str(v) for v in values]
+    if cell := disguised_among(texts):
+        table.unwanted[column] = Disguised(cell)
 
 
 def gathered_table(

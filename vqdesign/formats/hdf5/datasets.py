@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import h5py
+import numpy as np
 
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
@@ -46,9 +47,21 @@ def slices(
 
 def read_run(name: str, dataset: h5py.Dataset, axis: int = 0, run: slice = _ALL) -> Numbers:
     try:
+        if not dataset.dtype.hasobject and dataset.id.get_type().detect_class(h5py.h5t.BITFIELD):
+            return _read_bits(dataset, axis, run)
         return dataset[*(_ALL,) * axis, run]
     except OSError as error:
         raise InputError(f"{name}: {_why_unreadable(dataset, error)}") from error
+
+
+def _read_bits(dataset: h5py.Dataset, axis: int, run: slice) -> Numbers:
+    """pandas stores booleans as bit fields, which h5py cannot convert, so read them as stored."""
+    start, shape, rows = [0] * dataset.ndim, list(dataset.shape), range(dataset.shape[axis])[run]
+    start[axis], shape[axis] = rows.start, len(rows)
+    block, selection = np.empty(shape, dataset.dtype), dataset.id.get_space()
+    selection.select_hyperslab(tuple(start), block.shape)
+    dataset.id.read(h5py.h5s.create_simple(block.shape), selection, block, dataset.id.get_type())
+    return block
 
 
 def _why_unreadable(dataset: h5py.Dataset, error: OSError) -> str:

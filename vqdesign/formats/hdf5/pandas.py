@@ -2,6 +2,8 @@
 
 import pickletools
 from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 from typing import Any
 
 import h5py
@@ -9,7 +11,8 @@ import h5py
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.hdf5.datasets import read_run, slices, text_attribute
-from vqdesign.formats.table import Table, gathered_table, is_real
+from vqdesign.formats.table import Disguised, Table, check_text_field, gathered_table, is_real
+from vqdesign.formats.text.cells import is_disguised
 
 _LABEL_OPCODES = ("UNICODE", "STRING", "INT", "LONG", "FLOAT")
 _NUMBER_TYPES = ("int", "uint", "float", "bool")
@@ -51,12 +54,35 @@ def _fixed_layout(name: str, group: h5py.Group) -> Table:
     }
     length = len(next(iter(numeric.values())) if numeric else group[index])
 
+    @cache
+    def pickled_number(key: str, width: int) -> str | None:
+        if text_attribute(group[key], "PSEUDOATOM") != "object":
+            return None
+        return _number_in_pickle(read_run(name, group[key])[0].tobytes(), width)
+
     def parts(keys: set[str], run: range) -> Iterator[dict[str, Numbers]]:
+        for column in () if run.start else unreadable:
+            key = cells[column][0]
+            if cell := pickled_number(key, sum(other == key for other, _ in cells)):
+                table.unwanted[column] = Disguised(cell)
         runs = slices(name, [numeric[key] for key in keys], run)
         return (dict(zip(keys, arrays, strict=True)) for arrays in zip(*runs, strict=True))
 
     unreadable = [column for column, (key, _) in enumerate(cells) if key not in numeric]
-    return gathered_table(name, names, cells, unreadable, length, parts)
+    table = gathered_table(name, names, cells, unreadable, length, parts)
+    return table
+
+
+def _number_in_pickle(pickled: bytes, width: int) -> str | None:
+    """Return a cell that shows one of a block's `width` columns of objects to be numbers."""
+    opcodes = [(op.name, value) for op, value, _ in islice(pickletools.genops(pickled), 2000)]
+    kinds = [kind for kind, _ in opcodes]
+    items = opcodes[kinds.index("EMPTY_LIST") + 1 :] if "EMPTY_LIST" in kinds else []
+    if kinds.count("BUILD") > 2:  # the block and its type take one each
+        return "array([...])"
+    texts = [str(value) for kind, value in items if any(k in kind for k in _LABEL_OPCODES)]
+    found = list(filter(is_disguised, texts))
+    return found[0] if 2 * width * len(found) > len(texts) else None
 
 
 def _table_layout(name: str, group: h5py.Group) -> Table:
@@ -84,6 +110,9 @@ def _table_layout(name: str, group: h5py.Group) -> Table:
 
     unreadable = [column for column, (field, _) in enumerate(cells) if field not in numeric]
     table = gathered_table(name, names, cells, unreadable, len(records), parts)
+    for column in unreadable if len(records) else ():
+        if names[column] not in levels:
+            check_text_field(table, column, read_run(name, records, 0, slice(200)), *cells[column])
     table.unwanted |= {names.index(level): "it is part of the index" for level in levels}
     return table
 

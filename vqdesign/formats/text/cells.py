@@ -26,6 +26,8 @@ _DISGUISES = (
     rf"^[\w.]+ ?[(=]\[?{_DIGITS}[\])]*$",  # int64(5), x=5
     rf"[\[(]\s*{_DIGITS}[\s,]+{_DIGITS}|^{_DIGITS}(?:[\s;|]+{_DIGITS})+$",  # a list
     rf"^\d+:(?![0-5]\d$){_DIGITS}$",  # 3:0.5, but not a time of day
+    r"^\w+:-?\d+\.\d+$",  # height:1.5
+    r"^(?i:true|false)$",  # every other format reads these as 1 and 0
     r"^(?:\d+/\d+|0x[\da-fA-F]+|\d{1,3}(?:_\d{3})+|\(?-?\d+[-+]\d+[ij]\)?)$",
 )
 _DISGUISED = re.compile("|".join(_DISGUISES))

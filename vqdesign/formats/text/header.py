@@ -2,12 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count, islice, pairwise, takewhile
 
 from vqdesign.errors import option
 from vqdesign.formats.options import NeedsOption, NoRows, ReadOptions
 from vqdesign.formats.text.cells import Record, is_comment, is_missing, is_number_like, split_cells
 from vqdesign.wording import listed, quoted
+
+_SYMBOL = (
+    r"(?:[pnuµμmcdhkMG]?(?:m|g|s|[lL]|A|V|W|J|N|K|T|Pa|Hz|Wh|mol|bar|rad|[oO]hm|Ω|eV|B)|[CFh%1]"
+    r"|°[CF]?|deg ?[CF]?|min|sec|ft|in|lbs?|psi|rpm|mph|ppm|px|USD|EUR|[$€£])\^?-?[\d²³]?"
+)
+# Anything in brackets, a rule of dashes, or symbols such as kg/m^3.
+_UNIT = re.compile(rf"[\[(].*[\])]|[-=:|+_]+|{_SYMBOL}(?:[/*·. ]{_SYMBOL})*")
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,13 @@ def split_top(
     while above < start and _is_title(rows[above], numeric, width):
         above += 1
     body, notes = rows[above:], list[str]()
-    header = _best_header(name, headers, numeric, options) if headers else None
+    # A sentence has a space after its commas, where the data has none.
+    spaced = [f"{separator} " in line for line in lines[: body[0].line]]
+    titles = [row for row in headers if spaced[row.line - 1] and not spaced[-1]]
+    if options.every_row and options.header is None:
+        _refuse_skipped_rows(name, rows[:above], [row for row in headers if row not in titles])
+    titles = headers if separator == " " else titles
+    header = _best_header(name, headers, numeric, options, titles) if headers else None
     if header is None and options.header is not False:
         header = _header_of_another_width(name, lines, rows[:above], body, width, separator)
     if header is None and starts_with_labels(name, body, numeric, options.header):
@@ -104,9 +117,13 @@ def _is_title(row: Record, numeric: list[int], width: int) -> bool:
 
 
 def _best_header(
-    name: str, headers: list[Record], numeric: list[int], options: ReadOptions
+    name: str, headers: list[Record], numeric: list[int], options: ReadOptions, titles: list[Record]
 ) -> Record:
-    """Of a title, names and units, take the line that the options refer to, or else the last."""
+    """Choose the names among lines of words, of which `titles` read like sentences.
+
+    They are the line that the options refer to. Failing that, titles come above them, and units
+    directly below.
+    """
     last = headers[-1]
     below_name = len(headers) > 1 and headers[-2].line == last.line - 1
     mistyped = all(re.match(r"[-+.]?\d", cell) for cell in _under(last, numeric))
@@ -122,11 +139,31 @@ def _best_header(
         )
     wanted = {"weight", *f"{options.weights},{options.columns}".lower().split(",")}
 
-    def merit(row: Record) -> tuple[int, int, int]:
+    named = {row.line for row in headers if row not in titles}
+    lines = {row.line for row in headers}
+
+    def merit(row: Record) -> tuple[int, bool, int, int]:
         labels = {cell.lower() for cell in row.cells}
-        return len(labels & wanted), len(labels - {""}), row.line
+        is_second = row.line - 1 in (lines if _are_units(row.cells) else named)
+        return len(labels & wanted), not is_second, len(labels - {""}), row.line
 
     return max(headers, key=merit)
+
+
+def _are_units(cells: list[str]) -> bool:
+    return all(_UNIT.fullmatch(cell) for cell in cells if cell)
+
+
+def _refuse_skipped_rows(name: str, skipped: list[Record], headers: list[Record]) -> None:
+    """Words directly below a header could be a bad row, unless they are clearly units."""
+    lines = {row.line for row in headers}
+    for row in skipped:
+        if row.line - 1 in lines and not _are_units(row.cells):
+            raise NeedsOption(
+                f"{name}, line {row.line}: {quoted(','.join(row.cells))} could be a row with no "
+                "numbers, or a second line of the header",
+                f"correct or remove the row, or give {option('header', True)} to skip it",
+            )
 
 
 def _header_of_another_width(
@@ -214,8 +251,8 @@ def _stands_apart(labels: list[str], rows: list[Record], numeric: list[int]) -> 
 
 
 def _commented_names(above: list[str], separator: str, width: int) -> list[str] | None:
-    """numpy.savetxt writes its header as a comment."""
-    if not above or not is_comment(above[-1]):
-        return None
-    cells = split_cells(above[-1].strip().lstrip("#%/"), separator)
-    return cells if len(cells) == width else None
+    """numpy.savetxt writes its header as a comment. A line of units may follow it."""
+    comments = takewhile(is_comment, filter(str.strip, reversed(above)))
+    split = [split_cells(line.strip().lstrip("#%/"), separator) for line in islice(comments, 2)]
+    fitting = list(takewhile(lambda cells: len(cells) == width, split))
+    return fitting[-1 if _are_units(fitting[0]) else 0] if fitting else None
