@@ -152,6 +152,14 @@ def test_export_measures_with_side_and_target_columns(design, run, roles):
     assert report["distortion_before_rounding"] == wanted < report["distortion"]
 
 
+def test_decode_reports_the_width_of_what_it_wrote(run, save):
+    save("wide.csv", "a,b,c\n" + "".join(f"{n},{n % 3},{n % 5}\n" for n in range(7, 19)))
+    run("network", "remote", "wide.csv", "-k", 2, "--target", "c", "-o", "code.h5")
+    run("encode", "wide.csv", "--codebook", "code.h5", "-o", "i.csv")
+    result = run("decode", "i.csv", "--codebook", "code.h5", "-o", "c.npy", "--report", "-")
+    assert (json.loads(result.stdout)["d"], np.load("c.npy").shape) == (1, (12, 1))
+
+
 def test_remote_target(design, decode):
     report = design("remote", "-k", 4, "--target", "c")
     assert report["d"] == 2 and error(decode(), X[:, 2:]) == pytest.approx(report["distortion"])
