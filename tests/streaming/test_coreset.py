@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support.streaming import blobs, in_passes
+import vqdesign
+from tests.support.streaming import blobs, in_passes, shrink
 from vqdesign.data.training import training_set
 from vqdesign.streaming.coreset import draw_for, gathered, sample
 
@@ -41,3 +42,23 @@ def test_tight_clusters_far_apart_all_get_their_share(k):
     drawn = sample(in_passes(x), k, 2000)
     _, homes = np.unique(np.rint(drawn.rows[:, 0] / 1e9), return_inverse=True)
     assert np.bincount(homes, drawn.weights) == pytest.approx([40_000 / 9] * 9, rel=0.45)
+
+
+@pytest.mark.parametrize("effort", ["draft", "fast", "normal", "best"])
+@pytest.mark.parametrize(
+    "options", [{}, {"split": 2}, {"residual": 2}, {"column_weights": np.arange(1.0, 13)}], ids=str
+)
+def test_one_codeword_is_the_mean(monkeypatch, effort, options):
+    shrink(monkeypatch.setattr)
+    for seed in range(8):
+        x = blobs(2000, 12, seed).astype(float) + 1e6 * (seed % 2)
+        result = vqdesign.design(x, 1, effort=effort, **options)
+        assert result.report()["streamed"]
+        decoded = vqdesign.decode(vqdesign.encode(x[:1], result), result)
+        assert np.abs(decoded - x.mean(axis=0)).max() < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_codeword_is_proven_optimal(monkeypatch, seed):
+    shrink(monkeypatch.setattr)
+    assert vqdesign.design(blobs(2000, 12, seed).astype(float) + 1e6, 1, epsilon=1e-6).certified

@@ -63,6 +63,8 @@ def _polish(
     passes, tolerance = effort.pick(
         draft=(1, 0.0), fast=(2, 2e-3), normal=(12, 2e-4), best=(60, 5e-6)
     )
+    if len(codewords) == 1 and not constraints.n_fixed:
+        passes, tolerance = 2, 0.0  # one pass finds the mean, which is optimal, and one measures it
     momentum = HeavyBall()
     with Lloyd[MeasuredCodebook]("polish", passes, tolerance) as lloyd:
         while lloyd.running:

@@ -24,7 +24,9 @@ def polish_tables(
     """
     rounds, tolerance = effort.pick(fast=(2, 2e-3), normal=(12, 3e-4), best=(60, 1e-5))
     structure = structure_of(code)
-    with Lloyd[Code]("polish", rounds, tolerance, step_back=True) as lloyd:
+    # Stages of one codeword all have the same mean residual, so they must share the move.
+    stride = 1 / structure.stages if max(code.sizes) == 1 else 1.0
+    with Lloyd[Code]("polish", rounds, tolerance, step_back=True, stride=stride) as lloyd:
         while lloyd.running:
             sums = data.codeword_sums(code, structure.spans, scale)
             lloyd.record(code, sums.distortion)
