@@ -122,7 +122,7 @@ def on_workloads(folder: Path, scale: float) -> Table:
         data = in_passes(x)
         for k in sizes:
             held, ours = vqdesign.design(x, k).distortion, vqdesign.design(data, k).distortion
-            eighth = data.survey.distinct * (data.d + 4) // 8
+            eighth = data.statistics.distinct * (data.d + 4) // 8
             with mock.patch("vqdesign.streaming.coreset.SAMPLE_VALUES", eighth):
                 starved = vqdesign.design(data, k).distortion
             excess = 100 * (ours / held - 1)

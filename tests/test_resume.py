@@ -73,7 +73,7 @@ def check_resumes(monkeypatch, folder, work, name, every):
             stops += 1
     assert stops and outcome(resumed) == expected
     assert last.count <= whole.count - stops * (every - 1)
-    assert {path.name.split("-")[1] for path in folder.glob("checkpoint-*")} <= {"survey"}
+    assert {path.name.split("-")[1] for path in folder.glob("checkpoint-*")} <= {"statistics"}
 
 
 @pytest.mark.parametrize(("name", "every"), [("descent", 2), ("swaps", 5)])
@@ -147,7 +147,7 @@ def test_a_pair_proof_resumes(monkeypatch, tmp_path):
     check_resumes(monkeypatch, tmp_path, work, "pairs", 4)
 
 
-@pytest.mark.parametrize("name", ["survey-part", "gather-part", "sum-part"])
+@pytest.mark.parametrize("name", ["statistics-part", "gather-part", "sum-part"])
 def test_a_pass_resumes_in_its_middle(monkeypatch, tmp_path, small, name):
     np.save(tmp_path / "x.npy", blobs(30_000, 2))
     threads = itertools.cycle([1, 1, 2])
@@ -168,7 +168,7 @@ def test_a_proof_by_groups_resumes(monkeypatch, tmp_path, small):
     check_resumes(monkeypatch, tmp_path, work, "groups", 1)
 
 
-def test_a_rewritten_file_that_kept_its_date_is_surveyed_again(tmp_path, small):
+def test_a_rewritten_file_that_kept_its_date_is_read_again(tmp_path, small):
     path, results = tmp_path / "x.npy", []
     for seed in (0, 1):
         np.save(path, blobs(30_000, 2, seed))

@@ -15,7 +15,7 @@ from tests.support.distributions import (
 from vqdesign import InputError, source
 from vqdesign.codes.tables import compose
 from vqdesign.distributions.measurement import integrated
-from vqdesign.distributions.voronoi import regions
+from vqdesign.distributions.voronoi import integrate_cells
 from vqdesign.spec import Structure
 
 KNOWN = [
@@ -71,8 +71,10 @@ def test_design_verify_and_evaluate_agree(name, d, k):
 def test_a_certificate_holds_if_its_release_cut_other_boxes(finest):
     given = source("gauss-markov:0.5", 4)
     made = vqdesign.design(given, 4, epsilon=0.5, effort="fast").certificate
-    words, bound = made.claim.codebook, made.claim.lower_bound
-    found = integrated(given, words, True) if finest else regions(given, words, 1e-4)
+    codewords, bound = made.claim.codebook, made.claim.lower_bound
+    found = (
+        integrated(given, codewords, True) if finest else integrate_cells(given, codewords, 1e-4)
+    )
     assert (found.distortion < made.claim.distortion) == finest
     tightest = found.distortion / bound - 1 + 1e-6
     claim = replace(made.claim, distortion=found.distortion, epsilon=tightest)

@@ -7,7 +7,7 @@ from vqdesign import InputError
 from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
 from vqdesign.effort import Effort
-from vqdesign.streaming.gather import Distinct
+from vqdesign.streaming.gather import RowTable
 from vqdesign.streaming.polish import _polish
 
 pytestmark = pytest.mark.usefixtures("small")
@@ -231,14 +231,14 @@ def test_other_codes_serve_the_rows_that_a_sample_misses(kind, shape):
 
 
 def test_a_small_epsilon_never_gathers_the_whole_set(monkeypatch):
-    take, sizes = Distinct.take, []
+    take, sizes = RowTable.take, []
 
     def counted(*arguments):
         found = take(*arguments)
         sizes.append(len(found[0]))
         return found
 
-    monkeypatch.setattr(Distinct, "take", counted)
+    monkeypatch.setattr(RowTable, "take", counted)
     x = blobs(40_000, 12)
     assert len(vqdesign.partition(x, 8, epsilon=0.02).points) > 100
     with pytest.raises(InputError, match="more than the 500 cells"):

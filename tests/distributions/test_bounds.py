@@ -10,7 +10,7 @@ from tests.support.distributions import CASES, samples
 from vqdesign import InputError
 from vqdesign.data.rounding import bound_before_moving, ceiling_before_moving
 from vqdesign.distributions.bounds import corners
-from vqdesign.distributions.voronoi import regions_within
+from vqdesign.distributions.voronoi import integrate_within
 
 
 @given(st.sampled_from(CASES[:5]), st.integers(0, 1000), st.integers(2, 30), st.integers(1, 9))
@@ -20,14 +20,14 @@ def test_no_grid_puts_a_codebook_above_its_distortion(case, seed, size, k):
     knots = np.sort(source.shape.knots(draws.random((sizes.size, size))), axis=1).ravel()
     grid, codebook = corners(source, knots, sizes), draws.permutation(samples(*case, 50))[:k]
     sse = grid.weights @ np.square(grid.rows[:, None] - codebook).sum(axis=2).min(axis=1)
-    assert grid.source_bound(source, sse) <= regions_within(source, codebook, 1e5).distortion
+    assert grid.source_bound(source, sse) <= integrate_within(source, codebook, 1e5).distortion
 
 
 @pytest.mark.parametrize(("name", "d"), CASES[:5])
 def test_corners_add_exactly_the_stated_variance(name, d):
     source = vqdesign.source(name, d)
     sizes = np.full((len(source.components), d), 6)
-    knots = np.tile(np.array([-1, -0.1, -0.02, 0.01, 0.3, 1]) * source.shape.reach, sizes.size)
+    knots = np.tile(np.array([-1, -0.1, -0.02, 0.01, 0.3, 1]) * source.shape.cutoff, sizes.size)
     grid = corners(source, knots, sizes)
     assert grid.weights @ grid.rows == pytest.approx(source.mean, abs=1e-12)
     sse = grid.weights @ np.square(grid.rows - source.mean).sum(axis=1)

@@ -18,10 +18,10 @@ TWINS = {
 
 @every_shape
 def test_integrals_are_far_inside_their_stated_error(shape):
-    draws, reach = np.random.default_rng(0), shape.reach
-    lows = np.append(draws.uniform(-1, 1, 150) ** 3 * reach, [-reach, -reach, 0, -1e-12, -1e-9])
+    draws, cutoff = np.random.default_rng(0), shape.cutoff
+    lows = np.append(draws.uniform(-1, 1, 150) ** 3 * cutoff, [-cutoff, -cutoff, 0, -1e-12, -1e-9])
     widths = np.append(10 ** draws.uniform(-12, 2, 150), [200, 1e-12, 200, 3e-12, 200])
-    highs = np.minimum(lows + widths, reach)
+    highs = np.minimum(lows + widths, cutoff)
     found = np.column_stack(shape.integrate(lows, highs))
     exact = np.array([exact_integrals(shape.name, *ends) for ends in zip(lows, highs, strict=True)])
     sizes = np.abs(exact)
@@ -43,13 +43,13 @@ def test_constants_and_quantiles(shape):
     assert whole.variances[0] == pytest.approx(twin.var()) == shape.variance
     assert shape.entropy_power == pytest.approx(np.exp(2 * twin.entropy()) / (2 * np.pi * np.e))
     assert shape.quantiles(shares) == pytest.approx(twin.ppf(shares), abs=1e-4)
-    assert twin.sf(shape.reach) < 1e-32
+    assert twin.sf(shape.cutoff) < 1e-32
 
 
 @every_shape
 def test_the_tree_holds_each_intervals_integrals(shape):
     tree = shape.tree
-    assert tree[1, :2].tolist() == [-shape.reach, shape.reach]
+    assert tree[1, :2].tolist() == [-shape.cutoff, shape.cutoff]
     assert np.array_equal(tree[2::2, 1], tree[3::2, 0]) and (tree[:, 0] < tree[:, 1]).all()
     for low, high, mass, mean, variance in tree[[2, 3, 7, 100, 5000, 1 << 16, 98304, -1]]:
         exact = exact_integrals(shape.name, low, high)

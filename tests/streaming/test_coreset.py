@@ -4,7 +4,7 @@ import pytest
 import vqdesign
 from tests.support.streaming import blobs, in_passes, shrink
 from vqdesign.data.training import training_set
-from vqdesign.streaming.coreset import draw_for, gathered, sample
+from vqdesign.streaming.coreset import draw_coreset, sample, sampling_rule
 
 pytestmark = pytest.mark.usefixtures("small")
 
@@ -29,8 +29,8 @@ def test_outliers_and_repeated_rows_are_kept_with_their_own_weights():
 
 def test_a_draw_that_keeps_too_many_rows_is_thinned():
     x = blobs(40_000, 2)
-    draw = draw_for(in_passes(x), 8, 500)
-    drawn = gathered(in_passes(x + 1e6), draw, None, 2)  # to this draw, every row is an outlier
+    draw = sampling_rule(in_passes(x), 8, 500)
+    drawn = draw_coreset(in_passes(x + 1e6), draw, None, 2)  # to this draw, every row is an outlier
     assert 1000 < len(drawn.rows) < 5000
     assert drawn.total_weight == pytest.approx(len(x), rel=0.1)
 
@@ -40,8 +40,8 @@ def test_tight_clusters_far_apart_all_get_their_share(k):
     draws = np.random.default_rng(k)
     x = draws.normal(size=40_000) + 1e9 * draws.integers(9, size=40_000) ** 2
     drawn = sample(in_passes(x), k, 2000)
-    _, homes = np.unique(np.rint(drawn.rows[:, 0] / 1e9), return_inverse=True)
-    assert np.bincount(homes, drawn.weights) == pytest.approx([40_000 / 9] * 9, rel=0.45)
+    _, codeword_regions = np.unique(np.rint(drawn.rows[:, 0] / 1e9), return_inverse=True)
+    assert np.bincount(codeword_regions, drawn.weights) == pytest.approx([40_000 / 9] * 9, rel=0.45)
 
 
 @pytest.mark.parametrize("effort", ["draft", "fast", "normal", "best"])

@@ -10,14 +10,14 @@ from vqdesign import InputError
 from vqdesign.check.certificate import Certificate
 from vqdesign.data.training import training_set
 from vqdesign.streaming import prove as streamed
-from vqdesign.streaming.bounds import Grid
+from vqdesign.streaming.bounds import SimplexGrid
 
 
 @pytest.mark.parametrize("d", [1, 2, 3, 4])
 def test_the_nodes_keep_the_mean_and_never_overstate_an_error(d):
     draws = np.random.default_rng(d)
     x, weights = draws.integers(-4096, 4096, (200, d)) / 1024, draws.random(200)
-    nodes, spread = Grid(np.zeros(d), 0.5).nodes(in_passes(x, weights))
+    nodes, spread = SimplexGrid(np.zeros(d), 0.5).nodes(in_passes(x, weights))
     assert (nodes.rows % 1 == 0).all()
     assert nodes.moments[0] == pytest.approx(np.average(2 * x, 0, weights), abs=1e-12)
     for k in (1, 2, 5, 50):

@@ -63,7 +63,7 @@ def test_cell_sums_match_a_naive_twin_in_any_order(d):
         assert one.errors[cell] == pytest.approx(
             masses @ ((rows - mean) ** 2).sum(axis=1), rel=1e-8
         )
-    assert (one.masses[5], one.farthest[5]) == (0, -1) and not one.spilt.any()
+    assert (one.masses[5], one.farthest[5]) == (0, -1) and not one.overflowed.any()
     variances = np.average((x - np.average(x, 0, weights)) ** 2, 0, weights)
     assert sets[0].variances == pytest.approx(variances, rel=1e-8)
 
@@ -91,14 +91,15 @@ def test_gathering_matches_a_naive_twin():
         assert 0.45 < len(rows) / len(totals) < 0.55
         found |= zip(map(tuple, rows.tolist()), masses.tolist(), strict=True)
     assert found == pytest.approx({row: float(total) for row, total in totals.items()}, rel=1e-15)
-    assert (data.survey.distinct, data.survey.weight) == (len(totals), totals.total())
+    assert (data.statistics.distinct, data.statistics.weight) == (len(totals), totals.total())
     assert data.fingerprint == training_set(x, weights).fingerprint
 
 
-def test_the_survey_counts_many_distinct_rows_closely():
+def test_the_sketch_counts_many_distinct_rows_closely():
     x = np.arange(400_000) // 2
     counts = {
-        in_passes(rows, pieces=pieces).survey.distinct for rows, pieces in ((x, 1), (x[::-1], 9))
+        in_passes(rows, pieces=pieces).statistics.distinct
+        for rows, pieces in ((x, 1), (x[::-1], 9))
     }
     assert len(counts) == 1 and counts.pop() == pytest.approx(200_000, rel=0.02)
 

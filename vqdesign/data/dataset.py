@@ -102,6 +102,10 @@ class Dataset(ABC):
     def coreset(self, k: int, effort: Effort) -> "TrainingSet":
         """Return weighted rows in memory, on which k codewords have about their true distortion."""
 
+    def on_grid(self, snap: Callable[[Floats], Floats]) -> "Dataset":
+        """Return data whose coreset shows every grid point that `snap` rounds a vector to."""
+        return self
+
     def band_sampler(self, k: int, effort: Effort, width: int, scaled: bool) -> BandSampler | None:
         """Return a sampler for bands of `width` columns or more, or None if `project` is cheap.
 

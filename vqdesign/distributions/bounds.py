@@ -1,8 +1,9 @@
 """A lower bound on a source's distortion, from a bound on the corners of a grid.
 
 Share each vector among the corners of its box, so that their mean is the vector. That adds a known
-variance σ to its squared distance from every codeword, and at most σ to the least of them. So the
-source's Δ is at least the corners' Δ less σ. docs/sources.md derives the margins.
+variance σ to its squared distance from every codeword and so, by Jensen's inequality, at most σ to
+the least of them. So the source's optimum Δ is at least the corners' Δ less σ. docs/sources.md
+derives the margins.
 """
 
 from dataclasses import dataclass
@@ -44,12 +45,14 @@ class Corners:
     def source_bound(self, source: Source, sse: float) -> float:
         """Turn a lower bound on the corners' weighted SSE into one on the source's distortion."""
         d, parts = source.d, source.components
-        sizes = [np.abs(p.mean).sum() + source.shape.reach * d * p.scales.sum() for p in parts]
+        sizes = [np.abs(p.mean).sum() + source.shape.cutoff * d * p.scales.sum() for p in parts]
         roundings = [(d + 2) * 2.0**-52 * float(size) for size in sizes]
         sse = below(sse * (1 - (d + 1) * ERROR), len(self.rows))
         sse = bound_before_moving(sse, mean_square(source, roundings))
         least = below(sse - above(self.added * (1 + 2 * ERROR), len(self.rows)), 1)
-        return bound_before_moving(least, mean_square(source, [part.misfit for part in parts]))
+        return bound_before_moving(
+            least, mean_square(source, [part.rounding_error for part in parts])
+        )
 
 
 def corners(source: Source, knots: Floats, sizes: Ints) -> Corners:
@@ -62,16 +65,16 @@ def corners(source: Source, knots: Floats, sizes: Ints) -> Corners:
     rows, weights, added = [], [], 0.0
     for place, part in enumerate(parts):
         own = lines[place * d : (place + 1) * d]
-        shares, spreads = zip(*(share_out(source.shape, line) for line in own), strict=True)
+        shares, spreads = zip(*(knot_weights(source.shape, line) for line in own), strict=True)
         rows.append(part.place(np.stack(np.meshgrid(*own, indexing="ij"), -1).reshape(-1, d)))
         weights.append(part.weight * reduce(np.multiply.outer, shares).ravel())
-        added += part.weight * float((part.powers * spreads).sum())
+        added += part.weight * float((part.squared_steps * spreads).sum())
     return Corners(np.vstack(rows), np.concatenate(weights), added)
 
 
-def share_out(shape: Shape, knots: Floats) -> tuple[Floats, float]:
+def knot_weights(shape: Shape, knots: Floats) -> tuple[Floats, float]:
     """Return each knot's share of the probability between the knots, and the variance added."""
-    require((np.abs(knots) <= shape.reach).all(), "knots within the source's reach")
+    require((np.abs(knots) <= shape.cutoff).all(), "knots within the source's reach")
     require(((widths := np.diff(knots)) >= _LEAST_GAP).all(), "ascending knots")
     found = shape.integrate(knots[:-1], knots[1:])
     slopes = found.masses / widths

@@ -16,7 +16,7 @@ MOST_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Cells:
+class SourceCells:
     """`weights` sum to 1, and `distortions` are the cells' parts of the distortion per vector."""
 
     centroids: Floats
@@ -24,15 +24,15 @@ class Cells:
     distortions: Floats
 
 
-def fine_cells(source: Mixture, count: int) -> Cells:
+def fine_cells(source: Mixture, count: int) -> SourceCells:
     """Return about `count` cells; where boxes are too coarse, points with no inner distortion."""
     if source.d in BOX_LIMITS:
         return box_cells(source, count)
     points, weights = sobol_points(source, count)
-    return Cells(points, weights, np.zeros(len(weights)))
+    return SourceCells(points, weights, np.zeros(len(weights)))
 
 
-def box_cells(source: Mixture, count: int, limit: float = np.inf) -> Cells:
+def box_cells(source: Mixture, count: int, limit: float = np.inf) -> SourceCells:
     """Halve the worst boxes until there are `count`, and none has a distortion above `limit`.
 
     For d = 1 they are ascending intervals. Otherwise each component has its own, in its own axes.
@@ -41,19 +41,22 @@ def box_cells(source: Mixture, count: int, limit: float = np.inf) -> Cells:
         edges = line_edges(source, count, limit)
         weights, centroids, distortions = intervals(source, edges[:-1], edges[1:])
         kept = weights > 0
-        return Cells(centroids[kept, None], weights[kept], distortions[kept])
+        return SourceCells(centroids[kept, None], weights[kept], distortions[kept])
     tree, parts = source.shape.tree, source.components
-    powers, shares = np.array([p.powers for p in parts]), np.array([p.weight for p in parts])
+    squared_steps, shares = (
+        np.array([p.squared_steps for p in parts]),
+        np.array([p.weight for p in parts]),
+    )
 
-    def survey(boxes: Ints) -> tuple[Floats, Floats]:
+    def moments(boxes: Ints) -> tuple[Floats, Floats]:
         """A box is its component, then its interval on each axis."""
         masses = shares[boxes[:, 0]]
         for nodes in boxes.T[1:]:
             masses = masses * tree[nodes, MASS]
-        return masses, masses[:, None] * powers[boxes[:, 0]] * tree[boxes[:, 1:], VARIANCE]
+        return masses, masses[:, None] * squared_steps[boxes[:, 0]] * tree[boxes[:, 1:], VARIANCE]
 
     def divisible(boxes: Ints) -> Floats:
-        return survey(boxes)[1] * (boxes[:, 1:] < 2**DEPTH)
+        return moments(boxes)[1] * (boxes[:, 1:] < 2**DEPTH)
 
     def halve(boxes: Ints) -> tuple[Ints, Floats]:
         axes = np.repeat(divisible(boxes).argmax(axis=1) + 1, 2)
@@ -66,8 +69,8 @@ def box_cells(source: Mixture, count: int, limit: float = np.inf) -> Cells:
     boxes = boxes[np.argsort(boxes[:, 0], kind="stable")]
     own = np.split(boxes[:, 1:], np.searchsorted(boxes[:, 0], np.arange(1, len(parts))))
     places = [part.place(tree[nodes, MEAN]) for part, nodes in zip(parts, own, strict=True)]
-    weights, spreads = survey(boxes)
-    return Cells(np.vstack(places), weights, spreads.sum(axis=1))
+    weights, spreads = moments(boxes)
+    return SourceCells(np.vstack(places), weights, spreads.sum(axis=1))
 
 
 def line_edges(source: Mixture, count: int, limit: float = np.inf) -> Floats:

@@ -34,6 +34,7 @@ def intervals(
 
 
 def density(source: Mixture, places: Floats) -> Floats:
+    """Return the probability density at each place."""
     heights = np.zeros(len(places))
     for part in source.components:
         standard = (places - part.mean[0]) / part.scales[0]
@@ -43,11 +44,11 @@ def density(source: Mixture, places: Floats) -> Floats:
 
 def support(source: Mixture) -> tuple[float, float]:
     """Return the ends of an interval outside which the probability is negligible."""
-    reach = np.array([-1, 1]) * source.shape.reach
-    ends = np.array([part.mean[0] + part.scales[0] * reach for part in source.components])
+    cutoff = np.array([-1, 1]) * source.shape.cutoff
+    ends = np.array([part.mean[0] + part.scales[0] * cutoff for part in source.components])
     return float(ends.min()), float(ends.max())
 
 
-def voronoi_walls(words: Floats) -> Floats:
+def thresholds(codewords: Floats) -> Floats:
     """Return the K + 1 ends of the intervals of K ascending codewords."""
-    return np.concatenate([[-np.inf], words[:-1] / 2 + words[1:] / 2, [np.inf]])
+    return np.concatenate([[-np.inf], codewords[:-1] / 2 + codewords[1:] / 2, [np.inf]])

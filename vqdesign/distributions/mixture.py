@@ -21,7 +21,7 @@ class Component:
     """The vector `mean` + Σ t_j · `scales`[j] · `axes`[j], for independent standard t_j.
 
     `axes` is None for the coordinate axes. They and the scales come from `covariance`, and their
-    rounding moves the vector by a root mean square of at most `misfit`.
+    rounding moves the vector by a root mean square of at most `rounding_error`.
     """
 
     weight: float
@@ -29,7 +29,7 @@ class Component:
     covariance: Floats
     scales: Floats
     axes: Floats | None
-    misfit: float
+    rounding_error: float
 
     @cached_property
     def steps(self) -> Floats:
@@ -37,7 +37,7 @@ class Component:
         return np.diag(self.scales) if self.axes is None else self.scales[:, None] * self.axes
 
     @cached_property
-    def powers(self) -> Floats:
+    def squared_steps(self) -> Floats:
         """The squared length of each step."""
         return np.square(self.steps).sum(axis=1)
 

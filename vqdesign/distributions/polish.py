@@ -1,12 +1,20 @@
-"""Polish a codebook on a source itself, by the integrals over its regions."""
+"""Polish a codebook on a source itself, by the integrals over its Voronoi cells.
+
+For d = 1, Newton's method solves the Lloyd–Max conditions. Otherwise it is Lloyd's algorithm.
+"""
 
 import numpy as np
 
 from vqdesign import progress
 from vqdesign.arrays import Floats
-from vqdesign.distributions.line import density, voronoi_walls
+from vqdesign.distributions.line import density, thresholds
 from vqdesign.distributions.source import Source
-from vqdesign.distributions.voronoi import Regions, line_regions, regions, regions_within
+from vqdesign.distributions.voronoi import (
+    VoronoiIntegrals,
+    integrate_cells,
+    integrate_intervals,
+    integrate_within,
+)
 from vqdesign.effort import Effort
 from vqdesign.kernels.linalg import solve_tridiagonal
 from vqdesign.kernels.ordering import lexicographic
@@ -24,7 +32,7 @@ def polish(source: Source, codebook: Floats, effort: Effort) -> Floats:
         return codebook
     if source.d == 1:
         with progress.task("polish", None, "rounds") as task:
-            return _polish_line(source, np.sort(codebook, axis=0), task) + 0.0
+            return _lloyd_max(source, np.sort(codebook, axis=0), task) + 0.0
     budget = effort.pick(fast=1.5e5, normal=3e6, best=5e7)  # boxes, over all rounds
     boxes = _BOXES_PER_CODEWORD[source.d] * max(len(codebook), 8)
     for fineness in (1, 8):
@@ -36,55 +44,68 @@ def polish(source: Source, codebook: Floats, effort: Effort) -> Floats:
 
 def _lloyd(source: Source, codebook: Floats, boxes: float, rounds: int) -> Floats:
     """Run Lloyd's algorithm with momentum, on integrals over about so many boxes."""
-    cells, momentum = regions_within(source, codebook, boxes), Nesterov(codebook)
+    cells, momentum = integrate_within(source, codebook, boxes), Nesterov(codebook)
     with Lloyd[Floats]("polish", rounds, 1e-12) as lloyd:
         lloyd.best = codebook
         while True:
             centroids = codebook + cells.mean_residuals
-            gain = float((cells.pulls * cells.mean_residuals).sum())
+            gain = float((cells.residual_sums * cells.mean_residuals).sum())
             lloyd.record(
                 centroids if cells.masses.all() else None,
                 cells.distortion - gain,
-                gain=gain if gain > 1e-5 * cells.doubt else 0.0,  # too small to be real
-                noise=cells.doubt / 20,
+                gain=gain if gain > 1e-5 * cells.error_bound else 0.0,  # too small to be real
+                noise=cells.error_bound / 20,
             )
             if not lloyd.running:
                 return lloyd.best
-            codebook = momentum(centroids, cells.pulls)
-            cells = regions(source, codebook, cells.tolerance)
+            codebook = momentum(centroids, cells.residual_sums)
+            cells = integrate_cells(source, codebook, cells.tolerance)
 
 
-def _polish_line(source: Source, words: Floats, task: progress.Task) -> Floats:
-    """Take Newton's steps, each damped until it does no harm."""
-    words = _balanced(source, words)
-    found = line_regions(source, words)
+def _lloyd_max(source: Source, codewords: Floats, task: progress.Task) -> Floats:
+    """Make each codeword its cell's centroid by Newton's method, damped until no step loses."""
+    codewords = _symmetrised(source, codewords)
+    found = integrate_intervals(source, codewords)
     for _ in range(60):
-        links = density(source, voronoi_walls(words[:, 0])[1:-1]) * np.diff(words[:, 0]) / 4
+        couplings = (
+            density(source, thresholds(codewords[:, 0])[1:-1]) * np.diff(codewords[:, 0]) / 4
+        )
         for damping in _DAMPINGS:
-            step = _newton_step(found, (1 - damping) * links)
+            step = _newton_step(found, (1 - damping) * couplings)
             if step is None:
                 continue
-            trial = _balanced(source, words + step)
+            trial = _symmetrised(source, codewords + step)
             if (np.diff(trial[:, 0]) > 0).all():
-                after = line_regions(source, trial)
+                after = integrate_intervals(source, trial)
                 if after.masses.all() and after.distortion <= found.distortion * (1 + 1e-14):
                     break
         else:
             break
-        gain, words, found = float((found.pulls * (trial - words)).sum()), trial, after
+        gain, codewords, found = (
+            float((found.residual_sums * (trial - codewords)).sum()),
+            trial,
+            after,
+        )
         task.advance()
         if gain <= 1e-20 * found.distortion:
             break
-    return words
+    return codewords
 
 
-def _balanced(source: Source, words: Floats) -> Floats:
+def _symmetrised(source: Source, codewords: Floats) -> Floats:
     """A log-concave density has one optimum, so that of a symmetric one is symmetric."""
-    return words if len(source.components) > 1 else source.mean + (words - words[::-1]) / 2
+    return (
+        codewords if len(source.components) > 1 else source.mean + (codewords - codewords[::-1]) / 2
+    )
 
 
-def _newton_step(found: Regions, links: Floats) -> Floats | None:
-    """Solve the tridiagonal system in which `links` tie neighbours, if it is positive definite."""
-    diagonal = found.masses - np.append(links, 0) - np.append(0, links)
-    step = solve_tridiagonal(diagonal, -links, found.pulls[:, 0])
+def _newton_step(found: VoronoiIntegrals, couplings: Floats) -> Floats | None:
+    """Solve H·step = residual sums, or return None if H is not positive definite.
+
+    H is half the distortion's Hessian. With t the threshold between two neighbours c and c′, their
+    coupling is density(t)·(c′ − c) ÷ 4. H has minus that beside its diagonal, and on it each cell's
+    probability less its two couplings.
+    """
+    diagonal = found.masses - np.append(couplings, 0) - np.append(0, couplings)
+    step = solve_tridiagonal(diagonal, -couplings, found.residual_sums[:, 0])
     return None if step is None else step[:, None]

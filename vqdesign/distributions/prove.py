@@ -11,7 +11,7 @@ from vqdesign.arrays import Floats, Ints
 from vqdesign.check.claim import Claim, proves
 from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
-from vqdesign.distributions.bounds import CornerBound, Corners, corners, share_out
+from vqdesign.distributions.bounds import CornerBound, Corners, corners, knot_weights
 from vqdesign.distributions.mixture import BOX_LIMITS
 from vqdesign.distributions.polish import polish
 from vqdesign.distributions.shapes import Shape
@@ -22,7 +22,6 @@ from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.advice import cause_of, with_way_out
 from vqdesign.proof.prove import Proof, conclude, prove
 
-_MOST_CORNERS = {"fast": 1 << 16, "normal": 1 << 19, "best": 1 << 22}
 _LEAST_KNOTS = 6
 _ROUNDS = 3
 
@@ -58,9 +57,10 @@ def prove_source(
     lower_bound, net, cause = 0.0, codebook, ""
     # The share of the distortion that the grid may cost the bound.
     share = min(max(epsilon / 4, 1e-10), 0.025 if source.d > 1 else 1e-4)
+    most_corners = effort.pick(fast=1 << 16, normal=1 << 19, best=1 << 22)
     for _ in range(_ROUNDS):
         scale = min(ceiling, source.variance)
-        grid = _lay(source, codebook, share, scale, _MOST_CORNERS[effort])
+        grid = _lay_grid(source, codebook, share, scale, most_corners)
         data = grid.corners.training_set(grid.kept)
         sse = data.measure_codebook(codebook).distortion * data.total_weight
         loss = ceiling - grid.corners.source_bound(source, sse)
@@ -72,15 +72,15 @@ def prove_source(
         if (bound := node.source_bound(source, k)) > lower_bound:
             best, lower_bound, net = node, bound, inner.net
         if improve and not np.array_equal(inner.codebook, codebook):
-            rival = polish(source, inner.codebook, effort)
-            if (coded := source.bound_codebook(rival))[1] < ceiling and coded[0].counts.all():
-                codebook, (measured, ceiling) = rival, coded
+            candidate = polish(source, inner.codebook, effort)
+            if (coded := source.bound_codebook(candidate))[1] < ceiling and coded[0].counts.all():
+                codebook, (measured, ceiling) = candidate, coded
         shortfall = ceiling / (1 + epsilon) - lower_bound
         cause = cause_of(inner.advice)
         if proves(ceiling, lower_bound, epsilon) or (cause and shortfall > 0.75 * loss):
             break
         cause = "the grid is as fine as the work allows" + f": raise {option('effort')}" * (
-            effort != "best"
+            effort is not Effort.BEST
         )
         if grid.is_finest:
             break
@@ -90,7 +90,7 @@ def prove_source(
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _CornerGrid:
     knots: Floats
     sizes: Ints
     corners: Corners
@@ -98,7 +98,9 @@ class _Grid:
     is_finest: bool
 
 
-def _lay(source: Source, codebook: Floats, share: float, distortion: float, most: int) -> _Grid:
+def _lay_grid(
+    source: Source, codebook: Floats, share: float, distortion: float, most: int
+) -> _CornerGrid:
     """Return a grid of at most about `most` corners that costs about `share` of the distortion."""
     allowed = share * distortion
     most = max(most, 16 * len(codebook))
@@ -111,16 +113,16 @@ def _lay(source: Source, codebook: Floats, share: float, distortion: float, most
     order = np.argsort(parts, kind="stable")
     kept = laid.weights > 1e-90
     kept[order[np.cumsum(parts[order]) < min(share, 0.1) * distortion / 20]] = False
-    return _Grid(knots, sizes, laid, np.packbits(kept), added > allowed)
+    return _CornerGrid(knots, sizes, laid, np.packbits(kept), added > allowed)
 
 
 def _sizes(source: Source, allowed: float, most: int) -> tuple[Ints, float]:
     """Add knots where they save most, until the added variance is `allowed`. Returns it too."""
     trial = _added_variance(source.shape)
-    needs = trial * np.array([part.weight * part.powers for part in source.components])
-    sizes = np.full(needs.shape, _LEAST_KNOTS)
+    variances = trial * np.array([part.weight * part.squared_steps for part in source.components])
+    sizes = np.full(variances.shape, _LEAST_KNOTS)
     while True:
-        added, counts = needs / np.square(sizes - 1), sizes.prod(axis=1, keepdims=True)
+        added, counts = variances / np.square(sizes - 1), sizes.prod(axis=1, keepdims=True)
         if added.sum() <= allowed or counts.sum() >= most:
             return sizes, float(added.sum())
         gains = added / counts
@@ -129,7 +131,7 @@ def _sizes(source: Source, allowed: float, most: int) -> tuple[Ints, float]:
 
 def _added_variance(shape: Shape) -> float:
     """Return the variance that a fine grid adds along one axis, times its intervals squared."""
-    return 256 * 256 * share_out(shape, _knots(shape, 257, 1.0))[1]
+    return 256 * 256 * knot_weights(shape, _knots(shape, 257, 1.0))[1]
 
 
 def _knots(shape: Shape, size: int, share: float) -> Floats:

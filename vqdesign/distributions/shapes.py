@@ -42,20 +42,20 @@ class Integrals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """The density `peak` · exp(−`linear`·|t| − `square`·t²), which is negligible past `reach`."""
+    """The density `peak` · exp(−`linear`·|t| − `square`·t²), taken as 0 beyond `cutoff`."""
 
     name: str
     peak: float
     linear: float
     square: float
-    reach: float
+    cutoff: float
     variance: float
     entropy_power: float
     stretch: float  # the density's cube root has the same shape, this many times as wide
 
     def integrate(self, lows: Floats, highs: Floats) -> Integrals:
         """Integrate over each interval. Its ends may be infinite."""
-        lows, highs = (ends.clip(-self.reach, self.reach) for ends in (lows, highs))
+        lows, highs = (ends.clip(-self.cutoff, self.cutoff) for ends in (lows, highs))
         modes = np.minimum(np.maximum(lows, 0.0), highs)
         sums = np.empty((2, len(lows), 3))
         _integrate(self.linear, self.square, np.abs(modes), highs - modes, sums[0])
@@ -69,8 +69,8 @@ class Shape:
 
     def density(self, places: Floats) -> Floats:
         heights = np.empty(len(places))
-        _densities(self.linear, self.square, np.minimum(np.abs(places), self.reach), heights)
-        return np.where(np.abs(places) <= self.reach, self.peak * heights, 0.0)
+        _densities(self.linear, self.square, np.minimum(np.abs(places), self.cutoff), heights)
+        return np.where(np.abs(places) <= self.cutoff, self.peak * heights, 0.0)
 
     def quantiles(self, shares: Floats) -> Floats:
         """Return about the places that have these shares of the probability below them."""
@@ -83,12 +83,12 @@ class Shape:
         return np.sign(0.5 - shares) * (places[at] - way * (places[at] - places[at - 1])) + 0.0
 
     def knots(self, shares: Floats) -> Floats:
-        """Spread `shares` from 0 to 1 over the line as a fine quantizer spreads its walls."""
-        return (self.stretch * self.quantiles(shares)).clip(-self.reach, self.reach)
+        """Spread `shares` from 0 to 1 over the line as a fine quantizer spreads its thresholds."""
+        return (self.stretch * self.quantiles(shares)).clip(-self.cutoff, self.cutoff)
 
     @cached_property
     def _lower_tails(self) -> tuple[Floats, Floats]:
-        places = (np.arange(4097) / 4096 - 1) * self.reach
+        places = (np.arange(4097) / 4096 - 1) * self.cutoff
         tails = np.append(0.0, np.cumsum(self.integrate(places[:-1], places[1:]).masses))
         return places, tails / tails[-1] / 2
 

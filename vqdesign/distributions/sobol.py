@@ -1,4 +1,7 @@
-"""Evenly spread points of a source, for dimensions in which boxes are too coarse."""
+"""A quasi-Monte Carlo sample of a source, for dimensions in which boxes are too coarse.
+
+It is a digitally shifted Sobol sequence, mapped through each axis's quantile function.
+"""
 
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -16,7 +19,7 @@ _BITS = 24
 _BLOCK_BITS = 13
 
 
-class Block(NamedTuple):
+class SobolBlock(NamedTuple):
     """Some points, which `draw` makes, and the weight of each."""
 
     draw: Callable[[], Floats]
@@ -36,7 +39,7 @@ def sobol_points(
     return points, np.repeat([block.weight for block in blocks], sizes)
 
 
-def sobol_blocks(source: Mixture, count: int, purpose: str, noise: float = 0.0) -> list[Block]:
+def sobol_blocks(source: Mixture, count: int, purpose: str, noise: float = 0.0) -> list[SobolBlock]:
     """Return at least about `count` points. Sets for different purposes are unrelated.
 
     With `noise`, each row has the point plus Gaussian noise of that deviation, then the point.
@@ -57,7 +60,9 @@ def sobol_blocks(source: Mixture, count: int, purpose: str, noise: float = 0.0) 
         steps = directions[: bits + 1] >> (_BITS - bits)
         inner, outer = steps[1 : _BLOCK_BITS + 1], steps[_BLOCK_BITS + 1 :]
         blocks += [
-            Block(partial(draw, part, bits, first, inner), 1 << len(inner), part.weight / 2**bits)
+            SobolBlock(
+                partial(draw, part, bits, first, inner), 1 << len(inner), part.weight / 2**bits
+            )
             for first in _spans(steps[0], outer)
         ]
     return blocks
@@ -101,7 +106,7 @@ def _directions(d: int, purpose: str) -> Indices:
 
 
 def _irreducibles(count: int) -> list[int]:
-    """Return the first polynomials over two elements that have no factor, as bits. x is not one."""
+    """Return the first irreducible polynomials over GF(2), as bits, leaving out x itself."""
 
     def divides(factor: int, rest: int) -> bool:
         while (shift := rest.bit_length() - factor.bit_length()) >= 0:

@@ -67,7 +67,10 @@ class SourceSolver(Solver):
         choices = [codebook]
         if spec.start is not None:  # better on the coreset need not be better on the source
             choices.append(finish(coreset, spec.start, spec.constraints).codebook)
-        found = [MeasuredCodebook(words, self.data.measure_codebook(words)) for words in choices]
+        found = [
+            MeasuredCodebook(codewords, self.data.measure_codebook(codewords))
+            for codewords in choices
+        ]
         return min(found, key=lambda each: each.measured.distortion)
 
     def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:

@@ -25,12 +25,12 @@ from vqdesign.formats.limits import check_source_stages
 
 MOST_DIMENSIONS = 256
 MOST_CODEWORDS = 1 << 16
-MOST_VALUES = 1 << 24  # in the rows that stand for a source
+MOST_VALUES = 1 << 24  # in a coreset
 COARSEST = 0.01  # the share by which boxes may overstate a distortion
 
 
 def points_per_codeword(effort: Effort) -> int:
-    """Return how finely rows in memory stand for a source."""
+    """Return how many boxes or Sobol points a coreset has for each codeword."""
     return effort.pick(fast=64, normal=256, best=1024)
 
 
@@ -147,7 +147,10 @@ class Source(Mixture, Dataset):
     def rounded(self) -> "Source":
         """Return it with an allowance for a few roundings in each mean and covariance."""
         parts = (
-            replace(part, misfit=8 * part.misfit + 2.0**-49 * float(np.abs(part.mean).sum()))
+            replace(
+                part,
+                rounding_error=8 * part.rounding_error + 2.0**-49 * float(np.abs(part.mean).sum()),
+            )
             for part in self.components
         )
         return replace(self, components=tuple(parts))

@@ -17,21 +17,21 @@ _LEAST_CELLS = {1: 4096, 2: 4096, 3: 4096, 4: 8192}
 
 
 def estimate(source: Source, k: int) -> Estimate:
-    """Bracket Δ between Shannon's lower bound and the distortion of k groups of boxes."""
+    """Bracket the optimum between Shannon's lower bound and the distortion of k groups of boxes."""
     if k == 1:
         return Estimate(source.variance * (1 - 1e-9), source.variance * (1 + 1e-9))
     count = max(min(16 * k, MOST_VALUES // (8 * source.d)), 2 * k, 8 * len(source.components))
     cells = box_cells(source, count)
     grouped = adaptive.estimate(training_set(cells.centroids, cells.weights), k).upper_bound
-    misfit = max(part.misfit for part in source.components)
-    root = np.sqrt(grouped + cells.distortions.sum()) + misfit
+    rounding_error = max(part.rounding_error for part in source.components)
+    root = np.sqrt(grouped + cells.distortions.sum()) + rounding_error
     least = sum(part.weight * _shannon_bound(source, part, k) for part in source.components)
     return Estimate(least * (1 - 1e-9), float(root * root) * (1 + 1e-6))
 
 
 def _shannon_bound(source: Source, part: Component, k: int) -> float:
     """Share log k among the axes by reverse water-filling on their entropy powers."""
-    powers = sorted((source.shape.entropy_power * part.powers).tolist(), reverse=True)
+    powers = sorted((source.shape.entropy_power * part.squared_steps).tolist(), reverse=True)
     with localcontext(Context(prec=24)):  # Decimal's logarithms are the same on any machine
         logs, level = -2 * Decimal(k).ln(), np.inf
         for count, power in enumerate(powers, 1):
@@ -39,7 +39,9 @@ def _shannon_bound(source: Source, part: Component, k: int) -> float:
                 break
             logs += Decimal(power).ln()
             level = float((logs / count).exp())
-    return bound_before_moving(sum(min(level, p) for p in powers), part.misfit * part.misfit)
+    return bound_before_moving(
+        sum(min(level, p) for p in powers), part.rounding_error * part.rounding_error
+    )
 
 
 def partition(source: Source, k: int, limit: float, effort: Effort) -> Partition:

@@ -1,4 +1,4 @@
-"""Bounds for a set that is read in passes. Each hands a small weighted set to another bound."""
+"""Lower bounds for a streamed set. Each hands a small weighted set to a bound in memory."""
 
 import math
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ MOST_GRID_DIMENSIONS = 4
 _BITS = 20  # of a row's place between two nodes
 _STEPS = 1 << _BITS
 # In steps of the grid. Rows are clipped to it: that parts no two points, so it adds no error.
-REACH = 2.0**30
+MOST_STEPS = 2.0**30
 
 
 class StreamedBound(Step):
@@ -46,16 +46,17 @@ class VarianceBound(StreamedBound, kind="variance"):
 
     def streamed_bound(self, data: StreamedSet, k: int) -> float:
         require(k == 1, "one codeword, for a bound by the variance")
-        moved = float(np.square(2 * data.spreading.widths / COLUMN_STEPS).sum())
-        variance = float(data.spread.variances.sum())
+        moved = float(np.square(2 * data.moments_job.widths / COLUMN_STEPS).sum())
+        variance = float(data.column_moments.variances.sum())
         return bound_before_moving(below(variance, data.d + 8), above(moved, data.d + 4))
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Shares each row's weight among d + 1 nodes around it, whose mean it is.
+class SimplexGrid:
+    """Shares each row's weight among d + 1 grid nodes, whose weighted mean is the row.
 
-    Nodes are whole numbers of `step` from `origin`.
+    These are its barycentric coordinates in the Freudenthal (Kuhn) triangulation of its cube. Nodes
+    are whole numbers of `step` from `origin`.
     """
 
     origin: Floats
@@ -70,25 +71,25 @@ class Grid:
     def nodes(self, data: StreamedSet) -> tuple[TrainingSet, float]:
         """Return the weighted nodes, and the variance that sharing adds, in squared steps."""
         nodes = training_set(*data.gather(self, MOST_NODES))
-        return nodes, data.mean_error(_Spread(self), 1)
+        return nodes, data.mean_error(_AddedVariance(self), 1)
 
 
 @dataclass(frozen=True)
-class _Spread:
-    grid: Grid
+class _AddedVariance:
+    grid: SimplexGrid
 
     def __call__(self, rows: Floats) -> tuple[Indices, Floats]:
-        spreads = np.empty(len(rows))
-        _spread(rows, self.grid.origin, self.grid.step, spreads)
-        return np.zeros(len(rows), np.int32), spreads
+        variances = np.empty(len(rows))
+        _added_variances(rows, self.grid.origin, self.grid.step, variances)
+        return np.zeros(len(rows), np.int32), variances
 
 
 @dataclass(frozen=True)
 class GridBound(StreamedBound, kind="grid"):
-    """The error at x less |x|² is concave in x, for any codebook.
+    """For any codebook, the squared error at x less |x|² is a concave function of x.
 
-    So the rows' error is at least that of the nodes that share them, less the variance that sharing
-    adds. `proof` bounds the nodes' error.
+    So by Jensen's inequality the rows' error is at least that of the nodes that share them, less
+    the variance that sharing adds. `proof` bounds the nodes' error.
     """
 
     origin: Floats
@@ -100,10 +101,10 @@ class GridBound(StreamedBound, kind="grid"):
         require(is_array(self.origin, np.float64, (data.d,)), "an origin")
         require((np.abs(self.origin) <= LARGEST).all(), "a finite origin")
         require(isinstance(self.step, float) and 1e-140 <= self.step <= 1e120, "a step")
-        return self.bound_from(data, *Grid(self.origin, self.step).nodes(data), k)
+        return self.bound_from(data, *SimplexGrid(self.origin, self.step).nodes(data), k)
 
-    def bound_from(self, data: StreamedSet, nodes: TrainingSet, spread: float, k: int) -> float:
-        least = _per_vector(data, _inner_bound(self.proof, nodes, k)) - above(spread, 2)
+    def bound_from(self, data: StreamedSet, nodes: TrainingSet, added: float, k: int) -> float:
+        least = _per_vector(data, _inner_bound(self.proof, nodes, k)) - above(added, 2)
         # A row's place was rounded by under one part in _STEPS, on each axis.
         least = bound_before_moving(below(max(least, 0.0), 1), data.d * 2 / _STEPS**2)
         return below(least * self.step * self.step, 2)
@@ -129,6 +130,7 @@ class GroupBounds(StreamedBound, kind="groups"):
 
 
 def group(data: StreamedSet, number: int, count: int, k: int) -> TrainingSet:
+    """Return the rows whose hash lies in one of `count` equal ranges."""
     first, stop = ((edge << 64) // count for edge in (number, number + 1))
     most = max(2 * held_rows(data.d), 32 * k, 1024)
     return training_set(*data.gather(HashRange(first, stop - 1), most))
@@ -152,17 +154,17 @@ def _per_vector(data: StreamedSet, sse: float) -> float:
 @inline
 def _place(rows: Floats, i: int, axis: int, origin: Floats, step: float) -> int:
     steps = (rows[i, axis] - origin[axis]) / step
-    return signed(np.rint(max(min(steps, REACH), -REACH) * _STEPS))
+    return signed(np.rint(max(min(steps, MOST_STEPS), -MOST_STEPS) * _STEPS))
 
 
 @kernel
-def _spread(rows: Floats, origin: Floats, step: float, spreads: Floats) -> None:
+def _added_variances(rows: Floats, origin: Floats, step: float, variances: Floats) -> None:
     for i in range(len(rows)):
         total = 0
         for axis in range(rows.shape[1]):
             part = _place(rows, i, axis, origin, step) & (_STEPS - 1)
             total += part * (_STEPS - part)
-        spreads[i] = total / _STEPS**2
+        variances[i] = total / _STEPS**2
 
 
 @kernel
@@ -175,7 +177,7 @@ def _share(
     shares: Floats,
     parts: Ints,
 ) -> None:
-    """Walk from the box's low corner to its high one, along the axes in order of the row's lead."""
+    """Walk from the cube's low corner to its high one, taking the row's greatest offset first."""
     d, count = rows.shape[1], 0
     for i in range(len(rows)):
         for axis in range(d):

@@ -23,12 +23,12 @@ _MOST_ROUNDS = 64
 
 
 def estimate(data: StreamedSet, start: TreeEstimate, k: int) -> Estimate:
-    """The sample's k cells code every row, so their distortion is ≥ Δ."""
+    """Bound the optimum from above, by the distortion of all rows in the coreset's k cells."""
     return Estimate(0.0, data.mean_error(Router.of(start.tree), k) * (1 + 1e-9))
 
 
 def bracket(data: StreamedSet, start: Estimate, k: int) -> Estimate:
-    """Add a lower end."""
+    """Add a lower bound, from a uniform sample."""
     some = data.sample(max(_LEAST_PER_CODEWORD * k, CELL_VALUES // 8 // (data.d + 4), 64))
     return Estimate(separation_bound(some, k, data.total_weight), start.upper_bound)
 
@@ -55,7 +55,7 @@ def partition(
         lone = coarse.copy()
         lone[[cell for cell, own in members.items() if len(own.rows) > 1]] = False
         if lone.any():
-            members |= _members(*data.gather(_Inside(router, lone), 4 * room), router, lone)
+            members |= _members(*data.gather(_InCells(router, lone), 4 * room), router, lone)
         router = router.grafted(
             {
                 cell: grow(own, root_tree(own), min(len(own.rows), _PIECES), most / 2)
@@ -74,8 +74,8 @@ def cell_sums(data: StreamedSet, sample: TrainingSet, assign: Assign, anchors: F
     np.maximum.at(spreads, labels, errors)
     seen = np.sort(spreads[spreads > 0])  # a cell of one sampled row shows no spread
     scales = np.sqrt(np.maximum(spreads, seen[len(seen) // 2] if len(seen) else 0.0))
-    while (sums := data.sum_cells(assign, anchors, scales)).spilt.any():
-        scales[sums.spilt] = np.sqrt(sums.farthest[sums.spilt]) * 2.0**-14
+    while (sums := data.sum_cells(assign, anchors, scales)).overflowed.any():
+        scales[sums.overflowed] = np.sqrt(sums.farthest[sums.overflowed]) * 2.0**-14
     return sums
 
 
@@ -90,7 +90,7 @@ def _members(rows: Floats, weights: Floats, router: Router, cells: Flags) -> dic
 
 
 @dataclass(frozen=True)
-class _Inside:
+class _InCells:
     router: Router
     cells: Flags
 

@@ -28,7 +28,7 @@ _Outcome = Sums | InputError | str  # text, where the worker may lack vqdesign
 class Cluster:
     def __init__(self, client: Any, name: str) -> None:
         self._client, self._name = client, name
-        self.lanes = self._await_workers()
+        self.threads = self._await_workers()
 
     def map(
         self, job: Job[Any], parts: Sequence[Shard], receive: Callable[[int, Sums], None]
@@ -64,14 +64,14 @@ class Cluster:
 
     def _await_workers(self) -> int:
         deadline = time.monotonic() + WORKER_SECONDS
-        while not (lanes := sum(self._client.nthreads().values())):
+        while not (threads := sum(self._client.nthreads().values())):
             if time.monotonic() > deadline:
                 raise InputError(
                     f"the scheduler {self._name} has had no worker for {WORKER_SECONDS:g} seconds; "
                     "start some with dask worker"
                 )
             time.sleep(_POLL_SECONDS / 4)
-        return lanes
+        return threads
 
 
 def _task() -> Callable[..., _Outcome]:

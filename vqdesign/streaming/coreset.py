@@ -1,8 +1,10 @@
-"""The weighted sample that stands for a streamed set.
+"""A coreset of a streamed set, by importance (sensitivity) sampling.
 
-A small pilot sample shapes a split tree. Each distinct row is then kept with a chance that grows
-with its error in that tree and with its weight, and weighs that many times more as it is less
-likely. So outliers and heavy rows are all kept, and the sample goes where the distortion is.
+A small uniform pilot sample shapes a split tree. A row's sensitivity is its squared error in that
+tree, plus a floor, times a factor for its weight. Each distinct row is kept with a probability p in
+proportion to that, and its weight is multiplied by 1 ÷ p. So outliers and heavy rows are all kept,
+and the sample goes where the distortion is. The row's hash serves as the random number, so the
+choice does not depend on the order of the rows.
 """
 
 import math
@@ -23,7 +25,7 @@ from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.stages.tree import Tree, grow, root_tree
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.gather import Gathering, HashRange, TooManyRows
-from vqdesign.streaming.passes import Both, Chunk, Job, Sums
+from vqdesign.streaming.passes import Chunk, Job, JobPair, Sums
 from vqdesign.streaming.router import Router
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS, weight_units
 
@@ -46,20 +48,22 @@ def wanted_rows(data: StreamedSet, k: int, effort: Effort) -> int:
     """Return the size past which a sample for k codewords gains too little."""
     rows = effort.pick(draft=512, fast=2048, normal=4096, best=16_384) * max(k, _LEAST_CODEWORDS)
     if effort is Effort.DRAFT:
-        return min(rows, max(data.survey.distinct // 4, _DRAFT_PER_CODEWORD * k))
+        return min(rows, max(data.statistics.distinct // 4, _DRAFT_PER_CODEWORD * k))
     return rows
 
 
 def sample(data: StreamedSet, k: int, rows: int) -> TrainingSet:
     """Return a sample for k codewords, of about so many rows if they fit."""
-    drawn = gathered(data, draw_for(data, k, min(rows, most_rows(data.d, k))), None, data.d)
+    drawn = draw_coreset(
+        data, sampling_rule(data, k, min(rows, most_rows(data.d, k))), None, data.d
+    )
     drawn.check_size(k)
     return drawn
 
 
 @dataclass(frozen=True)
-class Needs:
-    """How much a sample needs each row, in proportion."""
+class Sensitivity:
+    """Estimates how much each row can matter to the distortion, up to a common factor."""
 
     router: Router
     floors: Floats  # by cell: what is added to a row's error
@@ -67,15 +71,15 @@ class Needs:
 
     def __call__(self, rows: Floats, hashes: Bits) -> Floats:
         cells, errors = self.router(rows)
-        _to_needs(errors, cells, self.floors, hashes, self.boosts)
+        _to_sensitivities(errors, cells, self.floors, hashes, self.boosts)
         return errors
 
 
 @dataclass(frozen=True)
-class Draw:
-    """Keeps one row in `level` ÷ its need, but from one in `least` to one in `most`."""
+class SamplingRule:
+    """Keeps a row with probability 1 ÷ f, where f = `level` ÷ sensitivity, `least` to `most`."""
 
-    needs: Needs | None  # None keeps every row
+    sensitivity: Sensitivity | None  # None keeps every row
     level: float
     rows: int  # about how many it keeps
     least: float = 1.0
@@ -86,17 +90,18 @@ class Draw:
 
     @property
     def scale(self) -> float | None:
-        """Of a typical row's error."""
-        return None if self.needs is None else float(np.sqrt(self.needs.floors.min()))
+        """About the distance from a typical row to its codeword."""
+        return None if self.sensitivity is None else float(np.sqrt(self.sensitivity.floors.min()))
 
-    def thinned(self, times: float) -> "Draw":
-        """Return the draw that keeps fewer rows, or more, but for those that both must keep."""
+    def thinned(self, times: float) -> "SamplingRule":
+        """Return the rule that keeps `times` fewer rows, but still those that it is sure to keep.
+        """
         return replace(self, level=self.level * times, most=min(self.most * times, _LARGEST_FACTOR))
 
     def __call__(self, chunk: Chunk) -> tuple[Floats, Floats]:
         rows, weights = chunk.rows, chunk.weights
-        if self.needs is not None:
-            factors, kept = self.needs(rows, chunk.hashes), np.empty(len(rows), np.int64)
+        if self.sensitivity is not None:
+            factors, kept = self.sensitivity(rows, chunk.hashes), np.empty(len(rows), np.int64)
             count = _keep(chunk.hashes, self.salt, self.level, self.least, self.most, factors, kept)
             rows, weights = chunk.only(kept[:count])
             weights = weights * factors[:count] if len(weights) else factors[:count]
@@ -106,27 +111,30 @@ class Draw:
         return self.view(rows) if self.view and len(rows) else rows, weights
 
 
-def draw_for(data: StreamedSet, k: int, rows: int) -> Draw:
+def sampling_rule(data: StreamedSet, k: int, rows: int) -> SamplingRule:
     """Return the rule that keeps about so many rows, for k codewords. It takes a pass."""
-    distinct = data.survey.distinct
+    distinct = data.statistics.distinct
     if distinct <= rows:
-        return Draw(None, 0.0, distinct)
+        return SamplingRule(None, 0.0, distinct)
     cells = min(k, _MOST_CELLS)
     size = min(max(_PILOT_ROWS, _PILOT_ROWS_PER_CELL * cells), most_rows(data.d, k) // 6, rows)
     buckets = min(1 << (distinct // _ROWS_PER_BUCKET // 2).bit_length(), _MOST_BUCKETS)
-    unit, choice = data.survey.weight_unit, HashRange.share(max(size, 128) / distinct)
+    unit, choice = data.statistics.weight_unit, HashRange.share(max(size, 128) / distinct)
     gathering = Gathering(choice, data.d, unit, 2 * size + 512)
-    table, (loads,) = data.run_first(Both(gathering, _Loading(buckets, unit)))
+    table, (bucket_weights,) = data.run_first(JobPair(gathering, _BucketWeighing(buckets, unit)))
     pilot = training_set(table.take()[0]).rows
     # The tree fits its own rows too well, so the other half tells how many a level keeps.
     own, other = training_set(pilot[::2]), pilot[1::2].copy()
-    needs = _needs(grow(own, root_tree(own), min(cells, len(own.rows) // 4)), other, loads)
+    sensitivity = _fit_sensitivity(
+        grow(own, root_tree(own), min(cells, len(own.rows) // 4)), other, bucket_weights
+    )
     most = _WORST_ODDS * distinct / rows
-    level = _level(needs(other, hashes_of(other)), rows / distinct, 1 / most)
-    return Draw(needs, level, rows, most=most)
+    level = _level(sensitivity(other, hashes_of(other)), rows / distinct, 1 / most)
+    return SamplingRule(sensitivity, level, rows, most=most)
 
 
-def _needs(tree: Tree, unseen: Floats, loads: Ints) -> Needs:
+def _fit_sensitivity(tree: Tree, unseen: Floats, bucket_weights: Ints) -> Sensitivity:
+    """Fit the floors on `unseen` rows, which did not shape the tree."""
     router = Router.of(tree)
     errors, leaves = np.sort(router(unseen)[1]), router.leaves
     typical = max(float(np.minimum(errors, errors[-len(errors) // 50]).mean()), 1e-280)
@@ -134,33 +142,33 @@ def _needs(tree: Tree, unseen: Floats, loads: Ints) -> Needs:
     siblings = np.maximum((leaves - 1 ^ 1) + 1, 0)
     apart = np.square(router.anchors - tree.centroids[siblings]).sum(axis=1)
     floors = typical / 4 + apart * (tree.masses[leaves] <= _LONE_ROWS)
-    usual = max(int(np.sort(loads)[len(loads) // 2]), 1)
-    return Needs(router, floors, np.maximum(loads / usual - 0.5, 1.0))
+    usual = max(int(np.sort(bucket_weights)[len(bucket_weights) // 2]), 1)
+    return Sensitivity(router, floors, np.maximum(bucket_weights / usual - 0.5, 1.0))
 
 
-def _level(needs: Floats, share: float, least: float) -> float:
-    """Return the level at which the chances need ÷ level, from `least` to 1, average `share`."""
-    low, high = float(needs.min()), float(needs.max()) / least
+def _level(sensitivity: Floats, share: float, least: float) -> float:
+    """Return the level at which sensitivity ÷ level, kept within `least` to 1, averages `share`."""
+    low, high = float(sensitivity.min()), float(sensitivity.max()) / least
     while high > 1.001 * low:
         middle = math.sqrt(low) * math.sqrt(high)
-        many = np.maximum(np.minimum(needs, middle) / middle, least).mean() > share
+        many = np.maximum(np.minimum(sensitivity, middle) / middle, least).mean() > share
         low, high = (middle, high) if many else (low, middle)
     return high
 
 
-def gathered(data: StreamedSet, draw: Draw, view: View | None, d: int) -> TrainingSet:
-    """Return d values of each row that `draw` keeps, or of fewer if the pilot misjudged them."""
-    draw = replace(draw, view=view)
-    unit = data.survey.weight_unit * (_LARGEST_FACTOR if draw.needs else 1)
+def draw_coreset(data: StreamedSet, rule: SamplingRule, view: View | None, d: int) -> TrainingSet:
+    """Return the d columns that `view` makes of the kept rows. If too many are kept, try fewer."""
+    rule = replace(rule, view=view)
+    unit = data.statistics.weight_unit * (_LARGEST_FACTOR if rule.sensitivity else 1)
     while True:
         try:
-            most = draw.rows + draw.rows // 8 + 4096
+            most = rule.rows + rule.rows // 8 + 4096
             rows, weights = data.run(
-                Gathering(draw, d, unit, most, 8192 if draw.within else 256)
+                Gathering(rule, d, unit, most, 8192 if rule.within else 256)
             ).take()
             break
         except TooManyRows:
-            draw = replace(draw.thinned(2), least=_thinner(draw))
+            rule = replace(rule.thinned(2), least=_thinner(rule))
     if np.count_nonzero(weights) < len(weights) // 2:
         raise InputError(UNEVEN_WEIGHTS)
     rows = narrowed(rows)  # before it is copied into canonical order
@@ -172,27 +180,27 @@ class StreamedBands:
 
     def __init__(self, data: StreamedSet, k: int, effort: Effort, width: int, scaled: bool) -> None:
         self._data, self._k, self._scaled = data, k, scaled
-        self._draw = draw_for(data, k, min(wanted_rows(data, k, effort), self._room(width)))
-        self.keeps_all, self.scale = self._draw.needs is None, self._draw.scale
+        self._rule = sampling_rule(data, k, min(wanted_rows(data, k, effort), self._room(width)))
+        self.keeps_all, self.scale = self._rule.sensitivity is None, self._rule.scale
 
     def _room(self, width: int) -> int:
         return most_rows(width, self._k) * (2 if self._scaled else 3) // 3
 
     def fits(self, width: int) -> bool:
-        return self._room(width) >= self._draw.rows
+        return self._room(width) >= self._rule.rows
 
     def draw(self, view: View, width: int, salt: int) -> TrainingSet:
-        return gathered(self._data, replace(self._draw, salt=salt), view, width)
+        return draw_coreset(self._data, replace(self._rule, salt=salt), view, width)
 
 
-def _thinner(draw: Draw) -> float:
+def _thinner(rule: SamplingRule) -> float:
     """Outliers are given up only after a first try has shown that they are the excess."""
-    return 4 * draw.least if draw.least > 1 else 1 + 2.0**-20
+    return 4 * rule.least if rule.least > 1 else 1 + 2.0**-20
 
 
 @dataclass(frozen=True)
-class _Loading(Job[Sums]):
-    """The weight in each bucket of hashes. A row's own would miss its repeats."""
+class _BucketWeighing(Job[Sums]):
+    """Sums the weight in each bucket of hashes, which shows a row that is heavy by its repeats."""
 
     buckets: int
     unit: float
@@ -201,22 +209,24 @@ class _Loading(Job[Sums]):
         return [np.zeros(self.buckets, np.int64)]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
-        _load(chunk.hashes, chunk.weights, 1 / self.unit, state[0])
+        _weigh_buckets(chunk.hashes, chunk.weights, 1 / self.unit, state[0])
 
     def join(self, state: Sums, sums: Sums) -> None:
         state[0] += sums[0]
 
 
 @kernel
-def _load(hashes: Bits, weights: Floats, per_unit: float, loads: Ints) -> None:
-    mask = unsigned(len(loads) - 1)
+def _weigh_buckets(hashes: Bits, weights: Floats, per_unit: float, bucket_weights: Ints) -> None:
+    mask = unsigned(len(bucket_weights) - 1)
     for i in range(len(hashes)):
-        prefetch(loads, signed(hashes[min(i + 16, len(hashes) - 1)] & mask))
-        loads[hashes[i] & mask] += weight_units(weights, i, per_unit)
+        prefetch(bucket_weights, signed(hashes[min(i + 16, len(hashes) - 1)] & mask))
+        bucket_weights[hashes[i] & mask] += weight_units(weights, i, per_unit)
 
 
 @kernel
-def _to_needs(errors: Floats, cells: Indices, floors: Floats, hashes: Bits, boosts: Floats) -> None:
+def _to_sensitivities(
+    errors: Floats, cells: Indices, floors: Floats, hashes: Bits, boosts: Floats
+) -> None:
     for i in range(len(errors)):
         boost = boosts[hashes[i] & unsigned(len(boosts) - 1)]
         errors[i] = (errors[i] + floors[unsigned(cells[i])]) * boost
@@ -226,13 +236,13 @@ def _to_needs(errors: Floats, cells: Indices, floors: Floats, hashes: Bits, boos
 def _keep(
     hashes: Bits, salt: int, level: float, least: float, most: float, factors: Floats, kept: Ints
 ) -> int:
-    """List the rows to keep, and put their factors first in `factors`, which held the needs."""
+    """List the rows to keep. `factors` holds the sensitivities, and gets the kept rows' 1 ÷ p."""
     count = 0
     for i in range(len(hashes)):
-        luck = signed(mix(hashes[i] + unsigned(salt)) >> unsigned(11)) * 2.0**-53
-        if luck * min(level, factors[i] * most) > 1.1 * factors[i]:  # far from being kept
+        uniform = signed(mix(hashes[i] + unsigned(salt)) >> unsigned(11)) * 2.0**-53
+        if uniform * min(level, factors[i] * most) > 1.1 * factors[i]:  # far from being kept
             continue
         factor = np.rint(max(min(level / factors[i], most), least) * _STEPS) / _STEPS
         kept[count], factors[count] = i, factor
-        count += luck * factor < 1
+        count += uniform * factor < 1
     return count

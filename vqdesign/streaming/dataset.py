@@ -21,44 +21,46 @@ from vqdesign.formats.shards import Shards
 from vqdesign.formats.spool import narrowed
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.exact_sums import exact_total
-from vqdesign.streaming.gather import Choice, Gathering, HashRange, Merging
-from vqdesign.streaming.passes import Both, Job, run_pass
-from vqdesign.streaming.statistics import Survey, survey
+from vqdesign.streaming.gather import Gathering, HashRange, Merging, RowFilter
+from vqdesign.streaming.passes import Job, JobPair, run_pass
+from vqdesign.streaming.statistics import SetStatistics, statistics_pass
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS, CellSums, Counting, ResidualSumming, Summing
-from vqdesign.streaming.variances import Spread, Spreading, sharpened
+from vqdesign.streaming.variances import ColumnMoments, MomentSumming, refined_variances
 
 State = TypeVar("State")
 Assign = Callable[[Floats], tuple[Indices, Floats]]
 
-# Nine standard errors of the survey's count: a set that was held unsurveyed would be held anyway.
+# Nine standard errors of the sketch's count, so a set that was held without a count is still held.
 _MARGIN = 1.05
-_FEW_REPEATS = 1.25  # rows for each that may be held: so many are read whole, and merged after
+_FEW_REPEATS = 1.25  # up to this many times the rows that fit are read whole, and merged after
 
 
 class StreamedSet(Dataset):
     """Every method reads all rows once, and gives the same bits however they are arranged."""
 
-    def __init__(self, shards: Shards, surveyed: Survey) -> None:
-        self.shards, self.survey = shards, surveyed
-        self.fingerprint, self.total_weight = surveyed.fingerprint, float(surveyed.weight)
-        widths = np.maximum(surveyed.high - surveyed.low, 1e-200)
-        self.spreading = Spreading(surveyed.low, widths, surveyed.weight_unit)
-        self._spread: Spread | None = None
+    def __init__(self, shards: Shards, statistics: SetStatistics) -> None:
+        self.shards, self.statistics = shards, statistics
+        self.fingerprint, self.total_weight = statistics.fingerprint, float(statistics.weight)
+        widths = np.maximum(statistics.high - statistics.low, 1e-200)
+        self.moments_job = MomentSumming(statistics.low, widths, statistics.weight_unit)
+        self._column_moments: ColumnMoments | None = None
 
     @property
     def d(self) -> int:
         return self.shards.d
 
     @property
-    def spread(self) -> Spread:
-        if self._spread is None:
-            self._spread = self.spreading.result(self.run(self.spreading), self.survey.weight)
-        return self._spread
+    def column_moments(self) -> ColumnMoments:
+        if self._column_moments is None:
+            self._column_moments = self.moments_job.result(
+                self.run(self.moments_job), self.statistics.weight
+            )
+        return self._column_moments
 
     @cached_property
     def variances(self) -> Floats:
-        """Of each column."""
-        return sharpened(self.spread, self.survey, self.run)
+        """The variance of each column."""
+        return refined_variances(self.column_moments, self.statistics, self.run)
 
     @property
     def variance(self) -> float:
@@ -77,6 +79,10 @@ class StreamedSet(Dataset):
         if column_weights is None and width == self.d:
             return self
         return held_or_streamed(replace(self.shards, d=width, view=_Columns(span, column_weights)))
+
+    def on_grid(self, snap: Callable[[Floats], Floats]) -> Dataset:
+        """A coreset may miss a rare grid point, so every row is rounded, in one pass."""
+        return held_or_streamed(replace(self.shards, view=snap))
 
     def coreset(self, k: int, effort: Effort) -> TrainingSet:
         from vqdesign.streaming import coreset  # here, so that `verify` loads no search
@@ -101,7 +107,7 @@ class StreamedSet(Dataset):
         self, code: Codec, spans: Sequence[slice], scale: float | None = None
     ) -> CodewordSums:
         scale = max(scale or float(np.sqrt(self.variance)) * 2.0**-10, 1e-150)
-        job = ResidualSumming(code, tuple(spans), scale, self.survey.weight_unit)
+        job = ResidualSumming(code, tuple(spans), scale, self.statistics.weight_unit)
         error, weights, means = job.result(self.run(job))
         return CodewordSums(self.per_vector(error), weights, means)
 
@@ -125,43 +131,48 @@ class StreamedSet(Dataset):
         least = below(proof.distortion_bound(self.project(span, weights), len(codebook)), 8)
         if weights is None:
             return least
-        largest = np.maximum(np.abs(self.survey.low), np.abs(self.survey.high))[span]
+        largest = np.maximum(np.abs(self.statistics.low), np.abs(self.statistics.high))[span]
         lengths = above(float((largest * largest * weights).sum()) + TINY, self.d + 8)
         return bound_before_moving(least, above(margin(0) ** 2 * lengths, 2))
 
     def per_vector(self, error: Fraction) -> float:
-        return float(error / self.survey.weight)
+        """Turn a weighted sum of squared errors into a distortion."""
+        return float(error / self.statistics.weight)
 
     def run(self, job: Job[State]) -> State:
+        """Make one pass, and return the job's state for all rows."""
         return run_pass(self.shards, job, self.fingerprint)
 
     def run_first(self, job: Job[State]) -> State:
-        """Run a job that a command may start with. The columns' spread rides on it."""
-        if self._spread is not None:
+        """Run a job, and find the columns' moments in the same pass unless they are known."""
+        if self._column_moments is not None:
             return self.run(job)
-        state, sums = self.run(Both(job, self.spreading))
-        self._spread = self.spreading.result(sums, self.survey.weight)
+        state, sums = self.run(JobPair(job, self.moments_job))
+        self._column_moments = self.moments_job.result(sums, self.statistics.weight)
         return state
 
-    def gather(self, choice: Choice, most: int) -> tuple[Floats, Floats]:
+    def gather(self, choice: RowFilter, most: int) -> tuple[Floats, Floats]:
         """Return the distinct rows that `choice` keeps, in no fixed order, and their weights."""
-        return self.run(Gathering(choice, self.d, self.survey.weight_unit, most)).take()
+        return self.run(Gathering(choice, self.d, self.statistics.weight_unit, most)).take()
 
     def sample(self, count: int) -> TrainingSet:
-        """Each distinct row is as likely to be drawn, and keeps its own weight."""
-        found, weights = self.gather(HashRange.share(count / self.survey.distinct), 4 * count + 64)
+        """Return a uniform sample of about `count` distinct rows, each with its own weight."""
+        found, weights = self.gather(
+            HashRange.share(count / self.statistics.distinct), 4 * count + 64
+        )
         if not weights.any():
             raise InputError(UNEVEN_WEIGHTS)
         return training_set(found, weights)
 
     def sum_cells(self, assign: Assign, anchors: Floats, scales: Floats) -> CellSums:
-        job = Summing(assign, anchors, np.maximum(scales, 1e-150), self.survey.weight_unit)
+        """Sum the rows by the cell that `assign` gives them. `Summing` describes the arguments."""
+        job = Summing(assign, anchors, np.maximum(scales, 1e-150), self.statistics.weight_unit)
         return job.result(self.run(job))
 
     def count(self, encode: Assign, sizes: tuple[int, ...]) -> tuple[Floats, Fraction]:
         """Return the counts of each of a code's tables in turn, and its exact weighted error."""
-        counts, error = self.run_first(Counting(encode, sizes, self.survey.weight_unit))
-        return counts * self.survey.weight_unit, exact_total(error)
+        counts, error = self.run_first(Counting(encode, sizes, self.statistics.weight_unit))
+        return counts * self.statistics.weight_unit, exact_total(error)
 
     def mean_error(self, assign: Assign, cells: int) -> float:
         """Return the weighted mean of the errors that `assign` gives."""
@@ -193,12 +204,12 @@ class _Encoding:
 
 def streamed_set(shards: Shards) -> StreamedSet:
     """Return the set in passes, however small it is."""
-    return StreamedSet(shards, survey(shards))
+    return StreamedSet(shards, statistics_pass(shards))
 
 
 def held_or_streamed(shards: Shards) -> TrainingSet | StreamedSet:
     """Return the set in memory if few enough of its rows are distinct, and otherwise in passes."""
-    found, most = survey(shards), held_rows(shards.d)
+    found, most = statistics_pass(shards), held_rows(shards.d)
     if found.distinct > _MARGIN * most:
         return StreamedSet(shards, found)
     if max(found.rows, shards.rows) <= _FEW_REPEATS * most and shards.view is None:

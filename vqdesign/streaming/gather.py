@@ -22,7 +22,7 @@ class TooManyRows(InputError):
     """More distinct rows were chosen than may be held."""
 
 
-class Choice(Protocol):
+class RowFilter(Protocol):
     def __call__(self, chunk: Chunk) -> tuple[Floats, Floats]:
         """Return the rows to keep, judging each alone. No weights means 1 for each."""
 
@@ -45,8 +45,8 @@ class HashRange:
         return chunk.only(np.flatnonzero(inside))
 
 
-class Distinct:
-    """A hash table of rows and their weights, in the order in which they first came."""
+class RowTable:
+    """A hash table of distinct rows and their weights. Past `most` rows it raises TooManyRows."""
 
     def __init__(self, d: int, unit: float, most: int) -> None:
         self._rows, self._digits = np.empty((0, d)), np.empty((0, 2), np.int64)
@@ -104,30 +104,32 @@ def _moved(array: Numbers, room: int) -> Numbers:
 
 
 @dataclass(frozen=True)
-class Gathering(Job[Distinct]):
+class Gathering(Job[RowTable]):
+    """Collects the distinct rows that `choice` keeps, at most `most`, each of d values."""
+
     name = "gather"
 
-    choice: Choice
+    choice: RowFilter
     d: int
     unit: float
     most: int
     least_rows: int = 256
 
-    def start(self) -> Distinct:
-        return Distinct(self.d, self.unit, self.most)
+    def start(self) -> RowTable:
+        return RowTable(self.d, self.unit, self.most)
 
-    def add(self, state: Distinct, chunk: Chunk) -> None:
+    def add(self, state: RowTable, chunk: Chunk) -> None:
         state.add(*self.choice(chunk))
 
-    def join(self, state: Distinct, sums: Sums) -> None:
+    def join(self, state: RowTable, sums: Sums) -> None:
         state.insert(*sums)
 
-    def sums(self, state: Distinct) -> Sums:
+    def sums(self, state: RowTable) -> Sums:
         return state.held()
 
 
 class Merging(Gathering):
-    """Keeps most rows, so each task must be small."""
+    """A gathering that keeps most rows, so each task must be small."""
 
     name = "merge"
     task_values = 1 << 22

@@ -25,12 +25,12 @@ UNWEIGHTED = np.empty(0)
 
 _CHUNK_VALUES, _MOST_CHUNK_VALUES = 1 << 17, 1 << 21
 _LEAST_TASK_VALUES = 1 << 21
-_TASKS_PER_LANE = 12
+_TASKS_PER_THREAD = 12
 
 
 @dataclass
 class Chunk:
-    """Rows with positive weights, or with none if each weighs 1, and where the first one is."""
+    """A run of rows from row `start` of the file `name`. Empty `weights` means 1 for each."""
 
     rows: Floats
     weights: Floats
@@ -42,6 +42,7 @@ class Chunk:
         return hashes_of(self.rows)
 
     def only(self, chosen: Ints) -> tuple[Floats, Floats]:
+        """Return the chosen rows and their weights."""
         weights = self.weights[chosen] if len(self.weights) else self.weights
         return self.rows.take(chosen, axis=0), weights
 
@@ -58,7 +59,8 @@ class Job(ABC, Generic[State]):
         """Return the state for no rows."""
 
     @abstractmethod
-    def add(self, state: State, chunk: Chunk) -> None: ...
+    def add(self, state: State, chunk: Chunk) -> None:
+        """Add some rows to the state."""
 
     @abstractmethod
     def join(self, state: State, sums: Sums) -> None:
@@ -70,8 +72,8 @@ class Job(ABC, Generic[State]):
 
 
 @dataclass
-class _Around(Job[Any]):
-    """A job that passes for its `first`."""
+class _Wrapping(Job[Any]):
+    """A job that wraps `first`, and takes its name and sizes."""
 
     first: Job[Any]
 
@@ -81,7 +83,9 @@ class _Around(Job[Any]):
 
 
 @dataclass
-class _Viewing(_Around):
+class _Viewing(_Wrapping):
+    """Runs a job on what `view` makes of the rows, such as some of their columns."""
+
     view: View
 
     def start(self) -> Any:
@@ -98,7 +102,7 @@ class _Viewing(_Around):
 
 
 @dataclass
-class Both(_Around):
+class JobPair(_Wrapping):
     """Two jobs in one pass. The second has one array of sums."""
 
     second: Job[Sums]
@@ -190,7 +194,7 @@ def run_pass(shards: Shards, job: Job[State], fingerprint: str | None) -> State:
         from vqdesign.streaming.cluster import connected
 
         with connected(shards.scheduler) as cluster:
-            partial = _sum_all(shards, job, state, cluster.lanes, cluster.map)
+            partial = _sum_all(shards, job, state, cluster.threads, cluster.map)
     if whole:
         whole.settle(_WholePass(job.sums(state)))
     if partial:
@@ -202,10 +206,10 @@ Mapper = Callable[[Job[Any], Sequence[Shard], Callable[[int, Sums], None]], None
 
 
 def _sum_all(
-    shards: Shards, job: Job[State], state: State, lanes: int, mapper: Mapper
+    shards: Shards, job: Job[State], state: State, threads: int, mapper: Mapper
 ) -> Checkpoint[_PartialPass] | None:
     """Add every row to `state`, and return the checkpoint of the pass so far."""
-    values = max(shards.rows * shards.d // (_TASKS_PER_LANE * lanes), _LEAST_TASK_VALUES)
+    values = max(shards.rows * shards.d // (_TASKS_PER_THREAD * threads), _LEAST_TASK_VALUES)
     rows = max(min(values, job.task_values) // shards.d, 1)
     known = [part.identity() for part in shards.parts]
     saved = None if None in known else Checkpoint(f"{job.name}-part", _PartialPass, known, job)

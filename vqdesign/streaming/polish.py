@@ -1,4 +1,4 @@
-"""Polish a codebook on every row of a streamed set, by Lloyd passes with momentum."""
+"""Polish a codebook by Lloyd's algorithm on every row of a streamed set, at one pass a round."""
 
 import numpy as np
 
@@ -35,10 +35,10 @@ def polish_streamed(
     effort: Effort,
     constraints: Constraints,
 ) -> MeasuredCodebook:
-    """Return the best codebook that a pass measured. It keeps the contract, as `finish` does.
+    """Return the best codebook that a pass measured: sorted, within the constraints, and all used.
 
-    `rough` was found on other rows, and `sample` holds some of this set's own. The result is no
-    worse than the free codewords `given`.
+    `rough` is the search's result on a coreset. An unused codeword moves to one of the rows in
+    `sample`. The result is no worse than the free codewords `given`.
     """
     scale = float(np.sqrt(rough.measured.distortion))
     found = _polish(
@@ -79,7 +79,7 @@ def _polish(
                 relocate_unused(sample, constraints.join(codewords), codewords, unused, constraints)
                 momentum = HeavyBall()
                 continue
-            if sums.unweighed > sums.error / 100:
+            if sums.light_error > sums.error / 100:
                 raise InputError(UNEVEN_WEIGHTS)
             measured = Measurement(data.per_vector(sums.error), sums.masses)
             # A cell's error is its weight × |codeword − centroid|², plus a constant.

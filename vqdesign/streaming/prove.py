@@ -19,10 +19,10 @@ from vqdesign.proof.advice import with_way_out
 from vqdesign.proof.prove import Proof, conclude, prove
 from vqdesign.streaming.bounds import (
     MOST_GRID_DIMENSIONS,
-    REACH,
-    Grid,
+    MOST_STEPS,
     GridBound,
     GroupBounds,
+    SimplexGrid,
     VarianceBound,
     group,
     total_bound,
@@ -30,7 +30,6 @@ from vqdesign.streaming.bounds import (
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.gather import TooManyRows
 
-_BOXES = {"fast": 1 << 15, "normal": 1 << 17, "best": 1 << 19}  # that the sample may occupy
 _PROBES = 1 << 20
 GROUP_VALUES = 3 << 22  # rows × (d + 4)
 
@@ -72,29 +71,31 @@ def _on_grid(
     origin = some[np.abs(some - np.sort(some, axis=0)[len(some) // 2]).max(axis=1).argmin()].copy()
     # Sharing adds d × step² ÷ 6 to the error, and the bound loses no more than that.
     step = max(math.sqrt(6 * ceiling * min(epsilon, 1) / (16 * data.d)), 1e-140)
-    while len(training_set(np.floor(_steps(rows, origin, step))).rows) > max(_BOXES[effort], 8 * k):
+    # The most cubes of the grid that the sample may occupy.
+    most = max(effort.pick(fast=1 << 15, normal=1 << 17, best=1 << 19), 8 * k)
+    while len(training_set(np.floor(_steps(rows, origin, step))).rows) > most:
         step *= 1.25
-    if (np.abs(_steps(rows, origin, step)) == REACH).any(axis=1).mean() > _MOST_CLIPPED:
+    if (np.abs(_steps(rows, origin, step)) == MOST_STEPS).any(axis=1).mean() > _MOST_CLIPPED:
         return _in_groups(data, codebook, ceiling, epsilon, effort)
     while True:
         try:
-            nodes, spread = Grid(origin, step).nodes(data)
+            nodes, added = SimplexGrid(origin, step).nodes(data)
             break
         except TooManyRows:
             step *= 2
-    words = _steps(codebook, origin, step)
-    wanted = (ceiling / step**2 / (1 + epsilon) * (1 + 2e-6) + spread) * data.total_weight
-    slack = nodes.measure_codebook(words).distortion * nodes.total_weight / wanted - 1
-    inner = prove(nodes, words, max(slack, epsilon / 16), effort, improve=False)
+    codewords = _steps(codebook, origin, step)
+    wanted = (ceiling / step**2 / (1 + epsilon) * (1 + 2e-6) + added) * data.total_weight
+    slack = nodes.measure_codebook(codewords).distortion * nodes.total_weight / wanted - 1
+    inner = prove(nodes, codewords, max(slack, epsilon / 16), effort, improve=False)
     node = GridBound(origin, step, inner.step)
     # The nodes' own advice says little about the rows.
     cause = "the grid that stands for a streamed set is too coarse, or the codebook too poor"
-    cause += f": raise {option('effort')}" * (effort != "best")
-    return node, node.bound_from(data, nodes, spread, k), cause
+    cause += f": raise {option('effort')}" * (effort is not Effort.BEST)
+    return node, node.bound_from(data, nodes, added, k), cause
 
 
 def _steps(points: Floats, origin: Floats, step: float) -> Floats:
-    return np.clip((points - origin) / step, -REACH, REACH)
+    return np.clip((points - origin) / step, -MOST_STEPS, MOST_STEPS)
 
 
 def _in_groups(
@@ -102,8 +103,9 @@ def _in_groups(
 ) -> _Outcome:
     """Prove one group after another, with less effort once their proofs would not all fit."""
     k, saved = len(codebook), Checkpoint("groups", _GroupsDone, data.fingerprint, codebook)
-    count = -(-data.survey.distinct // max(GROUP_VALUES // (data.d + 4), 16 * k, 64))
+    count = -(-data.statistics.distinct // max(GROUP_VALUES // (data.d + 4), 16 * k, 64))
     proofs, bounds, size, own = saved.resume() or _GroupsDone([], [], 0, effort)
+    own = Effort(own)  # a checkpoint holds it as text
     with progress.task("prove", count - len(proofs), "groups") as task:
         while len(proofs) < count and size < MOST_BYTES:
             rows = group(data, len(proofs), count, k)
@@ -121,7 +123,7 @@ def _in_groups(
     cause = f"bounds are loose in {data.d} dimensions"
     if data.d <= MOST_GRID_DIMENSIONS:
         cause = "the rows lie too far apart for one grid, and bounds on groups of them are loose"
-    cause += f": raise {option('effort')}" * (own == effort != "best")
+    cause += f": raise {option('effort')}" * (own is effort is not Effort.BEST)
     if len(proofs) < count:
         cause = f"the certificate had room for only {len(proofs)} of {count} groups of rows"
     return GroupBounds(count, tuple(proofs)), total_bound(data, bounds), cause

@@ -1,7 +1,8 @@
-"""Search region by region, where one sample has too few rows for each codeword.
+"""Search region by region, where one coreset has too few rows for each codeword.
 
-A search fits such a sample too well, and polishing does not undo that. So a rough codebook only
-shares out the codewords, and each region's are found afresh on a whole sample of its own.
+A search overfits such a coreset, and Lloyd's algorithm on all rows does not undo that. So a rough
+codebook only decides how many codewords each region of space gets. They are then found afresh, on a
+full-sized coreset of that region alone.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.nearest import nearest
 from vqdesign.search.local import CodebookSearch
 from vqdesign.stages import adaptive
-from vqdesign.streaming.coreset import draw_for, gathered, most_rows
+from vqdesign.streaming.coreset import draw_coreset, most_rows, sampling_rule
 from vqdesign.streaming.dataset import StreamedSet
 
 _TOO_FEW = 64  # sampled rows for each codeword, in 32 dimensions or more
@@ -26,13 +27,13 @@ _MOST_REGIONS = 8  # each takes a pass
 
 
 @dataclass(frozen=True)
-class Regions:
-    """A row belongs to the owner of its nearest mark."""
+class RegionPlan:
+    """A row belongs to the region of its nearest site."""
 
-    marks: Floats
-    owners: Indices
-    words: Floats  # a rough codebook
-    homes: Indices  # the region of each of its codewords
+    sites: Floats
+    site_regions: Indices  # the region of each site
+    codewords: Floats  # a rough codebook
+    codeword_regions: Indices  # the region of each of its codewords
     sampled: Ints  # how many rows the first sample has in each region
 
 
@@ -46,47 +47,59 @@ class _RegionsDone(NamedTuple):
 def region_count(data: StreamedSet, k: int) -> int:
     """Return how many regions to search. 1 means the whole, on one sample."""
     room, few = most_rows(data.d, k), _too_few(data.d) * k
-    gain = min(data.survey.distinct, 4 * few) / room
+    gain = min(data.statistics.distinct, 4 * few) / room
     worth = data.d > 1 and room < few and gain > _LEAST_GAIN
     return min(int(gain) + 1, _MOST_REGIONS, k) if worth else 1
 
 
 def _too_few(d: int) -> int:
-    """In fewer dimensions, borders lose less and a sample's noise costs more."""
+    """Return the rows per codeword below which regions pay. That is more in few dimensions."""
     return _TOO_FEW * min(max(32 // d, 1), 8)
 
 
-def divide(sample: TrainingSet, k: int, count: int, effort: Effort) -> Regions:
-    """Borders between the rough codewords' cells lose less, but cost more to find rows by."""
-    words, centres = (_searched(sample, size, Effort.FAST) for size in (k, count))
-    homes = nearest(words, centres)[0]
-    marks, owners = (
-        (centres, np.arange(count, dtype=np.int32)) if effort is Effort.FAST else (words, homes)
+def divide(sample: TrainingSet, k: int, count: int, effort: Effort) -> RegionPlan:
+    """Cut space into `count` regions, and share a rough codebook's k codewords among them.
+
+    At `fast` the sites are the regions' centres. Otherwise they are the rough codewords: those
+    borders lose less, but it costs more to find a row's region.
+    """
+    codewords, centres = (_searched(sample, size, Effort.FAST) for size in (k, count))
+    codeword_regions = nearest(codewords, centres)[0]
+    sites, site_regions = (
+        (centres, np.arange(count, dtype=np.int32))
+        if effort is Effort.FAST
+        else (codewords, codeword_regions)
     )
-    sampled = np.bincount(owners[nearest(sample.rows, marks)[0]], minlength=count)
-    return Regions(marks, owners, words, homes, sampled)
+    sampled = np.bincount(site_regions[nearest(sample.rows, sites)[0]], minlength=count)
+    return RegionPlan(sites, site_regions, codewords, codeword_regions, sampled)
 
 
-def search_regions(data: StreamedSet, regions: Regions, effort: Effort) -> Floats:
+def search_regions(data: StreamedSet, regions: RegionPlan, effort: Effort) -> Floats:
     """Return as many codewords as the rough codebook has."""
-    k, saved = len(regions.words), Checkpoint("regions", _RegionsDone, regions)
+    k, saved = len(regions.codewords), Checkpoint("regions", _RegionsDone, regions)
     room = most_rows(data.d, k)
-    draw, (first, words) = draw_for(data, k, room), saved.resume() or (0, regions.words.copy())
+    rule, (first, codewords) = (
+        sampling_rule(data, k, room),
+        saved.resume() or (0, regions.codewords.copy()),
+    )
     with progress.task("search", len(regions.sampled) - first, "regions") as task:
         for region in range(first, len(regions.sampled)):
-            own, sampled = np.flatnonzero(regions.homes == region), int(regions.sampled[region])
+            own, sampled = (
+                np.flatnonzero(regions.codeword_regions == region),
+                int(regions.sampled[region]),
+            )
             if 0 < len(own) <= sampled:
                 wanted = max(min(room, 6 * _too_few(data.d) * len(own)), sampled)
-                inside = _Inside(regions.marks, regions.owners == region)
-                denser = replace(draw.thinned(sampled / wanted), within=inside)
-                rows = gathered(data, denser, None, data.d)
+                inside = _InRegion(regions.sites, regions.site_regions == region)
+                denser = replace(rule.thinned(sampled / wanted), within=inside)
+                rows = draw_coreset(data, denser, None, data.d)
                 if len(own) <= len(rows.rows):
-                    words[own] = _searched(rows, len(own), effort)
+                    codewords[own] = _searched(rows, len(own), effort)
                 del rows
-            saved.offer(_RegionsDone(region + 1, words))
+            saved.offer(_RegionsDone(region + 1, codewords))
             task.advance()
-    saved.settle(_RegionsDone(len(regions.sampled), words))
-    return words
+    saved.settle(_RegionsDone(len(regions.sampled), codewords))
+    return codewords
 
 
 def _searched(rows: TrainingSet, k: int, effort: Effort) -> Floats:
@@ -98,9 +111,9 @@ def _searched(rows: TrainingSet, k: int, effort: Effort) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Inside:
-    marks: Floats
+class _InRegion:
+    sites: Floats
     flags: Flags
 
     def __call__(self, rows: Floats) -> Flags:
-        return self.flags[nearest(rows, self.marks)[0]]
+        return self.flags[nearest(rows, self.sites)[0]]

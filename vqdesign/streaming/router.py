@@ -30,6 +30,7 @@ class Router:
 
     @cached_property
     def anchors(self) -> Floats:
+        """The (cells, d) centroids of the leaves."""
         return self.centroids[self.leaves]
 
     def __getstate__(self) -> dict[str, object]:
@@ -39,7 +40,7 @@ class Router:
         """Return each row's cell, and its squared distance to that cell's anchor."""
         labels, errors = np.zeros(len(rows), np.int32), np.empty(len(rows))
         route(self._planes, rows, np.arange(len(rows), dtype=np.int32), labels)
-        _name_cells(rows, self.centroids, self._cells, labels, errors)
+        _nodes_to_cells(rows, self.centroids, self._cells, labels, errors)
         return labels, errors
 
     @cached_property
@@ -48,7 +49,7 @@ class Router:
 
     @cached_property
     def _cells(self) -> Ints:
-        """By node."""
+        """The number of each leaf node's cell."""
         return np.cumsum(self.children == 0) - 1
 
     def grafted(self, grafts: dict[int, Tree]) -> "Router":
@@ -64,7 +65,7 @@ class Router:
 
 
 @kernel
-def _name_cells(
+def _nodes_to_cells(
     rows: Floats, centroids: Floats, cells: Ints, labels: Indices, errors: Floats
 ) -> None:
     for i in range(len(rows)):

@@ -1,7 +1,8 @@
-"""The best scalar quantizer for a streamed set, by the exact programme on a shorter list.
+"""The best scalar quantizer for a streamed set, by dynamic programming on a shorter list.
 
-A run of values that no threshold parts acts as its centroid does. So the programme runs first on
-the centroids of many short runs, and then with the runs near each threshold opened into values.
+A run of adjacent values that no threshold divides acts as its centroid does. So the dynamic
+programme runs first on the centroids of many short runs, and then again with the runs near each
+threshold opened into their values.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from vqdesign.streaming.passes import Chunk
 
 _RUNS_PER_CODEWORD = {False: 64, True: 512}
 _LEAST_RUNS, _MOST_RUNS = 1 << 14, 1 << 19
-_REACH = 64  # runs to open on each side of a threshold, if their values fit
+_WINDOW = 64  # runs to open on each side of a threshold, if their values fit
 
 
 def best_scalars(data: StreamedSet, sample: TrainingSet, k: int, exact: bool) -> Floats | None:
@@ -40,10 +41,10 @@ def best_scalars(data: StreamedSet, sample: TrainingSet, k: int, exact: bool) ->
     if not exact:
         return cell_means(values, masses, cuts)
     room, opened = most_rows(1, k), np.zeros(len(sums.masses), np.bool_)
-    opened[full] = _near(cuts[1:-1], masses, room / 2 / data.survey.distinct)
+    opened[full] = _near(cuts[1:-1], masses, room / 2 / data.statistics.distinct)
     try:
         rows, weights = data.gather(
-            _Inside(edges[opened[:-1] != opened[1:]], bool(opened[0])), room
+            _InOpenRuns(edges[opened[:-1] != opened[1:]], bool(opened[0])), room
         )
     except TooManyRows:
         return cell_means(values, masses, cuts)
@@ -59,7 +60,7 @@ def _near(cuts: Ints, masses: Floats, share: float) -> Flags:
     after = ends.searchsorted(middles)
     away = np.minimum(middles - ends[after - 1], ends[after] - middles).astype(np.int64)
     fitting = np.count_nonzero(np.cumsum(np.bincount(away, masses)) <= share * masses.sum())
-    return away < min(max(fitting, 1), _REACH)
+    return away < min(max(fitting, 1), _WINDOW)
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,8 @@ class _Runs:
 
 
 @dataclass(frozen=True)
-class _Inside:
-    """Keeps every other run, from the first or else from the second."""
+class _InOpenRuns:
+    """Keeps the values in every other interval between `edges`, starting with the first or not."""
 
     edges: Floats
     first: bool
@@ -86,12 +87,12 @@ class _Inside:
 def _passed(edges: Floats, rows: Floats) -> Indices:
     """Count the ascending edges that each row has reached."""
     counts = np.zeros(len(rows), np.int32)
-    _halve(edges, rows.ravel(), counts)
+    _binary_search(edges, rows.ravel(), counts)
     return counts
 
 
 @kernel
-def _halve(edges: Floats, values: Floats, counts: Indices) -> None:
+def _binary_search(edges: Floats, values: Floats, counts: Indices) -> None:
     """All values take each step together, so that no load waits for the one before it."""
     unsure = len(edges)
     while unsure:

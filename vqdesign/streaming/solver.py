@@ -61,21 +61,21 @@ class StreamedSolver(Solver):
         return polish_streamed(self.data, coreset, rough, spec.start, spec.effort, spec.constraints)
 
     def _rough(self, run: Pipeline) -> tuple[TrainingSet, MeasuredCodebook]:
-        """Return some of the rows, and the codebook to polish as it codes them."""
+        """Return a sample of the rows, and the codebook to polish, measured on that sample."""
         data, spec = self.data, run.spec
         k, effort, sample = spec.k, spec.effort, run.coreset.rows
         if effort is Effort.DRAFT:  # the coreset is thin enough already
             return sample, run.search.from_start(spec.start, effort, spec.constraints)
         free = spec.constraints.free and k > 1
         if free and data.d == 1:
-            if (words := best_scalars(data, sample, k, effort is not Effort.FAST)) is not None:
-                return sample, MeasuredCodebook(words, sample.measure_codebook(words))
+            if (codewords := best_scalars(data, sample, k, effort is not Effort.FAST)) is not None:
+                return sample, MeasuredCodebook(codewords, sample.measure_codebook(codewords))
         elif free and spec.start is None and (count := region_count(data, k)) > 1:
             regions = divide(sample, k, count, effort)
             sample = training_set(sample.rows[::8], sample.weights[::8])
             run.release("coreset")
-            words = search_regions(data, regions, effort)
-            return sample, MeasuredCodebook(words, sample.measure_codebook(words))
+            codewords = search_regions(data, regions, effort)
+            return sample, MeasuredCodebook(codewords, sample.measure_codebook(codewords))
         return sample, run.run_stage("search", MeasuredCodebook, run.search_coreset, "coreset")
 
     def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:

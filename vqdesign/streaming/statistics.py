@@ -1,4 +1,8 @@
-"""The first pass: a set's fingerprint, weight and extent, and about how many rows are distinct."""
+"""The statistics pass: a set's fingerprint, weight and extent, and how many rows are distinct.
+
+The count comes from a KMV (k minimum values) sketch. If the kth smallest distinct hash is the share
+h of all possible hashes, there are about (k − 1) ÷ h distinct rows.
+"""
 
 import math
 from dataclasses import dataclass
@@ -15,16 +19,16 @@ from vqdesign.formats.shards import Shards
 from vqdesign.kernels.exact_sums import accumulate, add_int128, exact_total, new_accumulator
 from vqdesign.streaming.passes import UNWEIGHTED, Chunk, Job, Sums, run_pass
 
-_SKETCH = 1 << 15  # this many least hashes count the distinct rows to 0.6%
+_SKETCH = 1 << 15  # hashes in the sketch, which give a standard error of 0.6%
 
 
 @dataclass(frozen=True)
-class Survey:
+class SetStatistics:
     rows: int  # of positive weight
-    weight: Fraction
-    distinct: int
+    weight: Fraction  # the exact total
+    distinct: int  # an estimate, once the sketch is full
     fingerprint: str
-    low: Floats
+    low: Floats  # (d,): each column's least value
     high: Floats
 
     @property
@@ -33,22 +37,31 @@ class Survey:
         return math.ldexp(1.0, math.frexp(float(self.weight))[1] - 62)
 
 
-def survey(shards: Shards) -> Survey:
-    (rows, hash_sum), weight, (low, high), least = run_pass(shards, _Surveying(shards.d), None)
+def statistics_pass(shards: Shards) -> SetStatistics:
+    """Read every row once, refuse bad values, and describe the set."""
+    (rows, hash_sum), weight, (low, high), smallest_hashes = run_pass(
+        shards, _Describing(shards.d), None
+    )
     if not rows:
         raise InputError("weights: all are zero; give at least one row a positive weight")
     if exact_total(weight) < SMALLEST:
         raise InputError(f"weights: all are below {SMALLEST:g}; rescale them")
     if 0 < (high - low).max() < SMALLEST:
         raise InputError(f"{shards.name}: all lie within {SMALLEST:g} of each other; rescale them")
-    distinct = len(least) if len(least) < _SKETCH else ((_SKETCH - 1) << 64) // int(least[-1])
+    distinct = (
+        len(smallest_hashes)
+        if len(smallest_hashes) < _SKETCH
+        else ((_SKETCH - 1) << 64) // int(smallest_hashes[-1])
+    )
     found = fingerprint([int(hash_sum)])
-    return Survey(int(rows), exact_total(weight), distinct, found, low + 0.0, high + 0.0)
+    return SetStatistics(int(rows), exact_total(weight), distinct, found, low + 0.0, high + 0.0)
 
 
 @dataclass(frozen=True)
-class _Surveying(Job[Sums]):
-    name = "survey"
+class _Describing(Job[Sums]):
+    """The state is (rows, sum of hashes), the weight's accumulator, the extent, and the sketch."""
+
+    name = "statistics"
 
     d: int
 
@@ -73,14 +86,16 @@ class _Surveying(Job[Sums]):
 
     @staticmethod
     def _join(state: Sums, rows: int, hash_sum: int, extent: Floats, hashes: Bits) -> None:
-        counts, _, (low, high), least = state
+        counts, _, (low, high), smallest_hashes = state
         counts[:] = counts[0] + rows, (int(counts[1]) + hash_sum) % PRIME
         np.minimum(low, extent[0], out=low)
         np.maximum(high, extent[1], out=high)
-        if len(least) == _SKETCH:
-            hashes = hashes[hashes < least[-1]]
+        if len(smallest_hashes) == _SKETCH:
+            hashes = hashes[hashes < smallest_hashes[-1]]
         # The stable sort merges two sorted runs in one sweep.
-        joined = np.sort(np.concatenate([least, _distinct(np.sort(hashes))]), kind="stable")
+        joined = np.sort(
+            np.concatenate([smallest_hashes, _distinct(np.sort(hashes))]), kind="stable"
+        )
         state[3] = _distinct(joined)
 
 

@@ -1,7 +1,9 @@
-"""Integer sums over the rows: of each cell, and of a code's errors.
+"""Fixed-point sums over the rows, by cell or by codeword.
 
 Each value is rounded to a whole number of some unit, and multiplied exactly by its whole number of
-weight units. So no order of the rows changes a sum, and a whole weight equals that many repeats.
+weight units. So no order of the rows changes a sum, and a whole weight equals that many repeats. A
+row is taken relative to its cell's anchor, a point near the centroid, so that no digits are spent
+on where the cell lies.
 """
 
 from collections.abc import Callable
@@ -32,7 +34,7 @@ from vqdesign.streaming.passes import Chunk, Job, Sums
 _FINE = 2.0**30  # units to a cell's scale, and to its square
 _LARGEST = 2.0**62
 _NEAR = 2.0**10  # squared scales: a chunk of such rows adds up to under 2⁶¹ units
-_ROWS_PER_WORD = 32  # in a chunk: a search has a set-up for each codeword
+_ROWS_PER_CODEWORD = 32  # in a chunk: a search has a set-up for each codeword
 UNEVEN_WEIGHTS = (
     "weights: a streamed set cannot weigh rows below 1e-18 of the total, and here they matter; "
     f"lower the largest weights, and use {option('fix')} to pin a codeword"
@@ -41,25 +43,24 @@ UNEVEN_WEIGHTS = (
 
 @dataclass(frozen=True)
 class CellSums:
-    """`error` is the exact weighted error about the anchors; `errors`, about the centroids.
+    """The result of `Summing`. The arrays have an entry for each cell."""
 
-    `farthest` is each cell's greatest squared error about its anchor, or −1 if it is empty.
-    Where a row was too far for its cell's scale, the cell is `spilt`: only its mass holds.
-    `unweighed` is the part of `error` from rows too light to count in any other sum.
-    """
-
-    masses: Floats
+    masses: Floats  # the weight of its rows
     centroids: Floats
-    errors: Floats
-    farthest: Floats
-    spilt: Flags
-    error: Fraction
-    unweighed: Fraction
+    errors: Floats  # their weighted squared error about the centroid
+    farthest: Floats  # the greatest squared distance to its anchor, or −1 if it is empty
+    overflowed: Flags  # a row was too far for its scale, so its centroid and error are wrong
+    error: Fraction  # the exact weighted squared error of all rows about their anchors
+    light_error: Fraction  # the part of that from rows too light to count in any other sum
 
 
 @dataclass(frozen=True)
 class Summing(Job[Sums]):
-    """`assign` gives each row's cell, and its squared distance to that cell's anchor."""
+    """Sums w, w·|x − anchor|² and w·(x − anchor) for each cell.
+
+    `assign` gives each row's cell, and its squared distance to that cell's anchor. `unit` is the
+    weight that counts as 1.
+    """
 
     name = "sum"
 
@@ -70,7 +71,7 @@ class Summing(Job[Sums]):
 
     @property
     def least_rows(self) -> int:  # type: ignore[override]
-        return max(_ROWS_PER_WORD * len(self.anchors), 8192)
+        return max(_ROWS_PER_CODEWORD * len(self.anchors), 8192)
 
     def start(self) -> Sums:
         cells, d = self.anchors.shape
@@ -113,7 +114,7 @@ class Summing(Job[Sums]):
         add_int128(state[3], sums[3])
 
     def centroids(self, table: Ints) -> Floats:
-        """An empty cell has its anchor."""
+        """Return the (cells, d) centroids from a table of sums. An empty cell has its anchor."""
         sums = as_floats(table)
         return (
             self.anchors + sums[:, 2:] / np.maximum(sums[:, :1], 1) / _FINE * self.scales[:, None]
@@ -123,11 +124,11 @@ class Summing(Job[Sums]):
         table, farthest, scales = as_floats(state[0]), state[2], self.scales
         means = table[:, 1:] / np.maximum(table[:, :1], 1) / _FINE
         offsets, masses = means[:, 1:], table[:, 0] * self.unit
-        spread = np.maximum(means[:, 0] - (offsets * offsets).sum(axis=1), 0)
-        centroids, errors = self.centroids(state[0]), masses * (spread * scales**2)
-        spilt = farthest > scales**2 * (_LARGEST / _FINE / 2)
+        variances = np.maximum(means[:, 0] - (offsets * offsets).sum(axis=1), 0)
+        centroids, errors = self.centroids(state[0]), masses * (variances * scales**2)
+        overflowed = farthest > scales**2 * (_LARGEST / _FINE / 2)
         totals = exact_total(state[1]), exact_total(state[3])
-        return CellSums(masses, centroids, errors, farthest, spilt, *totals)
+        return CellSums(masses, centroids, errors, farthest, overflowed, *totals)
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,7 @@ class Counting(Job[Sums]):
 
     @property
     def least_rows(self) -> int:  # type: ignore[override]
-        return max(_ROWS_PER_WORD * max(self.sizes), 8192)
+        return max(_ROWS_PER_CODEWORD * max(self.sizes), 8192)
 
     def start(self) -> Sums:
         return [np.zeros(sum(self.sizes), np.int64), new_accumulator()]
@@ -205,6 +206,7 @@ class Counting(Job[Sums]):
 
 @inline
 def weight_units(weights: Floats, i: int, per_unit: float) -> int:
+    """Return row i's weight as a whole number of units, rounded down."""
     return signed(weights[i] * per_unit if len(weights) else per_unit)
 
 

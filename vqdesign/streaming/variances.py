@@ -20,7 +20,7 @@ from vqdesign.kernels.exact_sums import (
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import signed
 from vqdesign.streaming.passes import Chunk, Job, Sums
-from vqdesign.streaming.statistics import Survey
+from vqdesign.streaming.statistics import SetStatistics
 from vqdesign.streaming.sums import weight_units
 
 COLUMN_STEPS = 2.0**31
@@ -28,23 +28,23 @@ _LEAST_STEPS = 2.0**12  # in a standard deviation, for its square to be right to
 
 
 @dataclass(frozen=True)
-class Spread:
+class ColumnMoments:
     means: Floats
     variances: Floats
 
 
 @dataclass(frozen=True)
-class Spreading(Job[Sums]):
-    """Each column's spread, with its values rounded down to COLUMN_STEPS steps of `widths`."""
+class MomentSumming(Job[Sums]):
+    """Each column's mean and variance, with its range cut into COLUMN_STEPS whole steps."""
 
-    name = "spread"
+    name = "moments"
 
     low: Floats
     widths: Floats
     unit: float
 
     def start(self) -> Sums:
-        """Sums of steps and then the weight; of their squares; and of squares in units of 2³¹."""
+        """Three rows of int128: Σ w·step, with Σ w last; Σ w·step²; and more of that, in 2³¹s."""
         return [int128_zeros(3, len(self.low) + 1)]
 
     def add(self, state: Sums, chunk: Chunk) -> None:
@@ -59,24 +59,30 @@ class Spreading(Job[Sums]):
     def join(self, state: Sums, sums: Sums) -> None:
         add_int128(state[0], sums[0])
 
-    def result(self, state: Sums, weight: Fraction) -> Spread:
+    def result(self, state: Sums, weight: Fraction) -> ColumnMoments:
         (*firsts, mass), lows, highs = ([*map(as_integer, line)] for line in state[0])
         columns = [(first, lows[at] + (highs[at] << 31)) for at, first in enumerate(firsts)]
         share, step = Fraction(self.unit) / weight, self.widths / COLUMN_STEPS
         squares = [float((second - Fraction(first**2, mass)) * share) for first, second in columns]
         means = np.array([first / mass for first, _ in columns])
-        return Spread(self.low + means * step, np.array(squares) * step**2)
+        return ColumnMoments(self.low + means * step, np.array(squares) * step**2)
 
 
-def sharpened(spread: Spread, survey: Survey, run: Callable[[Job[Sums]], Sums]) -> Floats:
-    """Return the variances, found again exactly where far, light rows made the steps too long."""
-    means, variances = spread.means.copy(), spread.variances.copy()
-    steps = (survey.high - survey.low) / COLUMN_STEPS
+def refined_variances(
+    column_moments: ColumnMoments, statistics: SetStatistics, run: Callable[[Job[Sums]], Sums]
+) -> Floats:
+    """Return the variances, with exact passes for any column whose steps were too coarse.
+
+    That happens where far, light rows stretch a column's range far beyond its standard deviation.
+    """
+    means, variances = column_moments.means.copy(), column_moments.variances.copy()
+    steps = (statistics.high - statistics.low) / COLUMN_STEPS
     columns = np.flatnonzero(np.sqrt(variances) < _LEAST_STEPS * steps)
     while len(columns):
-        totals = run(_Deviating(columns, means[columns]))[0]
+        totals = run(_DeviationSumming(columns, means[columns]))[0]
         over, under, squares = (
-            np.array([float(exact_total(each) / survey.weight) for each in kind]) for kind in totals
+            np.array([float(exact_total(each) / statistics.weight) for each in kind])
+            for kind in totals
         )
         shifts, before = over - under, means[columns]
         means[columns], variances[columns] = before + shifts, np.maximum(squares - shifts**2, 0)
@@ -85,10 +91,10 @@ def sharpened(spread: Spread, survey: Survey, run: Callable[[Job[Sums]], Sums]) 
 
 
 @dataclass(frozen=True)
-class _Deviating(Job[Sums]):
-    """The exact sums of some columns' excesses over their centres, shortfalls, and squares."""
+class _DeviationSumming(Job[Sums]):
+    """For some columns, the exact sums of positive, negative and squared offsets from a centre."""
 
-    name = "spread"
+    name = "moments"
 
     columns: Ints
     centres: Floats

@@ -32,6 +32,7 @@ def train_stages(data: TrainingSet, spec: Spec, artifacts: Artifacts | None) -> 
 
 
 def _greedy(data: TrainingSet, stages: list[Spec], artifacts: Artifacts | None) -> list[Floats]:
+    """Train each stage on the residuals of those before it."""
     weights, tables = stages[0].structure.column_weights, list[Floats]()
     residuals = data.rows.copy()
     with progress.task("design", len(stages), "stages") as task:
@@ -91,7 +92,7 @@ def refine(data: TrainingSet, tables: Tables, spec: Spec) -> Code:
 def _backfit(
     data: TrainingSet, start: Tables, indices: Indices, constraints: list[Constraints]
 ) -> Tables:
-    """Block coordinate descent: move each stage in turn to the mean of what the others leave."""
+    """Backfitting: keep the indices, and move each stage to the mean of what the others leave."""
     tables, labels, residuals = list(start), np.ascontiguousarray(indices.T), data.rows.copy()
     for table, chosen in zip(tables, labels, strict=True):
         _subtract(residuals, table, chosen)

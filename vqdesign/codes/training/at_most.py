@@ -11,15 +11,12 @@ from vqdesign.codes.training.codebook import train_table
 from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Dataset
 from vqdesign.spec import Spec
-from vqdesign.streaming.dataset import StreamedSet, held_or_streamed
 
 
 def smaller_codebook(data: Dataset, spec: Spec) -> Code:
     """Return the distinct rows, rounded to any step, together with any fixed codewords."""
-    rows, constraints = data, spec.constraints
-    if isinstance(data, StreamedSet) and constraints.step is not None:
-        # A coreset may miss a rare grid point, so every row is rounded, in one pass.
-        rows = held_or_streamed(replace(data.shards, view=_Rounded(constraints)))
+    constraints = spec.constraints
+    rows = data if constraints.step is None else data.on_grid(_Rounded(constraints))
     table = np.unique(train_table(rows, slice(None), spec, None, pad=True), axis=0)
     # A row halfway between two grid points may leave the one that it rounds to unused.
     used = table[data.measure(compose([table], spec.structure)).counts > 0]

@@ -38,13 +38,13 @@ def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCodeb
         own = Spec(k, effort=effort, init=None if start is None else (start,))
         return run.solver.polish(sample, rough[k], own)
 
-    return _never_worse(map(polish, sizes), lambda words: polish(len(words), words))
+    return _never_worse(map(polish, sizes), lambda codewords: polish(len(codewords), codewords))
 
 
 def _never_worse(
     found: Iterable[MeasuredCodebook], improved: Callable[[Floats], MeasuredCodebook]
 ) -> list[MeasuredCodebook]:
-    """Where a smaller codebook wins, repeat its words up to the next size, and improve that."""
+    """Where a smaller codebook wins, repeat its codewords up to the next size, and improve that."""
 
     def better(last: MeasuredCodebook, own: MeasuredCodebook) -> MeasuredCodebook:
         if own.measured.distortion <= last.measured.distortion:
@@ -68,8 +68,8 @@ def _on_rows(run: Pipeline, sizes: list[int]) -> list[MeasuredCodebook]:
         on_cells = long_line and len(search.reduced.rows) >= _CELLS_PER_CODEWORD * k
         return search.find(Effort.FAST if on_cells else effort, k=k)
 
-    def improved(words: Floats) -> MeasuredCodebook:
-        grown = finish(data, words).codebook  # moves each repeat to where it is needed
+    def improved(codewords: Floats) -> MeasuredCodebook:
+        grown = finish(data, codewords).codebook  # moves each repeat to where it is needed
         better = improve(data, grown, effort.at_least_fast)
         return MeasuredCodebook(better, data.measure_codebook(better))
 
@@ -94,4 +94,4 @@ def _one_by_one(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCod
         for k in sizes:
             found.append(find(k))
             task.advance()
-    return _never_worse(found, lambda words: find(len(words), words))
+    return _never_worse(found, lambda codewords: find(len(codewords), codewords))

@@ -41,6 +41,6 @@ def moved_table(table: Floats, moves: Floats, constraints: Constraints) -> Float
     """Return the codewords after these moves, as far as the constraints allow them."""
     moved = constraints.snap(table + moves)
     if constraints.fixed is not None:
-        pinned = nearest(constraints.fixed, table)[0]
-        moved[pinned] = table[pinned]
+        fixed = nearest(constraints.fixed, table)[0]
+        moved[fixed] = table[fixed]
     return moved

@@ -14,7 +14,7 @@ from vqdesign.spec import Spec
 def train_parts(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
     """Return a code of one or more parts, each a codebook or a sum of stages."""
     structure = spec.structure
-    # Residuals are computed row by row, so a distribution gives rows that stand for it.
+    # Residuals are computed row by row, so a distribution gives a sample.
     rows = data.coreset(spec.k * structure.stages, spec.effort) if structure.stages > 1 else None
 
     def train(number: int) -> tuple[Floats, ...]:
