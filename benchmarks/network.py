@@ -110,7 +110,7 @@ class Peer:
         return vqdesign.encode(self.estimates, codewords)
 
     def descend(self, seed: int) -> tuple[float, np.ndarray]:
-        chosen = np.random.default_rng(seed).assignment(
+        chosen = np.random.default_rng(seed).choice(
             len(self.estimates), len(self.probabilities), False
         )
         tables, error = self.tables(self.nearest(self.estimates[chosen]))
