@@ -1,4 +1,12 @@
-"""The box bound, and branching on the number of codewords in a region."""
+"""The box bound, which is the Lagrangian dual of the facility-location LP relaxation.
+
+Give each row a multiplier λ ≥ 0, and each limit of a branch a multiplier μ ≥ 0 and its sign s. Then
+
+    SSE  ≥  Σ w λ − Σ μ s count − K · max (U(box) − Σ μ s over the regions that hold the box)
+
+for any boxes that cover the data's bounding box. U is the box's saving: see `saving.py`. With no
+branches, this is Σ w λ − K · max U. docs/proof.md has the argument.
+"""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +29,10 @@ _LEAST_PIECE = 2048
 
 @dataclass(frozen=True)
 class CountLimit:
-    """At most (sign 1) or at least (sign −1) `count` codewords c have low ≤ c < high."""
+    """At most (sign 1) or at least (sign −1) `count` codewords c have low ≤ c < high.
+
+    `region` is (2, d): low and high.
+    """
 
     region: Floats
     sign: int
@@ -30,11 +41,10 @@ class CountLimit:
 
 @dataclass(frozen=True)
 class BoxBound(Step, kind="boxes"):
-    """SSE ≥ Σ wλ − K · max U, over boxes that cover the data's bounding box.
+    """The multipliers and the boxes of one leaf of branch and bound, under their stored names.
 
-    The prices λ are `prices` × `unit`. `splits` holds one tree of boxes for each zone, packed in
-    bits. In a branch, `tolls` are the multipliers of the first limits: a codeword pays the toll of
-    each region that it is in, or is paid it where the limit is a least number.
+    `prices` × `unit` are the rows' multipliers λ, and `tolls` are the multipliers μ of the first
+    limits above the leaf. `splits` holds one tree of boxes for each of the `zones`, packed in bits.
     """
 
     prices: Singles
@@ -84,7 +94,10 @@ class BoxBound(Step, kind="boxes"):
 
 @dataclass(frozen=True)
 class BranchedBound(Step, kind="branch"):
-    """`region` holds either at most `count` codewords, or more: the lesser bound holds."""
+    """A node of branch and bound: the lesser of two cases' bounds holds.
+
+    `few` is the proof for at most `count` codewords in `region`, and `many` the proof for more.
+    """
 
     region: Floats
     count: int

@@ -94,7 +94,11 @@ def confirm(
     lower_bound: float,
     wanted: float | None,
 ) -> Claim:
-    """Return the claim with its recomputed figures, or raise InputError unless they bear it out."""
+    """Return the claim with its recomputed figures, or raise InputError unless they bear it out.
+
+    `ceiling` is a rigorous upper bound on `distortion`, which may be `tolerance` from the claimed
+    one.
+    """
     if not math.isclose(distortion, claim.distortion, rel_tol=_AGREEMENT, abs_tol=tolerance):
         raise InputError(
             f"it claims a distortion of {claim.distortion!r}, but its codebook has {distortion!r}"

@@ -1,4 +1,4 @@
-"""List the pairs of points with ½|x_i − x_j|² < reach_i + reach_j, a tile at a time."""
+"""List the pairs of points with ½|x_i − x_j|² < threshold_i + threshold_j, a tile at a time."""
 
 from collections.abc import Iterator
 
@@ -54,7 +54,7 @@ def near_pairs(points: Floats, threshold: Floats, sizes: Ints) -> Iterator[Pairs
 
 @kernel
 def _near_tiles(low: Floats, high: Floats, farthest: Floats, tile: int, others: Indices) -> int:
-    """List the tiles from `tile` on whose bounding boxes are within reach of its own."""
+    """List the tiles from `tile` on whose bounding boxes are near enough to hold a pair."""
     found = 0
     for other in range(tile, tile + len(others)):
         square, limit = 0.0, 2 * (farthest[tile] + farthest[other])
@@ -78,6 +78,7 @@ def _list_pairs(
     second: Indices,
     halves: Floats,
 ) -> int:
+    """Write the near pairs between `tile` and `others`, and return how many there are."""
     found = unsigned(0)
     for other in others:
         _square_distances(tiles[tile], tiles[other], squares)

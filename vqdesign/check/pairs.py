@@ -1,12 +1,12 @@
-"""The pair bound, for any dimension. docs/bounds.md has the argument.
+"""The pair bound, for any dimension: the dual of a semidefinite-type relaxation of k-means.
 
-Append any extra coordinates f_i to each row x_i, which makes a point p_i, and give it any price
-b_i. With the load of a row defined as L_j = Σ_i w_i (b_i + b_j − ½|p_i − p_j|²)₊,
+Give each row x_i any multiplier b_i and any low-rank factor f_i, and append f_i to x_i to make a
+point p_i. With the load of a row defined as L_j = Σ_i w_i (b_i + b_j − ½|p_i − p_j|²)₊,
 
     SSE of any K codewords  ≥  Σ_i w_i (2 b_i − |f_i|²) − (the sum of the K greatest loads).
 
 That holds for each group of rows alone. The groups' bounds add, if no row has more weight in them
-all than it has in the data.
+all than it has in the data. docs/bounds.md has the argument.
 """
 
 import math
@@ -35,7 +35,8 @@ def member_weights(weights: Floats, members: Indices) -> Floats:
 class PairBound(Step, kind="pairs"):
     """`members` lists rows, in groups of `sizes`. A row may be left out, or shared among groups.
 
-    Each member has a price, and extra coordinates (`lifts` − 128) × its unit: perhaps none.
+    The other fields have one entry for each member, under their stored names. `prices` are the
+    multipliers b, and (`lifts` − 128) × `units` are the factors f, whose rank may be 0.
     """
 
     members: Indices
@@ -50,7 +51,7 @@ class PairBound(Step, kind="pairs"):
         factors = (self.lifts - 128.0) * self.units[:, None]
         weights = member_weights(weights, self.members)
         points = np.hstack([rows[self.members], factors])
-        # Raised by this much, the prices cover all rounding in a pair's term.
+        # Raised by this much, the multipliers cover all rounding in a pair's term.
         raised = self.prices + (np.abs(self.prices) * margin(points.shape[1] + 4) + _UNDERFLOW)
         with np.errstate(over="ignore"):
             loads = weights * np.maximum(2 * raised, 0)

@@ -1,10 +1,10 @@
-"""The most that a cell whose centroid lies in a box can gain, at given prices.
+"""A box's saving: a bound on Σ wλ − SSE, for any cell whose centroid lies in the box.
 
-A box is a (2, d) array of its low and high corners, l and h. Its gain is
+A box is a (2, d) array of its low and high corners, l and h, and r is its half-diagonal. It saves
 
     U = Σ w (λ + (x − l)·(h − x))₊,    where (x − l)·(h − x) = r² − |x − centre|².
 
-A table holds one row of the data in each column: d coordinates, the price λ, the weight w and
+A table holds one row of the data in each column: d coordinates, the multiplier λ, the weight w and
 the row's number. Columns of weight 0 pad it to whole vectors.
 """
 
@@ -31,6 +31,7 @@ _ROUNDING = 2.0**-51
 
 
 def make_table(rows: Floats, weights: Floats, multipliers: Floats) -> Floats:
+    """Return the (d + 3, padded n) table. Its multipliers include their allowance for rounding."""
     n, d = rows.shape
     table = np.zeros((d + 3, n + -n % DOUBLE_LANES))
     table[:d, :n], table[d + 1, :n], table[d + 2, :n] = rows.T, weights, np.arange(n)
@@ -39,7 +40,7 @@ def make_table(rows: Floats, weights: Floats, multipliers: Floats) -> Floats:
 
 
 def near_part(table: Floats, box: Floats) -> Floats:
-    """Return a copy of the columns that can add to the gain of any box inside `box`."""
+    """Return a copy of the columns that can add to the saving of any box inside `box`."""
     term_bounds = np.empty(table.shape[1])
     _bound_terms(table, table.shape[1], box, term_bounds)
     near = np.flatnonzero(term_bounds > 0)
@@ -73,6 +74,7 @@ def radius_squared(box: Floats) -> float:
 
 @inline
 def allowance(box: Floats) -> float:
+    """Return what each term of this box gets added, for the rounding of r² and for underflow."""
     return (box.shape[1] + 6) * _ROUNDING * radius_squared(box) + TINY
 
 
@@ -89,7 +91,7 @@ def terms_at(table: Floats, at: int, box: Floats, spare: float) -> Floats:
 
 @inline
 def box_saving(table: Floats, count: int, box: Floats) -> tuple[float, float]:
-    """Return the gain of `box` over the first `count` columns, and the weight that adds to it."""
+    """Return the saving of `box` over the first `count` columns, and the weight that adds to it."""
     zero, spare = splat(0.0), allowance(box)
     savings, masses = zero, zero
     for at in range(0, count, DOUBLE_LANES):

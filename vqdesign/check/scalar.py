@@ -22,7 +22,7 @@ _LARGEST = 1e306
 
 @dataclass(frozen=True)
 class ScalarBound(Step, kind="scalar"):
-    """`penalty` is the price of one codeword, in units of SSE."""
+    """`penalty` is the Lagrange multiplier of the limit on K: the SSE charged for a codeword."""
 
     penalty: float
 

@@ -18,7 +18,11 @@ from vqdesign.kernels.linalg import scatter
 
 @dataclass(frozen=True)
 class SpectralBound(Step, kind="spectral"):
-    """The scatter about `centre` is Σ gain × axis × axisᵀ, plus a rest that the check measures."""
+    """The scatter about `centre` is Σ g v vᵀ, plus a rest that the check measures.
+
+    `axes` holds the vectors v as rows, and `gains` is the stored name of their coefficients g. If t
+    bounds the rest's eigenvalues, SSE ≥ (SSE of one codeword) − Σ (g)₊ |v|² − (K − 1) t.
+    """
 
     centre: Floats
     axes: Floats

@@ -1,7 +1,7 @@
-"""Walk down a tree of boxes, with a ceiling on each box's gain.
+"""Walk down a tree of boxes, with a ceiling on each box's saving.
 
 Halving a box changes one product in each row's term, so a half's terms cost one step and not d.
-Their rounding errors add up, so they only rule boxes out: `gain` settles the rest.
+Their rounding errors add up, so they only rule boxes out: `box_saving` computes the rest afresh.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class BoxStack(NamedTuple):
     table: Floats
     boxes: Floats
     counts: Ints
-    ceilings: Floats  # on each box's gain, and the weight that adds to it
+    ceilings: Floats  # on each box's saving, and the weight that adds to it
     steps: Ints  # the halvings since each box's terms were fresh
     terms: Floats  # line i % _SLOTS has box i's, if that line's owner is i
     owners: Ints
@@ -46,7 +46,7 @@ def new_stack(table: Floats, box: Floats, height: int) -> BoxStack:
 
 
 def greatest_saving(table: Floats, box: Floats, splits: Flags) -> float:
-    """Return the greatest gain among the leaves of a tree of boxes, before rounding of the sum.
+    """Return the greatest saving among the leaves of a tree of boxes, before rounding of the sum.
 
     `splits` lists the tree depth first, lower half first: True where a box is halved.
     """

@@ -1,4 +1,4 @@
-"""The last words of a proof that fell short."""
+"""The advice that ends a proof which fell short: its cause, then an epsilon within reach."""
 
 import math
 from decimal import ROUND_CEILING, Context
@@ -17,4 +17,5 @@ def with_way_out(cause: str, proven: float) -> str:
 
 
 def cause_of(advice: str) -> str:
+    """Return the advice without what `with_way_out` added."""
     return advice.partition(_WAY_OUT)[0]

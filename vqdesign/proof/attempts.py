@@ -24,7 +24,10 @@ _FORECAST_MARGIN = 1.05  # how far a plan may beat its promise
 
 
 def attempts(context: ProofContext) -> Iterator[float]:
-    """Offer the goal one proof after another, the cheapest first, and yield each one's bound."""
+    """Offer the context one bound after another, the cheapest first, and yield each on the SSE.
+
+    The caller stops iterating once it has enough, so the dearer bounds are never computed.
+    """
     data, k, d = context.data, len(context.codebook), context.data.d
     if context.ceiling == 0 or k >= len(data.rows):
         context.incumbent_sse = 0.0

@@ -1,4 +1,4 @@
-"""The codebook under proof, the bound that it needs, and the work left to find that bound."""
+"""What all attempts at one proof share: the codebook, the best bound so far, and the work left."""
 
 from typing import NamedTuple, TypeVar
 
@@ -16,7 +16,7 @@ from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.search import local
 from vqdesign.wording import excess
 
-# Prices are float32. Aiming finer, a search would branch around the optimum until its work ran out.
+# Multipliers are float32. Aiming finer, a search would branch around the optimum until its work ran out.
 MIN_EPSILON = 1e-6
 
 State = TypeVar("State")
@@ -44,7 +44,13 @@ class ContextState(NamedTuple):
 
 
 class ProofContext:
-    """`rival` is the best codebook seen. It replaces `codebook` only if `improve` is set."""
+    """The state of one call of `prove`. The optimal SSE is between `proven` and `incumbent_sse`.
+
+    `codebook` is under proof, and `ceiling` is a rigorous upper bound on its distortion. The
+    `incumbent` is the best codebook seen, which replaces `codebook` only if `improve` is set.
+    `proof` is the step that gives `proven`. Work is counted and never timed, so results ignore the
+    load.
+    """
 
     def __init__(
         self,
@@ -60,7 +66,7 @@ class ProofContext:
         self.measured, self.ceiling = data.bound_codebook(codebook)
         self.incumbent_sse, self.proven = self.sse, 0.0  # the optimum lies between these
         self.proof: Step = ZeroBound()
-        self.net: Floats | None = None  # the points that the proof's prices were set on
+        self.net: Floats | None = None  # the points that the proof's multipliers were set on
         self.budget, self.spent, self.spent_searching = (
             work_budget(effort, data.rows.size),
             0.0,
@@ -71,31 +77,33 @@ class ProofContext:
 
     @property
     def sse(self) -> float:
+        """An upper bound on the SSE of `codebook`."""
         return self.ceiling * self.data.total_weight
 
     @property
     def target(self) -> float:
-        """The lower bound on the SSE that a search aims for."""
+        """The lower bound on the SSE that would prove epsilon."""
         return above(self.sse / (1 + max(self.epsilon, MIN_EPSILON)), 2 * len(self.data.rows) + 16)
 
     @property
     def refuted(self) -> bool:
-        """Whether the rival shows that no proof exists."""
+        """Whether the incumbent is so much better than `codebook` that no proof exists."""
         return self.incumbent_sse * (1 + self.epsilon) < self.sse
 
     @property
     def left(self) -> float:
+        """The work that may still be done."""
         return self.budget - self.spent
 
     def aim(self, hope: float) -> float:
-        """Return the target or, if that is far above the bound in `hope`, one a little above it.
+        """Return the next bound to aim for: the target, or one a little above this `estimate`.
 
-        So a search for a tiny epsilon takes about the steps of one for any larger.
+        So a search for a tiny epsilon takes about the same steps as one for any larger.
         """
         return min(self.target, hope + (self.sse - hope) / 10)
 
     def offer(self, step: Step, net: Floats | None = None) -> float:
-        """Check a proof, and keep it if it is the best so far. Returns its bound on the SSE."""
+        """Check a step, and keep it if it is the best so far. Returns its bound on the SSE."""
         try:
             bound = step.bound(self.data.rows, self.data.weights, len(self.codebook))
         except InputError:  # its search overflowed
@@ -139,6 +147,7 @@ class ProofContext:
         ) = state
 
     def affords(self, work: float) -> bool:
+        """Return whether this much work is left, and note it for the advice if not."""
         self.exhausted |= work > self.left
         return work <= self.left
 
@@ -151,7 +160,10 @@ class ProofContext:
     def improve_incumbent(
         self, start: Floats, effort: Effort, candidates: Floats | None = None
     ) -> None:
-        """Search on from `start`, and keep the result if it is the best so far."""
+        """Run the local search from `start`, and keep the result if it is the best so far.
+
+        `candidates` are further places at which the search may try a codeword.
+        """
         found = local.improve(self.data, start, effort, candidates)
         measured, ceiling = self.data.bound_codebook(found)
         work = (1000 if effort is Effort.BEST else 200) * (

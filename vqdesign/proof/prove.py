@@ -62,9 +62,10 @@ def conclude(
     advise: Callable[[float], str],
     net: Floats | None = None,
 ) -> Proof:
-    """Return the proof of `found` by `node`, claiming `epsilon` too if `ceiling` is within it.
+    """Return the verdict on the claim `found`, which `step` proves.
 
-    If it is not, `advise` turns the proven ratio into a line on what would help.
+    `ceiling` is an upper bound on its distortion. If that is not within 1 + epsilon of the lower
+    bound, `advise` turns the proven ratio into a line on what would help.
     """
     verdict = judge(found, step, ceiling, epsilon)
     if not verdict.certified:
@@ -106,7 +107,7 @@ def _advice(context: ProofContext, proven: float) -> str:
 
 
 def _rounding_loss(context: ProofContext) -> float:
-    """Return the rival's error that comes of centroids lying between adjacent floats."""
+    """Return the incumbent's error that comes of centroids lying between adjacent floats."""
     data, codewords = context.data, context.incumbent
     labels, _ = nearest(data.rows, codewords)
     masses, loss = np.bincount(labels, data.weights, len(codewords)), 0.0

@@ -1,4 +1,8 @@
-"""Find the penalty per codeword that proves a scalar quantizer optimal."""
+"""Find the Lagrange multiplier that proves a scalar quantizer optimal.
+
+For any penalty P ≥ 0, SSE(K) ≥ min over m of (SSE(m) + mP) − KP. The least SSE is convex in K, so
+equality holds at any P for which K codewords attain that minimum. The scalar search finds one.
+"""
 
 import numpy as np
 
@@ -25,6 +29,7 @@ def scalar_proof(data: TrainingSet, k: int) -> ScalarBound:
 
 
 def _error(data: TrainingSet, cuts: Ints) -> float:
+    """Return the SSE of the cells that lie between these `cuts` of the sorted rows."""
     sizes = np.diff(cuts)
     labels = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     # Measured from each cell's first value, a centroid keeps its digits at any offset.

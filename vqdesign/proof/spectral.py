@@ -1,4 +1,8 @@
-"""Find the spectral bound's leaf: the rows' leading axes, and a factor that caps the rest."""
+"""Find the spectral bound: SSE ≥ trace C − (the K − 1 greatest eigenvalues of the scatter C).
+
+Subspace iteration gives the leading eigenvectors. A Cholesky factor then shows that no other
+eigenvalue is higher, so that the checker needs no eigenvalue solver.
+"""
 
 import math
 
@@ -16,7 +20,7 @@ _ITERATIONS = 20
 
 
 def spectral_proof(data: TrainingSet, k: int, effort: Effort) -> SpectralBound | None:
-    """Return the leaf, unless K or the work is too great for it."""
+    """Return the step, unless K or the work is too great for it."""
     (n, d), (centre, spread) = data.rows.shape, moments(data.rows, data.weights)
     if k > min(d, _MOST_CODEWORDS) or (n + 2 * d) * d * d > effort.pick(
         fast=1e10, normal=1e11, best=1e12
@@ -37,7 +41,11 @@ def spectral_proof(data: TrainingSet, k: int, effort: Effort) -> SpectralBound |
 
 
 def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats, float]:
-    """Return about the greatest eigenvalues of a matrix of trace 1, their axes, and their doubt."""
+    """Estimate the `count` greatest eigenvalues of a matrix of trace 1, by subspace iteration.
+
+    Returns them, their eigenvectors as rows, and the greatest residual norm, which bounds their
+    error.
+    """
     d, size = len(matrix), 2 * count + 32
     basis = np.eye(d)
     if 2 * size < d:

@@ -19,7 +19,7 @@ class Cut(NamedTuple):
 
 
 def choose_cut(branch: Subproblem, places: Floats, boxes: Floats, opened: Floats) -> Cut:
-    """Cut where the prices leave a codeword most in doubt, or else across the widest group.
+    """Cut where the fractions of a codeword are most spread, or else across the widest group.
 
     `opened` is how much of a codeword each member opened. Some group has two points or more.
     """

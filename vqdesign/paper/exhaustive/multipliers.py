@@ -1,7 +1,8 @@
-"""Prices that raise a branch's lower bound. Any prices are sound, so these may be rough.
+"""Dual ascent on a subproblem's Lagrangian bound. Any multipliers are sound, so they may be rough.
 
-Each group opens its codewords in fractions, by a softmax of the values over a sample of its
-points. A row that is then served less than once pays more, and one served more pays less.
+Log-sum-exp smoothing opens each group's codewords in fractions, by a softmax of the values over a
+sample of its points. A row that is then served less than once gets a higher multiplier, and one
+that is served more a lower one.
 """
 
 import numpy as np
@@ -45,12 +46,12 @@ def rounded(branch: Subproblem, places: Floats, opened: Floats) -> Floats:
 def ascend(
     branch: Subproblem, places: Floats, left: OpenRows, multipliers: Floats, temperature: float
 ) -> tuple[Floats, Floats]:
-    """Return better prices for the open rows, and how much of a codeword each place opens.
+    """Return better multipliers for the open rows, and how much of a codeword each place opens.
 
-    `heat` is the difference in value that the softmax just tells apart.
+    `temperature` is the difference in value that the softmax just tells apart.
     """
     (rows, weights, limits), settled = left, settled_values(branch, places)
-    # In these units a row's price is what it pays above its least error, divided by the heat.
+    # In these units a row's multiplier is what it pays above its least error, divided by the temperature.
     costs = np.empty((len(rows), len(places)), np.float32)
     _costs(rows, weights / temperature, limits[0], places, costs)
     scaled, most = np.minimum(
@@ -121,7 +122,7 @@ def _ascend(
     savings: Singles,
     served: Singles,
 ) -> None:
-    """Move `paid` uphill, and leave in `best` the prices that gave the highest bound."""
+    """Move the `scaled` multipliers uphill, and leave in `best` those of the highest bound."""
     zero, k, best_bound = np.float32(0), 0, -np.inf
     for count in counts:
         k += count
@@ -150,7 +151,7 @@ def _ascend(
                 for i in range(len(scaled)):
                     served[i] += share if by_place[j, i] < np.float32(scaled[i]) else zero
         for i in range(len(scaled)):
-            # A whole step moves a codeword's gain by about the heat.
+            # A whole step moves a codeword's gain by about the temperature.
             step = k * (scaled[i] / total + 0.3 * shares[i])
             speed[i] = _MOMENTUM * speed[i] + step * max(1 - served[i], -1.0)
             scaled[i] = min(max(scaled[i] + speed[i], 0.0), most[i])

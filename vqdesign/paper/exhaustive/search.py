@@ -1,4 +1,9 @@
-"""Branch and bound over the choices of K net points, depth first."""
+"""Branch and bound over the choices of K net points, depth first.
+
+Reduced-cost fixing does most of the work: a point is dropped when opening it would raise the
+Lagrangian bound above the incumbent's error. The `slack` is how far the bound is below that error,
+and a point's `excess` is what opening it would add.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -28,7 +33,7 @@ from vqdesign.progress import task
 _PROGRESS = 0.8  # a pass that leaves more of the slack than this has stalled
 _STALLS = 3
 _FIRST_STEP = 1e-4  # of the error: a new branch may need a long move, however small its slack
-_WITHIN = 6  # heats: a point whose value is further from the best would hardly be opened
+_WITHIN = 6  # temperatures: a point whose value is further from the best would hardly be opened
 _SAMPLE = 24  # points a codeword, in the ascent
 _POOL = 400  # points a codeword, in the rounds between passes over all of them
 _ROUNDS = 4
@@ -42,13 +47,13 @@ _PASSES = 200  # over the points that its root keeps: about what a search was me
 
 _Visit = tuple[
     Subproblem, tuple[int, Flags, int] | None, Floats
-]  # a branch, its division, and prices
+]  # a branch, its division, and multipliers
 
 
 class _Searching(NamedTuple):
     """The checkpoint of `branch_and_bound`."""
 
-    pending: list[_Visit]  # siblings share one array of prices, and still do once it is loaded
+    pending: list[_Visit]  # siblings share one array of multipliers, and still do once it is loaded
     incumbent: IncumbentState
     opened: Floats
     steps: float
@@ -70,7 +75,7 @@ def branch_and_bound(
     search = _Search(Incumbent(rows, shares, points, tree, k), effort)
     root = whole_search(rows, tree.members[tree.members >= 0], k)
     saved = Checkpoint("choices", _Searching, rows, shares, points, k)
-    # A price may overflow, where weights differ vastly: `within_limits` makes any price sound.
+    # A multiplier may overflow, where weights differ vastly: `within_limits` makes any multiplier sound.
     with task("search", None, "branches") as progress, np.errstate(over="ignore", invalid="ignore"):
         if resumed := saved.resume():
             pending, incumbent, search.opened, search.steps = resumed
@@ -91,15 +96,17 @@ def branch_and_bound(
 
 
 class _Search:
+    """What the subproblems share: the incumbent, the opened fractions, and the steps counted."""
+
     def __init__(self, best: Incumbent, effort: Effort) -> None:
         self.best, self.rows, self.weights, self.k = best, best.rows, best.weights, best.k
         self.opened = np.zeros(len(best.points))  # by the last ascent that met each point
         self.effort, self.steps = effort, 0.0
 
     def pilot_run(self, root: Subproblem) -> Floats:
-        """Return prices set on a sample of the net. What they leave of it predicts the work."""
+        """Return multipliers set on a sample of the net. What they leave predicts the work."""
         labels, errors = nearest(self.rows, self.best.codewords)
-        # At these prices, each of the incumbent's codewords gains alike.
+        # At these multipliers, each of the incumbent's codewords gains alike.
         multipliers = errors + self.best.error / self.k / np.bincount(labels, self.weights)[labels]
         stride = len(root.members) // (_PILOT_POINTS * (self.k + 8))
         if stride < _LEAST_STRIDE:
@@ -115,7 +122,7 @@ class _Search:
     def narrow(self, branch: Subproblem, multipliers: Floats) -> Subproblem | None:
         """Drop the points that cannot match the incumbent. Returns None if no choice is left.
 
-        Improves `prices`, one for each row, in place.
+        Improves `multipliers`, one for each row, in place.
         """
         least_slack, stalls = np.inf, 0
         while (spare := np.diff(branch.starts) - branch.counts).min() >= 0:
@@ -148,7 +155,7 @@ class _Search:
         g, axis, value = choose_cut(branch, places, group_boxes(branch, places), opened)
         is_left, count = places[branch.group(g), axis] <= value, int(branch.counts[g])
         likely = min(round(opened[branch.group(g)][is_left].sum()), count)
-        # The bound is convex in the count, so one count's prices tend to rule out the next.
+        # The bound is convex in the count, so one count's multipliers tend to rule out the next.
         for counts in (range(likely, count + 1), range(likely - 1, -1, -1)):
             handed = multipliers.copy()
             for left in counts:
@@ -174,7 +181,7 @@ class _Search:
     def _improve_multipliers(
         self, branch: Subproblem, excess: Floats, left: OpenRows, multipliers: Floats, slack: float
     ) -> None:
-        """Improve the prices, by steps that suit `slack`, and offer the codebook they suggest."""
+        """Ascend, by steps that suit `slack`, and offer the rounded fractional solution."""
         temperature, rounds = max(min(slack, self.best.error) / self.k, _TINY), 1
         if len(excess) > _ROUNDS * _POOL * self.k:
             pool = promising(branch, excess, np.inf, _POOL * self.k)
@@ -185,7 +192,7 @@ class _Search:
                 slack, excess = self._bound(branch, self._places(branch), left, multipliers)
                 temperature = max(min(0.7 * temperature, slack / self.k), temperature / 4)
             sample = promising(branch, excess, _WITHIN * temperature, 64 + _SAMPLE * self.k)
-            # Rows that no sampled point is near would raise their prices unchecked.
+            # Rows that no sampled point is near would raise their multipliers unchecked.
             sample |= promising(branch, excess, np.inf, _SAMPLE * self.k // 3)
             few = branch.keeping(sample | (self.opened[branch.members] > 0))
             places, own = self._places(few), left.within_limits(multipliers[branch.open])
@@ -195,6 +202,7 @@ class _Search:
         self.best.descend(rounded(few, places, opened))
 
     def _count(self, steps: float) -> None:
+        """Count work, and refuse the search once it is past the limit."""
         steps += 20 * self.best.passes * len(self.rows)
         self.best.passes = 0
         if self.steps <= _HARD < self.steps + steps:

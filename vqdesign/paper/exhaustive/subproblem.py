@@ -1,8 +1,9 @@
-"""A branch of the search over net points, and the lower bound that prunes it.
+"""A subproblem of branch and bound over net points, and the Lagrangian bound that prunes it.
 
-A branch puts a fixed number of codewords in each of some disjoint groups of points. A row that
-must go to a group's only codeword is settled: it is kept as that group's moments. Each row still
-open has a price λ. For any prices, a codebook in the branch has at least the squared error
+A subproblem, or branch, puts a fixed number of codewords in each of some disjoint groups of points.
+A row that must go to a group's only codeword is settled: it is kept as that group's moments. Each
+row still open has a multiplier λ. For any λ, a codebook in the branch has at least the squared
+error
 
     Σ w·λ + Σ value(z) over its codewords z, where
     value(z) = (the settled rows' error about z) − Σ w·max(λ − |x − z|², 0).
@@ -22,7 +23,10 @@ _RUN = 64  # neighbouring points that share one test of which rows reach them
 
 @dataclass(frozen=True)
 class Subproblem:
-    """Group g is members[starts[g] : starts[g + 1]], and holds counts[g] codewords."""
+    """Group g is members[starts[g] : starts[g + 1]], and holds counts[g] codewords.
+
+    `settled` has the moments of each group's settled rows, and `open` the indices of the others.
+    """
 
     members: Indices
     starts: Ints
@@ -62,12 +66,14 @@ class Subproblem:
 
 
 class OpenRows(NamedTuple):
+    """The rows that still have a choice of codeword."""
+
     rows: Floats
     weights: Floats
     limits: Floats  # (2, rows): the least and the greatest squared error that each can have
 
     def within_limits(self, multipliers: Floats) -> Floats:
-        """Return the prices clipped to the limits, beyond which they gain nothing. NaN is too."""
+        """Clip the multipliers, NaN too, to the limits, beyond which the bound cannot rise."""
         return np.fmin(np.fmax(multipliers, self.limits[0]), self.limits[1])
 
 

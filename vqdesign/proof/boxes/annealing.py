@@ -1,4 +1,8 @@
-"""Cool the softmax until the bound meets the target or stalls, improving the codebook too."""
+"""Solve the root's dual by annealing: lower the smoothing's temperature as the multipliers settle.
+
+The coreset gets finer as the temperature falls, and the fractional solution is rounded now and then
+to improve the incumbent. Bounds and temperatures are shares of the coreset's reference SSE.
+"""
 
 from typing import NamedTuple
 
@@ -10,8 +14,10 @@ from vqdesign.proof.boxes.lp_rounding import round_solution
 from vqdesign.proof.context import ContextState, ProofContext
 
 MAX_TEMPERATURE = 0.2
-MIN_TEMPERATURE = 2e-6  # float32 gains are too rough for less
-LAG = 0.3  # heats by which the proven bound trails the smoothed one, besides the boxes' slack
+MIN_TEMPERATURE = 2e-6  # float32 savings are too rough for less
+LAG = (
+    0.3  # temperatures by which the proven bound trails the smoothed one, besides the boxes' slack
+)
 WIDEST_SLACK = 0.25
 _COOLING = 0.7
 _MOST_HOLDS = 24
@@ -30,9 +36,9 @@ class _Cooling(NamedTuple):
 
 
 def anneal(root: DualSolver, context: ProofContext) -> None:
-    """Find the best prices that need no branching."""
+    """Find the best multipliers that need no branching."""
     _cool(root, context, MAX_TEMPERATURE, 1)
-    # Fast cooling can freeze short of the best prices and codebook, so cool slower while it pays.
+    # Fast cooling can freeze short of the best multipliers and codebook, so cool slower while it pays.
     for thoroughness in (3, 9, 27):
         unit = root.coreset.sse
         if root.proven * unit >= context.target or context.refuted or is_coarse(root, context):
@@ -47,30 +53,33 @@ def anneal(root: DualSolver, context: ProofContext) -> None:
 
 
 def is_coarse(root: DualSolver, context: ProofContext) -> bool:
-    """Return whether the work left is too little for boxes that would show a better price."""
+    """Return whether the work left is too little for boxes that would prove a higher bound."""
     gap = context.sse / root.coreset.sse - root.proven
     return not context.affords(8 * root.certify_work(max(gap / 4, MIN_TEMPERATURE)))
 
 
 def is_outdated(root: DualSolver, context: ProofContext) -> bool:
-    """Return whether a far better codebook has shown the pricer's units to be too coarse."""
+    """Return whether a far better codebook has shown the solver's units to be too coarse."""
     return context.incumbent_sse < root.coreset.sse / 2
 
 
 def is_feasible(root: DualSolver, context: ProofContext) -> bool:
-    """Return whether a rough cover at the first prices would leave room for a finer one."""
+    """Return whether a rough cover at the first multipliers leaves work for a finer one."""
     allowed = context.budget / (2 if context.data.d <= 10 else 16)  # beyond that, it seldom passes
     context.spent += root.probe(WIDEST_SLACK, allowed)
     return root.certify_work(WIDEST_SLACK) < allowed
 
 
 def try_rounding(solver: DualSolver, context: ProofContext, effort: Effort = Effort.NORMAL) -> bool:
-    """Search for a codebook near the opened points, unless that has had its share of the work."""
+    """Round the fractional solution and search on from it, unless that has had its share of work.
+
+    Returns whether it did.
+    """
     if context.spent_searching > context.spent / (3 + context.failures / 8):
         return False
     start, candidates = round_solution(solver.coreset, solver.iterate, context.searches)
     if context.failures % 4 and len(start) >= _MANY_CODEWORDS:
-        # A new start is seldom better everywhere at once, so keep most of the rival.
+        # A new start is seldom better everywhere at once, so keep most of the incumbent.
         centre, count = start[context.searches % len(start)], len(start) // 4
         kept, new = (
             codewords[np.argsort(np.square(codewords - centre).sum(axis=1), kind="stable")]
@@ -82,6 +91,11 @@ def try_rounding(solver: DualSolver, context: ProofContext, effort: Effort = Eff
 
 
 def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughness: int) -> None:
+    """Ascend at falling temperatures, until the target is proven or the bound stalls.
+
+    `thoroughness` multiplies the steps of a round. A round holds the temperature while the bound
+    moves.
+    """
     coreset, saved = root.coreset, context.checkpoint(f"cooling{thoroughness}", _Cooling)
     caution, rounds, holds, last = 0.95, 0, 0, False
     if resumed := saved.resume():
@@ -101,7 +115,7 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
         root.hints = np.vstack([root.hints, coreset.to_units(context.incumbent)])
         before = root.smoothed if root.temperature else context.incumbent_sse / coreset.sse
         context.spent += (work := root.step(temperature, thoroughness))
-        # Cooling now would freeze prices that are still on their way.
+        # Cooling now would freeze multipliers that are still on their way.
         moving = abs(root.smoothed - before) > temperature and holds < _MOST_HOLDS
         rounds += 1
         target, gap = (
@@ -117,7 +131,7 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
         gap, room = context.sse / coreset.sse - root.estimate, root.smoothed - target
         stalled = rounds > 2 and target - root.estimate > temperature / 2 and temperature < gap / 8
         coldest = temperature < max(MIN_TEMPERATURE, min(context.epsilon, 1) / 100)
-        # Where the boxes must stay coarse, finer prices would be wasted.
+        # Where the boxes must stay coarse, finer multipliers would be wasted.
         coarse = (
             root.estimate - root.smoothed < temperature
             and root.certify_work(3 * temperature) > context.left
@@ -140,7 +154,7 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
 
 
 def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
-    """Settle with this slack, or as near to it as the work allows. Returns whether it got there."""
+    """Certify with this slack, or as near to it as the work allows. Returns whether it got there."""
     slack, reached = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK
     while reached > slack:
         # The checker will need about as much again.

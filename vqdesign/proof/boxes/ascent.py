@@ -1,7 +1,12 @@
-"""Raise the bound Σ wλ − K · max G over a fixed net, with the max smoothed by a softmax.
+"""Gradient ascent with momentum on the dual Σ wλ − K · max S(z), over a fixed net of points z.
 
-The softmax opens K codewords in fractions. A row that they cover less than once gets a higher
-price, and a row that they cover more than once a lower one.
+Log-sum-exp smoothing replaces max S by T log Σ exp(S(z) ÷ T), at the temperature T. Its gradient
+opens K codewords in fractions y(z) ∝ exp(S(z) ÷ T), a softmax, and for each row
+
+    ∂/∂λ  =  w (1 − Σ y(z) over the points with |x − z|² < λ)
+
+So a row that is served less than once gets a higher multiplier, and one served more a lower one. A
+branch's limits have multipliers μ ≥ 0 too, which rise while the fractions break the limit.
 """
 
 from dataclasses import dataclass
@@ -16,7 +21,7 @@ from vqdesign.kernels.simd import LANES, splat, splat_at, store, unsigned, where
 from vqdesign.proof.boxes.tiles import TILE, CoresetTiles, row_savings, saving_at, scratch
 
 _MOMENTUM = 0.8
-# The softmax remembers past gains, which sharpens it without a smaller step.
+# The softmax remembers past savings, which sharpens it without a smaller step.
 _KEPT, _LEARNT = 0.985, 0.1
 _FULL = 1.0  # the logarithm of the greatest share
 _TASK_LINKS = 60_000
@@ -25,13 +30,18 @@ _F = np.float32
 
 @dataclass(frozen=True)
 class LinearLimits:
-    """A branch's limits, as sums over codewords: Σ charges(codewords)[t] ≤ allowed[t]."""
+    """A branch's t limits, as linear constraints: coefficients(points) @ y ≤ allowed.
+
+    `regions` is (t, 2, d), the low and high corners. `signs` is 1 for "at most" and −1 for "at
+    least".
+    """
 
     regions: Singles
     signs: Floats
     allowed: Floats
 
     def coefficients(self, points: Singles) -> Floats:
+        """Return a (t, points) array: each limit's sign for a point in its region, else 0."""
         inside = np.ones((len(self.signs), len(points)), np.bool_)
         for column, (low, high) in zip(points.T.copy(), self.regions.T, strict=True):
             inside &= (column >= low[:, None]) & (column < high[:, None])
@@ -40,7 +50,11 @@ class LinearLimits:
 
 @dataclass(frozen=True)
 class Iterate:
-    """A price for each row, a toll for each limit, and the share of a codeword at each point."""
+    """The dual variables, and the fractional solution that goes with them.
+
+    `multipliers` has λ for each row of the coreset, padded to whole tiles, and `branch_multipliers`
+    has μ for each limit. `opened` is the fraction y of a codeword at each of the (m, d) `points`.
+    """
 
     multipliers: Singles
     branch_multipliers: Floats
@@ -56,7 +70,10 @@ def ascend(
     temperature: float,
     steps: int,
 ) -> tuple[Iterate, Floats, int]:
-    """Return the mean market over the later steps, each point's gain in it, and the work done."""
+    """Return the mean iterate over the later steps, each point's saving at it, and the work done.
+
+    Multipliers may rise only so far in one call, so the tiles near each point are listed just once.
+    """
     points, multipliers, branch_multipliers = (
         iterate.points,
         iterate.multipliers.copy(),
@@ -71,7 +88,7 @@ def ascend(
     openings = np.empty((len(points), 2), _F)
     speeds, drifts = np.zeros_like(multipliers), np.zeros_like(branch_multipliers)
     memberships = np.argwhere(linear_limits.coefficients(points)).copy()
-    # Tolls that act on the same few codewords must share one step, or they overshoot.
+    # Multipliers that act on the same few codewords must share one step, or they overshoot.
     rates = (
         temperature
         * min(k / (8 * len(branch_multipliers) + 1), 1)
@@ -106,7 +123,7 @@ def ascend(
     for step in range(steps):
         map_items(evaluate, by_point)
         _subtract_penalties(savings, memberships, linear_limits.signs, branch_multipliers)
-        if step == 0:  # so that the softmax starts from the market's shares
+        if step == 0:  # so that the softmax starts from the iterate's shares
             level = float((savings * opened).sum()) / k
             memory, pace = (
                 rough_log(opened) - (savings - level) / temperature,
@@ -139,6 +156,7 @@ def ascend(
 def _subtract_penalties(
     savings: Floats, memberships: Ints, signs: Floats, branch_multipliers: Floats
 ) -> None:
+    """Take ±μ from the saving of each point in a region. `memberships` lists (limit, point)."""
     for i in range(len(memberships)):
         limit = memberships[i, 0]
         savings[memberships[i, 1]] -= signs[limit] * branch_multipliers[limit]
@@ -154,6 +172,7 @@ def _step_branch_multipliers(
     drifts: Floats,
     rates: Floats,
 ) -> None:
+    """Take a projected Nesterov step on μ. `spare` comes in as what each limit allows."""
     for i in range(len(memberships)):
         spare[memberships[i, 0]] -= signs[memberships[i, 0]] * opened[memberships[i, 1]]
     for limit in range(len(branch_multipliers)):
@@ -177,6 +196,7 @@ def _point_savings(
     start: int,
     stop: int,
 ) -> None:
+    """Set the saving of each point from `start` to `stop`, and the weight that it serves."""
     for j in range(start, stop):
         found = saving_at(values, multipliers, near, starts[j], starts[j + 1], points, j, sums)
         savings[j], openings[j, 1] = found
@@ -186,9 +206,10 @@ def _point_savings(
 def _softmax(
     savings: Floats, memory: Floats, temperature: float, k: int, opened: Floats, openings: Singles
 ) -> None:
-    """Share k codewords among the points. offers[j] becomes its share, and that × its weight.
+    """Share k codewords among the points. openings[j] becomes its share, and that × its weight.
 
-    A share is exp(lag + favour), but never much over 1: a new peak must not starve the rest.
+    A share is exp(lag + memory), where the lag is the point's saving above the mean, ÷ T. It is
+    never much over 1, so that a new peak does not starve the rest.
     """
     level, whole = 0.0, 1e-300
     for j in range(len(savings)):
@@ -222,6 +243,7 @@ def _step_row_multipliers(
     start: int,
     stop: int,
 ) -> None:
+    """Take a Nesterov step on λ, within 0 and `caps`, for the tiles from `start` to `stop`."""
     zero = splat(_F(0))
     for tile in range(start, stop):
         for lane in range(0, TILE, LANES):
@@ -235,8 +257,8 @@ def _step_row_multipliers(
             store(sums, TILE + lane, masses)
         for place in range(TILE):
             i, cover = unsigned(tile * TILE + place), sums[place]
-            # Either scale of step moves the gains of the points that serve the row by about
-            # `heat`. The second lets a light row far from heavy ones keep up.
+            # Either scale of step moves the savings of the points that serve the row by about
+            # `temperature`. The second lets a light row far from heavy ones keep up.
             mass = (sums[TILE + place] + _F(0.1) / (multipliers[i] + _F(0.1))) / (cover + _F(0.1))
             scale = max(_F(1) / mass, multipliers[i] * _F(pace))
             push = _F(temperature) * scale * max(_F(1) - cover, _F(-1))

@@ -1,4 +1,9 @@
-"""The search for a box proof: prices first, then branches on the codewords in a region."""
+"""Branch and bound for the box bound: solve the root's dual, then branch where a gap is left.
+
+A region that holds a fractional number of codewords, say 2.5, has either at most 2 or at least 3.
+Each case adds a limit to the relaxation and gets its own dual, and the lesser bound holds. The
+weakest nodes are split first. Bounds are shares of the coreset's reference SSE.
+"""
 
 import math
 from dataclasses import dataclass
@@ -43,7 +48,7 @@ _STEPS, _MARGIN = 10, 6  # sizes of a region for each radius of a cell, and thos
 
 @dataclass(frozen=True)
 class NodeState:
-    """A `Twig` and all below it, as a checkpoint holds them."""
+    """A `BranchNode` and all below it, as a checkpoint holds them."""
 
     solver: SolverState
     cut: "tuple[Floats, int, NodeState, NodeState] | None"
@@ -52,7 +57,7 @@ class NodeState:
 
 
 class _Branching(NamedTuple):
-    """The checkpoint of `_grow`: what it changes, and the variables of its loop."""
+    """The checkpoint of `_branch_and_bound`: what it changes, and its loop's variables."""
 
     context: ContextState
     root_node: NodeState
@@ -62,7 +67,7 @@ class _Branching(NamedTuple):
 
 @dataclass(eq=False)
 class BranchNode:
-    """A branch under search, and the two that it was cut into."""
+    """A node of the search tree. `cut` is its region, the count, and its two children."""
 
     solver: DualSolver
     cut: "tuple[Floats, int, BranchNode, BranchNode] | None" = None
@@ -92,7 +97,7 @@ class BranchNode:
                 child.restore(own)
 
     def extract_proof(self, enough: float) -> BoxBound | BranchedBound:
-        """Return the smallest proof here of the value `enough`."""
+        """Return the smallest step here that proves the bound `enough`."""
         if self.cut is None or self.solver.proven >= enough:
             assert self.solver.leaf is not None
             return self.solver.leaf
@@ -101,7 +106,7 @@ class BranchNode:
 
 
 def box_proof(context: ProofContext, trial: bool) -> tuple[BoxBound | BranchedBound, Floats] | None:
-    """Return the best proof found, if any, and the net points that its prices were set on.
+    """Return the best proof found, if any, and the net points that its multipliers were set on.
 
     With `trial`, give up at once if even a rough cover would need too many boxes.
     """
@@ -122,9 +127,9 @@ def box_proof(context: ProofContext, trial: bool) -> tuple[BoxBound | BranchedBo
 
 
 def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
-    """Cut the weakest branches in two for as long as that narrows the gap, whatever the target.
+    """Split the weakest nodes for as long as that narrows the gap, whatever the target.
 
-    Returns the value that every branch is proven to have.
+    Returns the bound that is proven for every node.
     """
     coreset, saved = root_node.solver.coreset, context.checkpoint("branches", _Branching)
     # `each` is the work of a branch, and `mark` the gap and the work at the last progress.
@@ -175,19 +180,19 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
 
 
 def _next_tasks(node: BranchNode, aim: float) -> list[tuple[DualSolver, int]]:
-    """Cut a weak branch if that is needed and possible. Returns what to cool, and how carefully."""
+    """Split a weak node if that is needed and possible. Returns what to solve, and how thoroughly."""
     solver, risen, node.aim = node.solver, node.aim < aim, aim
     if risen and solver.smoothed > aim:
         return [(solver, 1)]
     if len(solver.limits) < _DEEPEST and (choice := _choose_region(solver)):
         few, many = node.split(*choice, aim)
         return [(few.solver, 1), (many.solver, 1)]
-    node.retried += 1  # whole codewords alone are open, so only the prices fall short
+    node.retried += 1  # whole codewords alone are open, so only the multipliers fall short
     return [(solver, 3 * node.retried)] if node.retried <= _RETRIES else []
 
 
 def _certify_all(solvers: list[DualSolver], context: ProofContext) -> float:
-    """Bring what each branch has proven near to what the weakest may be worth."""
+    """Bring each node's proven bound near to the weakest node's estimate. Returns the least."""
     unit = solvers[0].coreset.sse
     least = min(max(solver.smoothed, solver.proven) for solver in solvers)
     slack = min(max((context.sse / unit - least) / 32, MIN_TEMPERATURE), WIDEST_SLACK)
@@ -209,7 +214,7 @@ def _certify_all(solvers: list[DualSolver], context: ProofContext) -> float:
 def _explore(
     context: ProofContext, temperature: float, aim: float, task: tuple[DualSolver, int]
 ) -> float:
-    """Cool a new branch until it is proven or plainly must be cut again. Returns the work done."""
+    """Anneal a node until it is proven or plainly must be split again. Returns the work done."""
     (solver, thoroughness), work, before = task, 0.0, -math.inf
     final, whole = context.target / solver.coreset.sse, context.sse / solver.coreset.sse
     with using_threads(1):

@@ -1,4 +1,8 @@
-"""Keep the optimiser's net where the gain is highest: drop idle points, and add new peaks."""
+"""Column generation: keep the net where the saving is highest.
+
+Each point of the net is a column of the linear program. A round drops the points that are hardly
+opened, and adds local maxima of the saving, which mean shift finds.
+"""
 
 import numpy as np
 
@@ -21,7 +25,11 @@ def generate_columns(
     temperature: float,
     turn: int,
 ) -> Iterate:
-    """Return the market on a fresh net. `hints` are places where peaks were seen."""
+    """Return the iterate on a fresh net. `hints` are places where peaks were seen.
+
+    Mean shift also starts from the opened points, and from nodes of the tree, which vary with
+    `turn`.
+    """
     tiles, nodes = coreset.level.tiles, coreset.tree.centroids
     count = max(_NEW_POINTS * coreset.k, _LEAST_NEW)
     stride = -(-min(len(nodes), 8 * count) // count)
@@ -36,7 +44,7 @@ def generate_columns(
     shares = np.append(iterate.opened, np.zeros(len(new)))
     lags = (savings - (savings * shares).sum() / shares.sum()) / temperature
 
-    # Of points too close to differ by `heat`, the best takes the shares of the others.
+    # Of points too close to differ by `temperature`, the best takes the shares of the others.
     order = np.argsort(-savings, kind="stable")
     keys = grid_cells(points, np.sqrt(0.25 * temperature / masses.clip(1e-20)))
     for coefficient in coefficients:
@@ -44,7 +52,7 @@ def generate_columns(
     _, first, cluster = np.unique(keys[order], return_index=True, return_inverse=True)
     best, shares = order[first], np.bincount(cluster, shares[order]).astype(np.float64)
     kept = (shares > _IDLE) | (lags[best] > -3)
-    # A newcomer starts small, however high its gain, to avoid a jolt.
+    # A newcomer starts small, however high its saving, to avoid a jolt.
     starts = 0.03 / np.square(np.square(1 - lags[best].clip(-3, 0)))
     points, shares = (
         points[best[kept]],

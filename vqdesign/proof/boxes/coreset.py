@@ -1,7 +1,8 @@
-"""The training set as the optimiser sees it: in float32 units, and merged into cells.
+"""The multilevel coreset on which the dual is optimised: ever finer cells of a split tree.
 
-In these units the reference codebook has distortion 1 and the weights sum to K, so a codeword's
-share of the error is 1.
+A cell stands for its rows, which share its multiplier. Coordinates are float32, in units in which
+the reference codebook has distortion 1 and the weights sum to K. So a codeword's share of the error
+is 1.
 """
 
 import math
@@ -24,7 +25,7 @@ _SAFE_EXTENT = 2.0**12
 class CoresetLevel:
     """Cells, or at last the rows. Cell i starts at place starts[i] of the tree's order.
 
-    `hidden` is the error inside the cells, as a share of the reference codebook's.
+    `inner_error` is the SSE inside the cells, as a share of the reference codebook's.
     """
 
     tiles: CoresetTiles
@@ -65,7 +66,7 @@ class AxisScale:
 
 
 class MultilevelCoreset:
-    """`sse` is the reference codebook's error, which sets the units."""
+    """`level` is the finest level so far. `sse` is the reference codebook's, and sets the units."""
 
     def __init__(self, data: TrainingSet, k: int, sse: float) -> None:
         self.data, self.k, self.sse = data, k, sse
@@ -91,7 +92,7 @@ class MultilevelCoreset:
         return np.column_stack([a.from_units(x) for a, x in zip(self._axes, places, strict=True)])
 
     def refine(self, inner_error: float) -> int:
-        """Make `level` fine enough to hide at most this share of the error. Returns the work."""
+        """Make `level` so fine that its cells hold at most this share of the SSE. Returns the work."""
         work = 0
         while self.level.inner_error > inner_error:
             self.level = self._finer()
@@ -104,11 +105,11 @@ class MultilevelCoreset:
             self.level = self._finer()
 
     def prolong(self, multipliers: Singles, source: CoresetLevel) -> Singles:
-        """Return the prices of an earlier level's cells for those of the present one."""
+        """Give each cell of the present level the multiplier of its ancestor in `source`."""
         return tiled(multipliers[np.searchsorted(source.starts, self.level.starts, "right") - 1])
 
     def row_multipliers(self, multipliers: Singles) -> Floats:
-        """Return the present level's prices for each row, in the data's order and units."""
+        """Return each row's multiplier from those of `level`, in the data's order and units."""
         starts, spread = self.level.starts, np.empty(len(self.data.rows))
         sizes = np.diff(starts, append=len(spread))
         spread[self.tree.order] = np.repeat(multipliers[: len(starts)].astype(np.float64), sizes)

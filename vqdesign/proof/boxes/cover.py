@@ -1,8 +1,9 @@
-"""Cover the data with boxes whose gains are at most a level, lowering prices where needed.
+"""Cover the data with boxes whose savings are at most a level, lowering multipliers where needed.
 
-A box that is small enough but still gains too much has the prices of its rows cut by the excess.
-That costs the bound the excess once, where a higher level would cost it K times, and it can only
-lower the gains of the boxes already done.
+This is spatial branch and bound on max S(z). A box that is small enough but still saves too much
+has the multipliers of its rows lowered by the excess. That costs the bound the excess once, where a
+higher level would cost it K times, and it can only lower the savings of the boxes already done.
+`check/saving.py` describes boxes and tables.
 """
 
 from dataclasses import dataclass
@@ -26,18 +27,18 @@ _BOX_WORK = 12  # what halving a box costs beyond its rows, for each line of the
 
 @dataclass(frozen=True)
 class Cover:
-    """A tree of boxes for each zone, in turn. `peaks` are places where prices were cut."""
+    """A tree of boxes for each zone, in turn. `peaks` are places where multipliers were lowered."""
 
     splits: Flags
-    tops: Floats  # the greatest gain left in each zone
+    tops: Floats  # the greatest saving left in each zone
     peaks: Floats
     work: int
 
 
 def cover(table: Floats, zones: list[Floats], levels: Floats, slack: float, budget: float) -> Cover:
-    """Halve each zone until each part gains at most its level. Lowers the table's prices in place.
+    """Halve each zone until each part saves at most its level. Changes the table's multipliers.
 
-    Prices are cut where weight × r² is at most `slack`. Past `budget`, the slack grows, and at
+    They are lowered where weight × r² is at most `slack`. Past `budget`, the slack grows, and at
     four times that, the search ends with whatever it has.
     """
     plan = [(zone, step) for zone, box in enumerate(zones) for step in _plan(table, box)]
@@ -82,7 +83,7 @@ def foreseen_work(
 def _cover_piece(
     table: Floats, box: Floats, level: float, slack: float, budget: float
 ) -> tuple[Cover, Floats]:
-    """Returns the cover, and the price, weight and number of each row whose price it cut."""
+    """Return the cover, and the multiplier, weight and number of each row that it lowered."""
     stack, d = new_stack(table, box, _DEPTH), box.shape[1]
     peaks, counters = np.zeros((_PEAKS, d + 1)), np.zeros(2, np.int64)
     part, chunks, height, top = stack.table, [], 1, 0.0
@@ -140,9 +141,9 @@ def _grow(
     peaks: Floats,
     counters: Ints,
 ) -> tuple[int, int, float]:
-    """Go on depth first for a while. `tally` counts the work and the cuts.
+    """Go on depth first for a while. `counters` has the work, and how often it lowered multipliers.
 
-    Returns the splits made, the boxes still stacked, and the greatest gain of a leaf.
+    Returns the splits made, the boxes still stacked, and the greatest saving of a leaf.
     """
     table, boxes = stack.table, stack.boxes
     used, greatest, d, pause = 0, 0.0, boxes.shape[2], counters[0] + _PAUSE

@@ -1,6 +1,6 @@
-"""The prices of one branch: improve them a round at a time, and turn them into a proof.
+"""The Lagrangian dual of one node of branch and bound: improve it in rounds, and certify it.
 
-Values are shares of the reference codebook's error, and gains are in units of that error ÷ K.
+Bounds are shares of the reference codebook's SSE, and savings are in units of that SSE ÷ K.
 """
 
 import math
@@ -23,7 +23,7 @@ _ROUND_WORK = 1.5e6  # of a round, beyond its kernels
 
 
 class SolverState(NamedTuple):
-    """The attributes of a `Pricer` that change. Its prices are for the ground's present level."""
+    """The attributes of a `DualSolver` that change, for the coreset's present level."""
 
     iterate: Iterate
     leaf: BoxBound | None
@@ -39,7 +39,12 @@ class SolverState(NamedTuple):
 
 
 class DualSolver:
-    """`smoothed` estimates what the prices are worth; `proven` is the value of `leaf`."""
+    """Maximises Σ wλ − Σ ±μ·count − K · max (S(z) − Σ ±μ), under a node's `limits`.
+
+    `smoothed` is that value on the net at the last `temperature`, so only an estimate, and `saving`
+    is the mean saving of the opened points. `proven` is the value of `leaf`, the best step so far.
+    `hints` are places that the next net should try.
+    """
 
     def __init__(
         self, coreset: MultilevelCoreset, iterate: Iterate, limits: tuple[CountLimit, ...] = ()
@@ -63,7 +68,7 @@ class DualSolver:
 
     @property
     def estimate(self) -> float:
-        """What the prices may be worth once the cells are as fine as the rows."""
+        """What the bound may come to, once the coreset is as fine as the rows."""
         return max(self.smoothed + self._level.inner_error, self._inherited, self.proven)
 
     def snapshot(self) -> SolverState:
@@ -98,7 +103,7 @@ class DualSolver:
         self._level = self.coreset.level
 
     def narrowed(self, limit: CountLimit) -> "DualSolver":
-        """Return the pricer of a branch with one more limit, in which this one's proof holds."""
+        """Return the solver of a child with one more limit, in which this one's proof holds too."""
         iterate = replace(
             self.iterate, branch_multipliers=np.append(self.iterate.branch_multipliers, 0.0)
         )
@@ -108,7 +113,7 @@ class DualSolver:
         return child
 
     def step(self, temperature: float, thoroughness: int = 1) -> float:
-        """Renew the net and ascend, for `care` times the usual steps. Returns the work done."""
+        """Renew the net and ascend, for `thoroughness` times the usual steps. Returns the work."""
         coreset, iterate, k = self.coreset, self.iterate, self.coreset.k
         if self._level is not coreset.level:
             iterate = replace(
@@ -135,7 +140,7 @@ class DualSolver:
         return work + _ROUND_WORK
 
     def _floors(self, iterate: Iterate) -> Singles:
-        """Return the price at which each row reaches an opened point, or repays a codeword alone.
+        """Return the λ at which each row reaches an opened point, or repays a codeword alone.
 
         The ascent would take hundreds of rounds to bring a far outlier there.
         """
@@ -144,7 +149,7 @@ class DualSolver:
         return tiled(np.fmin(nearest(self._level.tiles.rows(), opened)[1], alone))
 
     def certify(self, slack: float, budget: float) -> float:
-        """Prove what the prices are worth, less about `slack`. Returns the work done."""
+        """Cover space with boxes, to prove `smoothed` less about `slack`. Returns the work done."""
         coreset, data, unit = self.coreset, self.coreset.data, self.coreset.sse / self.coreset.k
         table = self._table()
         branch_multipliers = self.iterate.branch_multipliers * unit
@@ -158,7 +163,7 @@ class DualSolver:
         levels = np.maximum(self.saving * unit + penalties, 0) + slack * unit
         done = cover(table, list(boxes), levels, slack * unit, budget)
         self.hints = coreset.to_units(done.peaks)
-        # Rounding to float32 must not raise a price, or a gain could pass its level.
+        # Rounding to float32 must not raise a multiplier, or a saving could pass its level.
         lowered = table[data.d, : len(data.rows)] / coreset.multiplier_unit * (1 - 2.0**-23)
         multipliers = lowered.astype(np.float32)
         row_term = float((multipliers * data.weights).sum()) * coreset.multiplier_unit
@@ -180,7 +185,7 @@ class DualSolver:
         return done.work + 30 * len(data.rows)
 
     def probe(self, slack: float, budget: float) -> float:
-        """Learn what `settle` would cost with no limits, for a share of `budget`. Returns that."""
+        """Learn what `certify` would cost at the root, for a share of `budget`. Returns its work."""
         unit = self.coreset.sse / self.coreset.k
         level = (self.saving + slack) * unit
         whole, work = foreseen_work(self._table(), self.coreset.box, level, slack * unit, budget)
@@ -194,13 +199,13 @@ class DualSolver:
         )
 
     def certify_work(self, slack: float) -> float:
-        """Predict the work of `settle`, erring on the high side for a slack below the last."""
+        """Predict the work of `certify`, erring on the high side for a slack below the last."""
         known, work = self._last_cover
         return math.prod([math.sqrt(known / slack)] * self._dimensions, start=work)
 
 
 def root_solver(coreset: MultilevelCoreset, codebook: Floats) -> DualSolver:
-    """Price each cell of a codebook so that its codeword gains what one more codeword would."""
+    """Start from multipliers at which each codeword saves what one more codeword would."""
     level, k = coreset.level, coreset.k
     codewords = coreset.to_units(codebook)
     labels, errors = nearest(level.tiles.rows(), codewords.astype(np.float64))

@@ -1,4 +1,4 @@
-"""Turn codewords that are opened in fractions into a whole codebook."""
+"""LP rounding: turn codewords that are opened in fractions into a whole codebook."""
 
 import numpy as np
 

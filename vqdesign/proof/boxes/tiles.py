@@ -69,7 +69,7 @@ class CoresetTiles:
         return columns.reshape(-1, columns.shape[2])[: self.count].astype(np.float64, order="C")
 
     def near(self, points: Singles, thresholds: Singles) -> TileLinks:
-        """Link each point to the tiles with a row whose squared distance is below its reach."""
+        """Link each point to the tiles with a row whose squared distance is below its threshold."""
         index = self._index(thresholds)
 
         def work(start: int, stop: int) -> tuple[Ints, Indices]:
@@ -88,9 +88,10 @@ class CoresetTiles:
     def mean_shift(
         self, points: Singles, multipliers: Singles, confines: Singles | None, steps: int
     ) -> tuple[Singles, Floats, Floats]:
-        """Move each point, within its fence, to the centroid of the rows that it would serve.
+        """Move each point `steps` times to the centroid of the rows that it would serve.
 
-        Returns the points, and the gain and weight at each.
+        `confines` is (points, 2, d): a box that each must stay in. Returns the points, and the
+        saving and the weight served at each.
         """
         (fine, coarse), points = self._index(multipliers), points.copy()
         bounds = np.stack([points, points], axis=1) if confines is None else confines
@@ -133,7 +134,7 @@ class CoresetTiles:
 def row_savings(
     values: Singles, multipliers: Singles, tile: int, lane: int, points: Singles, j: int
 ) -> Singles:
-    """Return a vector of price − |row − points[j]|², from place `lane` of a tile on."""
+    """Return a vector of λ − |row − points[j]|², from place `lane` of a tile on."""
     d = points.shape[1]
     result = load(multipliers, tile * TILE + lane)
     for axis in range(d):
@@ -144,6 +145,7 @@ def row_savings(
 
 @inline
 def add_places(sums: Singles, at: int) -> Any:
+    """Sum a tile's 16 places, in an order that no CPU changes."""
     a, b, c, d = _F(0), _F(0), _F(0), _F(0)
     for i in range(at, at + TILE, 4):
         a, b, c, d = (
@@ -166,7 +168,7 @@ def saving_at(
     j: int,
     sums: Singles,
 ) -> tuple[float, float]:
-    """Return Σ w (price − |row − points[j]|²)₊ over near[start:stop], and those rows' weight."""
+    """Return Σ w (λ − |row − points[j]|²)₊ over the tiles near[start:stop], and its rows' weight."""
     d, zero = points.shape[1], splat(_F(0))
     for lane in range(0, TILE, LANES):
         savings, masses = zero, zero
@@ -186,6 +188,7 @@ def saving_at(
 def _test_extents(
     extents: Singles, group: int, points: Singles, j: int, out: Singles, at: int
 ) -> None:
+    """For each box of a group, write its threshold less its squared distance from points[j]."""
     d, zero = points.shape[1], splat(_F(0))
     for lane in range(0, _FAN, LANES):
         first = group * (2 * d + 1) * _FAN + lane
@@ -285,6 +288,7 @@ def _mean_shift(
 
 @kernel
 def _reverse(starts: Ints, targets: Indices, places: Ints, sources: Indices) -> None:
+    """Transpose the links, by a counting sort."""
     for target in targets:
         places[unsigned(target + 2)] += 1
     for i in range(2, len(places)):

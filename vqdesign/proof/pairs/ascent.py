@@ -1,9 +1,10 @@
-"""Raise the pair bound of some groups of rows, by moving prices and lifts.
+"""Raise the pair bound of some groups of rows, by moving their multipliers and factors.
 
-With a_i = b_i − ½|f_i|², a pair's term is a_i + a_j − ½|x_i − x_j|² + ⟨f_i, f_j⟩. Newton steps on
-the prices a bring every load to one level. Each row opens a share of a codeword, such that its
-pairs cover it once, and the level moves until K are open. The lifts f follow the bound's gradient.
-Few pairs have a positive term, so the steps run on a list of those that nearly do.
+With a_i = b_i − ½|f_i|², a pair's term is t_ij = a_i + a_j − ½|x_i − x_j|² + ⟨f_i, f_j⟩, and a
+row's load is Σ_i w_i (t_ij)₊. Damped Newton steps on the multipliers a bring every load to one
+level, which is the multiplier of the limit on K. Each row opens a share of a codeword, such that
+its pairs cover it once, and the level moves until K are open. The factors f follow the bound's
+gradient. Few pairs have a positive term, so the steps run on a list of those that nearly do.
 """
 
 from collections.abc import Iterator
@@ -24,11 +25,11 @@ _BATCH_PAIRS = 1 << 18
 _DAMPING = 0.6  # both rows of a pair move, so a whole Newton step would go twice as far
 _SLACK = 0.5
 _PULL = 0.4
-_TRUST = 0.03  # the most that a lift's step may be, squared, as a share of the row's spread
+_TRUST = 0.03  # the most that a factor's step may be, squared, as a share of the row's spread
 
 
 class AscentState(NamedTuple):
-    """The attributes of an `Ascent` that change."""
+    """The attributes of a `PairAscent` that change."""
 
     multipliers: Floats
     level: float
@@ -43,9 +44,9 @@ class AscentState(NamedTuple):
 
 
 class PairAscent:
-    """The prices and lifts of rows that lie in runs of `sizes`, each a group with `k` codewords.
+    """The dual variables of rows that lie in runs of `sizes`, each a group with `k` codewords.
 
-    `squares` holds each lift's squared length.
+    `multipliers` is (n,), `factors` is (n, rank), and `squares` holds each factor's squared length.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class PairAscent:
         self.multipliers, self.level = multipliers, level
         self._pull, self._drift = _PULL, 0.0
         self.factors = self._speed = np.zeros((len(rows), 0))
-        # `_spread` is a row's mean positive term: the scale on which its price and lifts move.
+        # `_spread` is a row's mean positive term: the scale on which its multiplier and factors move.
         self._slack, self._opened, self._spread, self.squares = np.zeros((4, len(rows)))
 
     def snapshot(self) -> AscentState:
@@ -87,7 +88,7 @@ class PairAscent:
         ) = state
 
     def add_factors(self, rank: int) -> None:
-        """Give each row `rank` extra coordinates, a multiple of 8, from a fixed noise."""
+        """Give each row a factor of length `rank`, a multiple of 8, from a fixed noise."""
         shape = len(self.rows), rank
         noise = (np.random.PCG64(0).random_raw(shape) >> 40) / 2**23 - 1
         self.factors, self._speed = aligned_zeros(shape), aligned_zeros(shape)
@@ -95,7 +96,7 @@ class PairAscent:
         self.squares = np.square(self.factors).sum(axis=1)
 
     def round_factors(self) -> tuple[NDArray[np.uint8], Floats]:
-        """Round the lifts to a byte each, as a certificate holds them. Returns bytes and units."""
+        """Round the factors to bytes, as a certificate holds them. Returns bytes and units."""
         units = np.nan_to_num(np.abs(self.factors).max(axis=1, initial=0) / 127, posinf=0)
         steps = np.nan_to_num(np.rint(self.factors / units[:, None]), posinf=0, neginf=0)
         self.factors[:] = steps * units[:, None]
@@ -103,9 +104,9 @@ class PairAscent:
         return (steps + 128).astype(np.uint8), units
 
     def climb(self, rate: float = 0.0, last: bool = False) -> float:
-        """List near pairs and step on them. The lifts move at `rate`; the level, unless `last`.
+        """List near pairs and step on them. The factors move at `rate`; the level, unless `last`.
 
-        Returns the bound. It is only an estimate if the lifts move, and 0 if it is not known.
+        Returns the bound. It is only an estimate if the factors move, and 0 if it is not known.
         """
         ceiling = np.minimum(self.multipliers + self._slack, LARGEST_MULTIPLIER / 2)
         pull = 0.0 if last else 1.0
@@ -134,7 +135,7 @@ class PairAscent:
         return float(2 * (self.weights * self.multipliers).sum() - greatest.sum())
 
     def _near_batches(self, ceiling: Floats) -> Iterator[Pairs]:
-        """Yield the pairs whose term is positive at the prices `ceiling`."""
+        """Yield the pairs whose term is positive at the multipliers `ceiling`."""
         points = np.hstack([self.rows, self.factors])
         threshold = ceiling + self.squares / 2
         parts, held = [], 0
@@ -159,6 +160,7 @@ class PairAscent:
         return sums.load + self.weights * own, sums.mass + self.weights * counted
 
     def _step(self, sums: PairSums, ceiling: Floats, pull: float, rate: float) -> None:
+        """Move the opened shares, the level (by `pull`), the multipliers, and the factors."""
         loads, mass = self._with_own(sums)
         own_share = (mass - sums.mass) * self._opened
         cover = (sums.cover + sums.mass * self._opened) / 2 + own_share
@@ -179,6 +181,7 @@ class PairAscent:
             move_factors(self.factors, self._speed, sums.slope, own_share, *steps, self.squares)
 
     def _move_level(self, loads: Floats, pull: float) -> None:
+        """Raise the level if more than K codewords are open in a group, else lower it."""
         n, wanted = len(loads), self.k * len(self.sizes)
         count = float((self.weights * self._opened).sum())
         # These compare odds, so that the level moves as briskly for K near n as for K near 1.

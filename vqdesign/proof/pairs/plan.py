@@ -1,4 +1,4 @@
-"""Choose the rows, the groups and the number of lifts that promise most within each budget.
+"""Choose the rows, the groups and the factors' rank that promise most within each budget.
 
 A codebook's cells foretell both what a choice loses and how many pairs it has to handle.
 """
@@ -24,10 +24,10 @@ _STEP_WORK = 2e5  # what a step costs however small the set
 
 @dataclass(frozen=True)
 class Plan:
-    """Deal at most `cap` rows of each cell into `groups`, and lift them by `rank` coordinates.
+    """Deal at most `cap` rows of each cell into `groups`, and give them factors of this `rank`.
 
     `promise` is in proportion to the bound foreseen, and `spare` is how many more rounds with
-    lifts the budget would allow.
+    factors the budget would allow.
     """
 
     cap: int
@@ -116,10 +116,11 @@ def _ladder(top: int) -> Iterator[int]:
 
 
 def _round_work(rows: float, groups: int, pairs: float, d: int, rank: int) -> float:
+    """Predict the work of a round: listing the pairs, and the steps on them."""
     listing = rows * (rows / groups / 2 + 64) * (d + rank + 16) / 35
     return listing + (STEPS + 2) * (_STEP_WORK + pairs * (3 + rank / 10) + rows * (40 + 2 * rank))
 
 
 def _factor_gain(rank: int, cell: float) -> float:
-    """Return the share that lifts add, as measured: up to 3% a doubling, less in full cells."""
+    """Return the share that factors add, as measured: up to 3% a doubling, less in full cells."""
     return 0.17 * (float(np.sqrt(np.sqrt(1 + min(rank / np.sqrt(cell), 16)))) - 1)

@@ -1,4 +1,4 @@
-"""Find pair bounds, in any dimension: for small groups first, then larger ones with more lifts."""
+"""Find pair bounds: for small groups first, then for larger ones with factors of higher rank."""
 
 import math
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _STALL = 2e-3
 
 
 class _Climbing(NamedTuple):
-    """The checkpoint of a loop of rounds. `settle` also keeps its best bound and its last value."""
+    """The checkpoint of a loop of rounds. `converge` also keeps its best step and last value."""
 
     batches: list[AscentState]
     done: int
@@ -35,9 +35,9 @@ class _Climbing(NamedTuple):
 
 
 class PairSearch:
-    """The codebook, of fewer words than there are rows, only guides the search.
+    """The codebook, of fewer codewords than there are rows, only guides the search.
 
-    Extreme weights can overflow a step, so run it with numpy's warnings off, and check each leaf.
+    Extreme weights can overflow a step, so run it with numpy's warnings off, and check each bound.
     """
 
     def __init__(self, data: TrainingSet, codebook: Floats, effort: Effort) -> None:
@@ -45,7 +45,7 @@ class PairSearch:
         labels, errors = nearest(data.rows, codebook)
         self._cells = cells = CellStatistics(labels, data.weights, errors, self._k)
         self._level = level = 0.3 * cells.sse / max(int((cells.counts > 1).sum()), 1)
-        # At these prices, each row's own cell alone brings its load to the level.
+        # At these multipliers, each row's own cell alone brings its load to the level.
         self._multipliers = np.minimum(
             (errors + level / cells.masses[labels]) / 2, LARGEST_MULTIPLIER / 2
         )
@@ -58,7 +58,7 @@ class PairSearch:
             yield _without_positive_pairs(self._data, largest[:count])
 
     def bounds(self, plan: Plan) -> Iterator[PairBound]:
-        """Yield the bound of one of `plans` without lifts, and then with them."""
+        """Yield the bound of one of `plans` without factors, and then with them."""
         chosen = self._cells.members(plan)
         with progress.task("pair bound", None, "rounds") as task:
             multipliers, level = self._multipliers, self._level
@@ -70,10 +70,10 @@ class PairSearch:
 
 
 def _without_positive_pairs(data: TrainingSet, rows_wanted: Ints) -> PairBound:
-    """Price each row so that no pair has a positive term."""
+    """Return a bound on these rows, at multipliers so low that no pair's term is positive."""
     chosen = np.sort(rows_wanted).astype(np.int32)
     rows, weights, sizes = data.rows[chosen], data.weights[chosen], np.array([len(chosen)])
-    # Any scale gives the same prices, and this one cannot overflow.
+    # Any scale gives the same multipliers, and this one cannot overflow.
     lightness = math.sqrt(weights.min()) * math.sqrt(weights.max()) / weights
     steps = np.square(np.diff(rows, axis=0)).sum(axis=1) / 2
     level = float((steps / (lightness[1:] + lightness[:-1])).min())
@@ -115,7 +115,7 @@ class _Groups:
         return np.concatenate([batch.multipliers for batch in self._batches])
 
     def level(self) -> float:
-        """Return the price of a codeword that serves every group."""
+        """Return the multiplier of the limit on K, summed over the groups."""
         return float(np.array([batch.level * len(batch.sizes) for batch in self._batches]).sum())
 
     def converge(self, stall: float) -> PairBound:
@@ -139,7 +139,7 @@ class _Groups:
         return best[1]
 
     def add_factors(self, rank: int, spare: int) -> Iterator[PairBound]:
-        """Climb with lifts, then again for longer and more finely while `spare` rounds last."""
+        """Climb with factors, then again for longer and more finely while `spare` rounds last."""
         for batch in self._batches:
             batch.add_factors(rank)
         rounds, rate, previous = FACTOR_ROUNDS, 1.0, 0.0
@@ -175,6 +175,7 @@ class _Groups:
         return float(np.array(values).sum())
 
     def _as_step(self) -> PairBound:
+        """Return the present multipliers and rounded factors, in the certificate's form."""
         factors, units = zip(*map_items(PairAscent.round_factors, self._batches), strict=True)
         squares = np.concatenate([batch.squares for batch in self._batches])
         multipliers = np.clip(

@@ -1,4 +1,4 @@
-"""The sums over a list of pairs that one step of the pair bound's ascent needs, and its move."""
+"""The kernels of the pair bound's ascent: sums over a list of pairs, and the factors' step."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class PairSums:
     """For each row j, sums over the other rows i whose term t_ij is positive.
 
     `load` is Σ w_i t_ij, `mass` is Σ w_i, `squares` is Σ w_i², and `cover` is Σ w_i y_i, for the
-    shares y in `opened`. If `moving`, `slope` is Σ w_i f_i (y_i + y_j) ÷ 2, for the lifts f.
+    shares y in `opened`. If `moving`, `slope` is Σ w_i f_i (y_i + y_j) ÷ 2, for the factors f.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class PairSums:
 def remove_factor_distances(
     first: Indices, second: Indices, halves: Floats, factors: Floats
 ) -> None:
-    """Take the lifts' part out of each pair's half squared distance."""
+    """Subtract ½|f_i − f_j|² from each pair's half squared distance."""
     rank = factors.shape[1]
     for pair in range(len(first)):
         sums = splat(0.0)
@@ -62,7 +62,11 @@ def move_factors(
     trusted: Floats,
     squares: Floats,
 ) -> None:
-    """Push lift i down slope + own share × lift, at rates[i] but by at most √trusted[i]."""
+    """Take a gradient step with momentum on each factor f_i, and set `squares` to |f_i|².
+
+    The gradient is slopes[i] + own_shares[i] × f_i. Its rate is rates[i], or less if the step would
+    be longer than √trusted[i].
+    """
     rank = factors.shape[1]
     for i in range(len(factors)):
         for at in range(i * rank, (i + 1) * rank, DOUBLE_LANES):
@@ -86,6 +90,7 @@ def _inner(factors: Floats, i: int, j: int) -> float:
 
 @inline
 def _add_to_row(table: Floats, slope: Floats, factors: Floats, j: int, i: int, term: float) -> None:
+    """Add row i's part to the sums of row j."""
     to, of = np.uint32(j), np.uint32(i)
     weight, opened = table[of, _WEIGHT], table[of, _OPENED]
     table[to, _LOAD] += weight * term
