@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import vqdesign
 from tests.support.streaming import blobs
@@ -15,6 +16,7 @@ from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
+from vqdesign.cli.main import cli
 from vqdesign.effort import Effort
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import Checkpoint, keeping
@@ -94,6 +96,15 @@ def test_a_box_proof_resumes(monkeypatch, tmp_path, name, every):
         return vqdesign.design(x, 5, epsilon=1e-4, artifacts=folder)
 
     check_resumes(monkeypatch, tmp_path, work, name, every)
+
+
+def test_a_box_proof_resumes_on_a_finer_coreset(monkeypatch, tmp_path):
+    x = np.random.default_rng(0).random((8000, 2))
+
+    def work(folder):
+        return vqdesign.design(x, 30, epsilon=0.03, artifacts=folder)
+
+    check_resumes(monkeypatch, tmp_path, work, "cooling", 2)
 
 
 def test_the_exact_search_on_a_line_resumes(monkeypatch, tmp_path):
@@ -251,3 +262,16 @@ def test_a_damaged_artifact_is_reported_and_remade(tmp_path):
     with pytest.warns(RuntimeWarning, match=f"{file.name} cannot be used"):
         assert outcome(vqdesign.design(x, 4, artifacts=tmp_path)) == expected
     assert file.read_bytes() == sound
+
+
+@pytest.mark.parametrize("quiet", [[], ["--quiet"]])
+def test_the_command_warns_of_a_damaged_artifact(tmp_path, quiet):
+    np.save(tmp_path / "x.npy", blobs(500, 2))
+    command = ["design", str(tmp_path / "x.npy"), "-k", "4", "--artifacts", str(tmp_path), *quiet]
+    first = CliRunner().invoke(cli, command)
+    (file,) = tmp_path.glob("search-*")
+    file.write_bytes(b"")
+    second = CliRunner().invoke(cli, command)
+    assert (second.exit_code, second.stdout) == (0, first.stdout)
+    assert f"Warning: {file} cannot be used" in second.stderr
+    assert "Warning" not in first.stderr

@@ -81,7 +81,7 @@ def optimised(seed, regions=()):
 
 
 def arbitrary(data, k, limits, rng):
-    """A leaf with prices and tolls of about the right size, and any tree."""
+    """A leaf with multipliers of about the right size, and any tree."""
     sse = max(float(optimum(data.rows, data.weights, k)), 1e-290)
     shares = rng.exponential(size=len(data.rows)) * data.weights.min() / data.weights
     splits, room = [], 0

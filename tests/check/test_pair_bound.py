@@ -76,7 +76,7 @@ def test_a_shared_row_has_no_more_weight_in_all_its_places_than_it_has(weight, p
 
 
 @pytest.mark.parametrize("price", [1e3, 1e12, 1e17, 1e300])
-def test_huge_multipliers_saving_nothing_from_rounding(price):
+def test_huge_multipliers_gain_nothing_from_rounding(price):
     """With one codeword and equal loads the formula is exact, however much cancels in it."""
     for seed in range(50):
         rng = np.random.default_rng(seed)

@@ -132,7 +132,7 @@ def test_the_move_of_the_factors_matches_a_naive_twin():
     assert squares == pytest.approx((expected**2).sum(1))
 
 
-def test_the_pair_sums_matches_a_naive_twin():
+def test_the_pair_sums_match_a_naive_twin():
     rng, lifts = np.random.default_rng(3), aligned_zeros((70, 16))
     lifts += rng.normal(size=lifts.shape)
     rows, (prices, opened, w) = rng.normal(size=(70, 3)), rng.random((3, 70))

@@ -77,17 +77,16 @@ class BoxBound(Step, kind="boxes"):
         return below(float(min(max(exact, Fraction(0)), Fraction(1e308))), 1)
 
     def _checked_multipliers(self, n: int, limits: int) -> Floats:
-        require(is_array(self.prices, np.float32, (n,)), "one price for each distinct row")
-        require(
-            isinstance(self.unit, float) and 0 < self.unit < LARGEST_MULTIPLIER, "a unit of price"
-        )
+        require(is_array(self.prices, np.float32, (n,)), "one multiplier for each distinct row")
+        require(isinstance(self.unit, float) and 0 < self.unit < LARGEST_MULTIPLIER, "a unit")
         require(is_array(self.splits, np.uint8, (None,)), "a tree of boxes")
-        require(is_array(self.tolls, np.float64, (None,)), "a list of tolls")
-        require(len(self.tolls) <= limits, "a branch for each toll")
-        require(((self.tolls >= 0) & (self.tolls < math.inf)).all(), "tolls of 0 or more")
+        require(is_array(self.tolls, np.float64, (None,)), "multipliers for its limits")
+        require(len(self.tolls) <= limits, "a branch for each limit")
+        require(((self.tolls >= 0) & (self.tolls < math.inf)).all(), "multipliers of 0 or more")
         multipliers = self.prices.astype(np.float64) * self.unit
         require(
-            ((multipliers >= 0) & (multipliers <= LARGEST_MULTIPLIER)).all(), "prices of 0 or more"
+            ((multipliers >= 0) & (multipliers <= LARGEST_MULTIPLIER)).all(),
+            "multipliers of 0 or more",
         )
         return multipliers
 

@@ -85,9 +85,9 @@ class PairBound(Step, kind="pairs"):
         require(
             is_array(self.prices, np.float64, (n,))
             and np.abs(self.prices).max() <= LARGEST_MULTIPLIER,
-            "a finite price for each row",
+            "a finite multiplier for each row",
         )
-        require(is_array(self.lifts, np.uint8, (n, None)), "extra coordinates for each row")
+        require(is_array(self.lifts, np.uint8, (n, None)), "a factor for each row")
         require(
             is_array(self.units, np.float64, (n,)) and np.abs(self.units).max() <= _LARGEST_UNIT,
             "a finite unit for each row",

@@ -33,8 +33,8 @@ class SpectralBound(Step, kind="spectral"):
         n, d = rows.shape
         require(is_array(self.axes, np.float64, (None, d)) and len(self.axes), "a list of axes")
         require(np.abs(self.axes).max() <= 2, "axes of about unit length")
-        require(is_array(self.gains, np.float64, (len(self.axes),)), "a gain for each axis")
-        require(np.isfinite(self.gains).all(), "finite gains")
+        require(is_array(self.gains, np.float64, (len(self.axes),)), "a coefficient for each axis")
+        require(np.isfinite(self.gains).all(), "finite coefficients")
         with np.errstate(over="ignore", invalid="ignore"):
             spread = SpreadBound(self.centre).bound(rows, weights, 1)
             gaps = rows - self.centre

@@ -16,7 +16,7 @@ from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.search import local
 from vqdesign.wording import excess
 
-# Multipliers are float32. Aiming finer, a search would branch around the optimum until its work ran out.
+# Multipliers are float32. Aiming finer, a search would branch until its work ran out.
 MIN_EPSILON = 1e-6
 
 State = TypeVar("State")
@@ -95,12 +95,12 @@ class ProofContext:
         """The work that may still be done."""
         return self.budget - self.spent
 
-    def aim(self, hope: float) -> float:
+    def aim(self, estimate: float) -> float:
         """Return the next bound to aim for: the target, or one a little above this `estimate`.
 
         So a search for a tiny epsilon takes about the same steps as one for any larger.
         """
-        return min(self.target, hope + (self.sse - hope) / 10)
+        return min(self.target, estimate + (self.sse - estimate) / 10)
 
     def offer(self, step: Step, net: Floats | None = None) -> float:
         """Check a step, and keep it if it is the best so far. Returns its bound on the SSE."""

@@ -1,4 +1,4 @@
-"""The search of `--method paper`: the best K net points, which is a discrete k-median problem.
+"""The search of `--method paper`: the best K net points, a facility-location problem.
 
 Reading order: `codebook.py` leads. `line.py` is the dynamic programme for d = 1. In more dimensions
 `search.py` runs branch and bound, with the Lagrangian bound of `subproblem.py`, the ascent of

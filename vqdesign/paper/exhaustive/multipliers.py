@@ -51,7 +51,7 @@ def ascend(
     `temperature` is the difference in value that the softmax just tells apart.
     """
     (rows, weights, limits), settled = left, settled_values(branch, places)
-    # In these units a row's multiplier is what it pays above its least error, divided by the temperature.
+    # The kernel's multiplier is w (λ − the row's least error) ÷ the temperature.
     costs = np.empty((len(rows), len(places)), np.float32)
     _costs(rows, weights / temperature, limits[0], places, costs)
     scaled, most = np.minimum(
@@ -151,7 +151,7 @@ def _ascend(
                 for i in range(len(scaled)):
                     served[i] += share if by_place[j, i] < np.float32(scaled[i]) else zero
         for i in range(len(scaled)):
-            # A whole step moves a codeword's gain by about the temperature.
+            # A whole step moves a codeword's saving by about the temperature.
             step = k * (scaled[i] / total + 0.3 * shares[i])
             speed[i] = _MOMENTUM * speed[i] + step * max(1 - served[i], -1.0)
             scaled[i] = min(max(scaled[i] + speed[i], 0.0), most[i])

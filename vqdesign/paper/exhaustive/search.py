@@ -41,7 +41,7 @@ _HARD = 5e7  # the work after which a better incumbent is worth a local search
 _TINY = 1e-300  # stands for a divisor that underflowed
 _PASS_WORK = 300_000  # what the interpreter's part of a pass costs, in distances
 _POINT_WORK = 30
-_PILOT_POINTS = 600  # points a codeword, in the rehearsal
+_PILOT_POINTS = 600  # points a codeword, in the pilot run
 _LEAST_STRIDE = 3
 _PASSES = 200  # over the points that its root keeps: about what a search was measured to take
 
@@ -75,7 +75,7 @@ def branch_and_bound(
     search = _Search(Incumbent(rows, shares, points, tree, k), effort)
     root = whole_search(rows, tree.members[tree.members >= 0], k)
     saved = Checkpoint("choices", _Searching, rows, shares, points, k)
-    # A multiplier may overflow, where weights differ vastly: `within_limits` makes any multiplier sound.
+    # A multiplier may overflow where weights differ vastly, but `within_limits` makes it sound.
     with task("search", None, "branches") as progress, np.errstate(over="ignore", invalid="ignore"):
         if resumed := saved.resume():
             pending, incumbent, search.opened, search.steps = resumed
@@ -106,7 +106,7 @@ class _Search:
     def pilot_run(self, root: Subproblem) -> Floats:
         """Return multipliers set on a sample of the net. What they leave predicts the work."""
         labels, errors = nearest(self.rows, self.best.codewords)
-        # At these multipliers, each of the incumbent's codewords gains alike.
+        # At these multipliers, each of the incumbent's codewords saves alike.
         multipliers = errors + self.best.error / self.k / np.bincount(labels, self.weights)[labels]
         stride = len(root.members) // (_PILOT_POINTS * (self.k + 8))
         if stride < _LEAST_STRIDE:
@@ -174,7 +174,7 @@ class _Search:
         values, row_term = settled_values(branch, places) - saved, float((left.weights * own).sum())
         least = np.minimum.reduceat(values, branch.starts[:-1])
         bound = row_term + float((branch.counts * least).sum())
-        # Each of k values sums a term for each row, and gains no more than all rows pay.
+        # Each of k values sums a term for each row, and saves no more than Σ wλ.
         rounding = (len(self.rows) + 1000) * 2.0**-50 * (self.best.error + self.k * row_term)
         return self.best.error + rounding - bound, values - branch.each(least)
 

@@ -38,7 +38,7 @@ class _Cooling(NamedTuple):
 def anneal(root: DualSolver, context: ProofContext) -> None:
     """Find the best multipliers that need no branching."""
     _cool(root, context, MAX_TEMPERATURE, 1)
-    # Fast cooling can freeze short of the best multipliers and codebook, so cool slower while it pays.
+    # Fast cooling can freeze short of the optimum, so cool more slowly while that pays.
     for thoroughness in (3, 9, 27):
         unit = root.coreset.sse
         if root.proven * unit >= context.target or context.refuted or is_coarse(root, context):
@@ -154,7 +154,7 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
 
 
 def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
-    """Certify with this slack, or as near to it as the work allows. Returns whether it got there."""
+    """Certify with this slack, or as near to it as the work allows. Returns whether it did."""
     slack, reached = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK
     while reached > slack:
         # The checker will need about as much again.

@@ -180,7 +180,7 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
 
 
 def _next_tasks(node: BranchNode, aim: float) -> list[tuple[DualSolver, int]]:
-    """Split a weak node if that is needed and possible. Returns what to solve, and how thoroughly."""
+    """Split a weak node if needed and possible. Returns what to solve, and how thoroughly."""
     solver, risen, node.aim = node.solver, node.aim < aim, aim
     if risen and solver.smoothed > aim:
         return [(solver, 1)]

@@ -92,7 +92,7 @@ class MultilevelCoreset:
         return np.column_stack([a.from_units(x) for a, x in zip(self._axes, places, strict=True)])
 
     def refine(self, inner_error: float) -> int:
-        """Make `level` so fine that its cells hold at most this share of the SSE. Returns the work."""
+        """Refine until the cells hold at most this share of the SSE. Returns the work."""
         work = 0
         while self.level.inner_error > inner_error:
             self.level = self._finer()

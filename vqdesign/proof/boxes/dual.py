@@ -185,7 +185,7 @@ class DualSolver:
         return done.work + 30 * len(data.rows)
 
     def probe(self, slack: float, budget: float) -> float:
-        """Learn what `certify` would cost at the root, for a share of `budget`. Returns its work."""
+        """Learn what `certify` would cost, for a share of `budget`. Returns its work."""
         unit = self.coreset.sse / self.coreset.k
         level = (self.saving + slack) * unit
         whole, work = foreseen_work(self._table(), self.coreset.box, level, slack * unit, budget)

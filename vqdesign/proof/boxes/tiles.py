@@ -168,7 +168,7 @@ def saving_at(
     j: int,
     sums: Singles,
 ) -> tuple[float, float]:
-    """Return Σ w (λ − |row − points[j]|²)₊ over the tiles near[start:stop], and its rows' weight."""
+    """Return Σ w (λ − |row − points[j]|²)₊ over near[start:stop], and the weight served."""
     d, zero = points.shape[1], splat(_F(0))
     for lane in range(0, TILE, LANES):
         savings, masses = zero, zero

@@ -56,7 +56,7 @@ class PairAscent:
         self.multipliers, self.level = multipliers, level
         self._pull, self._drift = _PULL, 0.0
         self.factors = self._speed = np.zeros((len(rows), 0))
-        # `_spread` is a row's mean positive term: the scale on which its multiplier and factors move.
+        # `_spread` is a row's mean positive term: the scale on which its variables move.
         self._slack, self._opened, self._spread, self.squares = np.zeros((4, len(rows)))
 
     def snapshot(self) -> AscentState:
