@@ -2,6 +2,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from tests.kernels.record import RegistryCheck
 from vqdesign.cli.main import cli
 
 # The same examples on every run, and no deadline: a first call may have to compile.
@@ -14,6 +15,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("vqdesign")
+
+
+def pytest_configure(config):
+    # Only a run of the whole suite, and only its first process, checks the registry of kernels.
+    whole = config.args_source is not pytest.Config.ArgsSource.ARGS
+    if whole and not hasattr(config, "workerinput") and RegistryCheck.wanted():
+        config.pluginmanager.register(RegistryCheck())
 
 
 @pytest.fixture
@@ -32,7 +40,8 @@ def save(tmp_path, monkeypatch):
 def run(save, monkeypatch):
     """`run("design", "x.csv", "-k", 2, status=0)` runs a command in this process and folder."""
     # Whether a command has to compile depends on the tests before it.
-    monkeypatch.setattr("vqdesign.cli.progress.Display.compiling", lambda self: None)
+    monkeypatch.delattr("vqdesign.cli.progress.Display.compiling")
+    monkeypatch.setattr("vqdesign.progress.compile_seconds", lambda: 0.0)
 
     def invoke(*arguments, status=0, stdin=None):
         result = CliRunner().invoke(cli, list(map(str, arguments)), stdin, catch_exceptions=False)

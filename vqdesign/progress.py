@@ -1,5 +1,6 @@
 """How long work tells an interface where it is. Without a listener, only warnings show."""
 
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,8 +23,9 @@ class Listener:
     def start(self, name: str, total: float | None, unit: str) -> Task:
         return Task()
 
-    def compiling(self) -> None:
-        """A kernel is being compiled. Called once for each, from any thread."""
+    def compiling(self, kernel: str, expected: int | None) -> Task:
+        """Begin to compile "module:name", on any thread. About `expected` are left, if known."""
+        return Task()
 
     def resuming(self, folder: str) -> None:
         """Work that was saved in `folder` is being reused. Called for each piece."""
@@ -59,3 +61,29 @@ def task(name: str, total: float | None = None, unit: str = "steps") -> Iterator
         yield started
     finally:
         started.close()
+
+
+# The seconds spent on finished compiles, and when the present one began.
+_compiles: tuple[float, float | None] = 0.0, None
+
+
+@contextmanager
+def stopping_clock() -> Iterator[None]:
+    """Count the enclosed time as compiling. A process compiles one kernel at a time."""
+    global _compiles
+    _compiles = compile_seconds(), time.perf_counter()
+    try:
+        yield
+    finally:
+        _compiles = compile_seconds(), None
+
+
+def compile_seconds() -> float:
+    """Return how long this process has spent compiling."""
+    finished, began = _compiles
+    return finished if began is None else finished + time.perf_counter() - began
+
+
+def clock() -> float:
+    """Return seconds on a clock that stands still while a kernel compiles, for timing stages."""
+    return time.perf_counter() - compile_seconds()

@@ -1,6 +1,5 @@
 """What makes a method a stage: it runs when first needed, is timed, and is saved and reused."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import wraps
@@ -9,6 +8,7 @@ from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
+from vqdesign import progress
 from vqdesign.data.dataset import Dataset
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
@@ -51,7 +51,7 @@ class Staged:
         self, name: str, kind: type[Result], compute: Callable[[], Result], what: str = ""
     ) -> Result:
         """Return the saved result or else compute it. `what` tells apart a stage's results."""
-        started, saved = time.perf_counter() - sum(self.seconds.values()), self.artifacts
+        started, saved = progress.clock() - sum(self.seconds.values()), self.artifacts
         key = {**artifact_key(self.data, self.spec, name), "what": what}
         with keeping(saved, {**key, "stage": name}):
             if (result := saved.load(name, key, kind) if saved else None) is None:
@@ -59,7 +59,7 @@ class Staged:
                 if saved:
                     saved.save(name, key, result)
         # The stages that it asked for have counted their own time.
-        own = time.perf_counter() - sum(self.seconds.values()) - started
+        own = progress.clock() - sum(self.seconds.values()) - started
         self.seconds[name] += own
         return result
 

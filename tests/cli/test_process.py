@@ -47,7 +47,7 @@ def test_a_quiet_design_of_text_loads_only_what_it_needs():
     script = "import sys; from vqdesign.cli.main import cli\n"
     script += "cli(['design', 'x.csv', '-k2', '-q'], standalone_mode=False); print(*sys.modules)"
     loaded = set(python(script).communicate()[0].split())
-    assert "numba" in loaded and not {"h5py", "pandas", "rich", "tqdm"} & loaded
+    assert "llvmlite" in loaded and not {"numba", "h5py", "pandas", "rich", "tqdm"} & loaded
 
 
 def test_standard_input_process_substitution_and_descriptors():
@@ -125,7 +125,7 @@ from vqdesign.cli.job import Job
 job = Job(None, quiet={quiet})
 with job.running(None), progress.task("polish", 4) as task:
     for step in range(4):
-        progress.listener().compiling()
+        progress.listener().compiling("a.module:_walk", 4 - step).close()
         time.sleep(0.2)
         task.advance(note="lower")
 job.finish({{"distortion": 1.5, "notes": ["[red]as typed"]}})
@@ -149,5 +149,6 @@ def test_bars_show_on_a_terminal_only():
     assert "polish: " in shown and "lower" in shown and "[red]as typed" in shown
     logged = python(SLOW.format(quiet=False)).communicate()[1]
     assert "1.5 per vector" in logged and not {"\r", "\x1b"} & set(logged)
+    assert "compiling: kernel 3 (walk), about 2 to go" in shown
     assert shown.count("Compiling") == logged.count("Compiling") == 1
     assert on_a_terminal(SLOW.format(quiet=True)) == ""

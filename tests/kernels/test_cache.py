@@ -5,32 +5,40 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import pytest
 
-from vqdesign.kernels import internals
-from vqdesign.kernels.cache import Cache
+from vqdesign.kernels import cache, target
+from vqdesign.kernels.jit import LOG_VARIABLE
+from vqdesign.kernels.loader import MachineCode
 
 SCRIPT = """
 import sys
+import numpy as np
 from vqdesign.kernels.jit import kernel
 
 @kernel
 def double(x):
-    return 2 * x
+    return 2 * x[0]
 
 @kernel
 def quadruple(x):
-    return double(double(x))
+    return 2 * double(x)
 
-print(*(eval(call) for call in sys.argv[1:]), sum(double.stats.cache_hits.values()))
+@kernel
+def second(x):
+    return x.reshape(-1)[1]
+
+ints, floats = np.array([3]), np.array([1.25])
+print(*(eval(call) for call in sys.argv[1:]), "numba" in sys.modules)
 """
+CODE = MachineCode(b"code", False)
 
 
 @pytest.fixture
 def start(tmp_path):
+    """Each job prints its results, and whether it had to import the compiler."""
     (tmp_path / "script.py").write_text(SCRIPT)
-    settings = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    settings = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache"), LOG_VARIABLE: ""}
     settings["PYTHONPATH"] = os.pathsep.join(sys.path)
 
     def popen(*values, environment=(), **more):
@@ -42,85 +50,84 @@ def start(tmp_path):
 
 
 def test_jobs_share_a_cache_and_survive_its_damage(start, tmp_path):
-    jobs = [start("double(3)"), start("double(1.25)")]
-    assert [job.communicate()[0] for job in jobs] == ["6 0\n", "2.5 0\n"]
-    assert start("double(3)", "double(1.25)").communicate()[0] == "6 2.5 2\n"
+    jobs = [start("double(ints)"), start("double(floats)")]
+    assert [job.communicate()[0] for job in jobs] == ["6 True\n", "2.5 True\n"]
+    assert start("double(ints)", "double(floats)").communicate()[0] == "6 2.5 False\n"
     one, other = (tmp_path / "cache").rglob("*.code")
     sound = one.read_bytes()
     one.write_bytes(sound[:-200] + bytes(200))
     other.write_bytes(sound)
-    assert start("double(3)", "double(1.25)").communicate()[0] == "6 2.5 0\n"
+    assert start("double(ints)", "double(floats)").communicate()[0] == "6 2.5 True\n"
 
 
 def test_a_full_disk_costs_only_the_cache(start, tmp_path):
     job = start(
-        "double(3)", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        "double(ints)", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     )
-    assert job.communicate()[0] == "6 0\n"
+    assert job.communicate()[0] == "6 True\n"
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-def test_a_caller_of_a_loaded_kernel_is_cached_whole(start):
-    assert start("double(3)").communicate()[0] == "6 0\n"
-    assert start("quadruple(3)").communicate()[0] == "12 1\n"
-    assert start("quadruple(3)").communicate()[0] == "12 0\n"
-
-
-def test_loading_does_not_set_up_the_compiler(start):
-    calls = "double(3)", "'numba.np.arraymath' in sys.modules"
-    assert start(*calls).communicate()[0] == "6 True 0\n"
-    assert start(*calls).communicate()[0] == "6 False 1\n"
+def test_callees_and_reshapes_are_cached_whole_until_the_source_changes(start, tmp_path):
+    calls = "quadruple(ints)", "second(np.array([[4], [5]]))"
+    assert start(*calls).communicate()[0] == "12 5 True\n"
+    assert start(*calls).communicate()[0] == "12 5 False\n"
+    (tmp_path / "script.py").write_text(SCRIPT.replace("2 * x[0]", "3 * x[0]"))
+    assert start(calls[0]).communicate()[0] == "18 True\n"
 
 
 def test_code_that_checks_bounds_has_its_own_entry(start):
-    for checks in ("0", "1"):
-        job = start("double(3)", environment={"NUMBA_BOUNDSCHECK": checks})
-        assert job.communicate()[0] == "6 0\n"
+    assert start("double(ints[:0])", environment={"NUMBA_BOUNDSCHECK": "0"}).communicate()[0]
+    job = start("double(ints[:0])", environment={"NUMBA_BOUNDSCHECK": "1"}, stderr=subprocess.PIPE)
+    assert "IndexError" in job.communicate()[1]
+
+
+@pytest.fixture
+def slot(monkeypatch, tmp_path):
+    """Returns a slot as a new process would find it."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "SHIPPED", tmp_path / "shipped")
+    for name in ("_platform", "_compiler_version"):
+        monkeypatch.setattr(cache, name, getattr(cache, name).__wrapped__)
+    return lambda: cache.Slot(cache.folder, ("int64",))
 
 
 @pytest.mark.parametrize(
-    ("name", "other"),
+    ("name", "other", "shipped_code_serves"),
     [
-        ("importlib.machinery.EXTENSION_SUFFIXES", [".cpython-314t-x86_64-linux-gnu.so"]),
-        ("numba.__version__", "0.1"),
-        ("llvmlite.__version__", "0.1"),
-        ("numpy.__version__", "0.1"),
+        ("llvmlite.__version__", "0.1", True),
+        ("numpy.__version__", "3.0", False),
+        ("llvmlite.binding.get_process_triple", lambda: "arm64-apple-darwin", False),
+        ("vqdesign.kernels.cache.target", lambda: target.Target("other", ""), False),
     ],
 )
-def test_another_abi_or_compiler_has_its_own_entry(name, other, monkeypatch, tmp_path):
-    monkeypatch.setattr("vqdesign.kernels.cache._folder", lambda file: tmp_path)
-    cache = Cache(lambda: None)
-    cache["key"] = b"code"
+def test_another_platform_or_compiler_has_its_own_entry(
+    name, other, shipped_code_serves, slot, monkeypatch
+):
+    slot().write(CODE)
     with monkeypatch.context() as changed:
         changed.setattr(name, other)
-        assert cache.get("key") is None
-    assert cache.get("key") == b"code"
+        assert slot().read() is None
+    assert slot().read() == CODE
+    slot().path.parent.rename(cache.SHIPPED)
+    assert slot().read() == CODE
+    monkeypatch.setattr(name, other)
+    assert (slot().read() == CODE) == shipped_code_serves
 
 
-@pytest.mark.filterwarnings("error")
-def test_the_installed_numba_passes_the_self_test():
-    internals.self_test()
-
-
-@pytest.mark.parametrize("hook", ["load_overload", "save_overload"])
-def test_the_self_test_notices_a_hook_that_numba_no_longer_calls(hook, monkeypatch):
-    monkeypatch.delattr(internals._Cache, hook)
-    with pytest.warns(RuntimeWarning, match=f"numba {numba.__version__}"):
-        internals.self_test()
-
-
-def test_a_process_that_compiles_runs_the_self_test(start):
-    job = start(
-        "delattr(sys.modules['vqdesign.kernels.internals']._Cache, 'load_overload')",
-        "setattr(double.py_func, '__module__', 'vqdesign.example')",
-        "double(3)",
-        stderr=subprocess.PIPE,
-    )
-    assert "cannot cache its kernels" in job.communicate()[1]
+@pytest.mark.parametrize("name", target.PORTABLE)
+def test_a_processor_gets_portable_code_only_with_every_feature_of_it(name):
+    portable = target.PORTABLE[name]
+    needed = [f for f in portable.features.split(",") if f[0] == "+" and "fast-" not in f]
+    for model in ("znver4", "icelake-server"):
+        assert target.best_for(target.Target(model, ",".join([*needed, "+sha"]))) == portable
+    for absent in needed:
+        features = ",".join(f"-{f[1:]}" if f == absent else f for f in needed)
+        assert not target.best_for(target.Target("model", features)).has(absent[1:])
 
 
 def test_only_one_module_uses_the_private_parts_of_numba():
     private = re.compile(r"numba\.(core|np|cpython)|numba import .*\bcore\b|\b_nrt|context\.make_")
-    home = Path(internals.__file__)
+    home = Path(cache.__file__).with_name("internals.py")
     users = [f for f in home.parents[1].rglob("*.py") if private.search(f.read_text("utf-8"))]
     assert users == [home]

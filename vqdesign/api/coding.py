@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.docstrings import shared_parameters
@@ -246,7 +246,7 @@ def evaluate(
     # Imported here, so that decoding loads no compiler.
     from vqdesign.api.datasets import as_dataset
 
-    started = time.perf_counter()
+    started = progress.clock()
     with using_threads(threads):
         given = sized(x)
         code = as_code(codebook, given.d, column_weights, beam, columns=names_of(given))
@@ -254,5 +254,5 @@ def evaluate(
         data = as_dataset(*code.join_context(in_order(given, code.columns), weights, context))
         measured, facts = code.evaluate(data)
     facts |= proof_facts(None)
-    seconds = {"evaluate": time.perf_counter() - started}
+    seconds = {"evaluate": progress.clock() - started}
     return Evaluation(**vars(measured), facts=facts, stage_seconds=seconds)

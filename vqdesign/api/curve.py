@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.arguments import as_epsilon
 from vqdesign.api.codes import WeightsLike
 from vqdesign.api.columns import names_of, weights_for
@@ -132,7 +132,7 @@ def curve(
         raise InputError(f"{option('sizes')}: need at least one")
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     spec = as_spec(wanted[-1], None, effort)
-    started = time.perf_counter()
+    started = progress.clock()
     with using_threads(threads), _naming_sizes():
         data = as_dataset(x, weights, spec.k)
         check_curve_size(wanted, data.d)
@@ -161,11 +161,11 @@ def curve(
         if held_out is not None:
             for point, code in zip(points, codes, strict=True):
                 point["held_out_distortion"] = held_out.measure(code).distortion
-        seconds = {"search": time.perf_counter() - started}
+        seconds = {"search": progress.clock() - started}
         verdict: dict[str, Any] = dict.fromkeys(("lower_bounds", "certified", "advice"))
         if epsilon is not None:
             verdict = _prove(data, codes, points, epsilon, spec.effort)
-            seconds["prove"] = time.perf_counter() - started - seconds["search"]
+            seconds["prove"] = progress.clock() - started - seconds["search"]
     facts = {**data.facts(), **codes[0].facts(), "epsilon": epsilon, "effort": effort}
     facts |= {
         "certified": bool(verdict["certified"]),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import update_wrapper
@@ -12,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
@@ -62,11 +62,11 @@ def _public(finish: Callable[[Pipeline], Result]) -> Stage[Result]:
         spec = as_spec(k, epsilon, effort, method)
         saved = None if artifacts is None else Artifacts(Path(artifacts))
         with using_threads(threads):
-            started = time.perf_counter()
+            started = progress.clock()
             data = as_dataset(x, weights, spec.k, saved)
             data.check_size(spec.k)
             stages = pipeline_for(data, spec, saved)
-            stages.seconds["prepare"] = time.perf_counter() - started
+            stages.seconds["prepare"] = progress.clock() - started
             return finish(stages)
 
     update_wrapper(stage, finish, ("__name__", "__qualname__", "__doc__"))
@@ -153,14 +153,14 @@ def design(
         )
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
-        started = time.perf_counter()
+        started = progress.clock()
         x, columns, start, fixed, column_weights = lined_up(x, init, fix, column_weights)
         data = as_dataset(x, weights, spec.k, saved)
         spec = replace(spec, constraints=as_constraints(data.d, spec.k, step, fixed))
         spec = replace(spec, at_most=bool(at_most))
         spec = with_structure(spec, data.d, split, residual, beam, column_weights, start)
         held_out = None if validate is None else as_held_out(validate, data.d, columns)
-        prepared = time.perf_counter() - started
+        prepared = progress.clock() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)
         facts = data.facts() | spec.facts() | figures(data, code, measured) | proof_facts(verdict)
         if step is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.coding import evaluate
@@ -130,7 +130,7 @@ def export(
     >>> result.code.codebook.tolist()
     [[0.25], [1.0]]
     """
-    started, code = time.perf_counter(), as_code(codebook)
+    started, code = progress.clock(), as_code(codebook)
     as_choice(format, FORMATS, "format")
     accepted = format in ("codec2", "faiss") and ctype == "float"
     if format != "c" and (name, None if accepted else ctype, frac_bits) != (None, None, None):
@@ -173,7 +173,7 @@ def export(
         distortion=facts.get("distortion"),
         warnings=warnings,
         facts={**facts, "warnings": warnings},
-        stage_seconds={"export": time.perf_counter() - started},
+        stage_seconds={"export": progress.clock() - started},
     )
     if path is not None:
         files = result.files(Path(path))

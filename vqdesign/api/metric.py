@@ -6,7 +6,6 @@ lexicographic order.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.docstrings import shared_parameters
@@ -369,7 +369,7 @@ class _Run:
     """One call's rows, both as they were given and in canonical form, and its clock."""
 
     def __init__(self, x: ArrayLike | TrainingSet, weights: ArrayLike | None) -> None:
-        self._since, self._seconds = time.perf_counter(), dict[str, float]()
+        self._since, self._seconds = progress.clock(), dict[str, float]()
         self._given = None if isinstance(x, TrainingSet) else as_matrix(x)
         self.data = training_set(x if self._given is None else self._given, weights)
         self._weights = weights
@@ -388,7 +388,7 @@ class _Run:
         return self.data.rows.take(chosen, axis=0), self.places(chosen)
 
     def lap(self, stage: str) -> None:
-        now = time.perf_counter()
+        now = progress.clock()
         self._seconds[stage], self._since = now - self._since, now
 
     def finish(self, stage: str, **facts: Any) -> dict[str, Any]:

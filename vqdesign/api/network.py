@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized
@@ -403,7 +403,7 @@ def _design(
     level = as_effort(effort).at_least_fast
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
     _check_kinds(x, paper, epsilon, noise, side, side_levels, (weights, side, target))
-    started, layout = time.perf_counter(), dict(layout or {})
+    started, layout = progress.clock(), dict(layout or {})
     for role, values in (("side", side), ("target", target)):
         layout |= {f"{role}_columns": names} if (names := names_of(values)) else {}
     data: Samples | ObservedSource
@@ -432,13 +432,13 @@ def _design(
         overall, facts = figures(code, data, measured)
         facts |= {"epsilon": epsilon, "effort": effort, "method": method}
         facts["held_out_distortion"] = held_out
-        seconds, verdict = {"search": time.perf_counter() - started}, None
+        seconds, verdict = {"search": progress.clock() - started}, None
         if epsilon is not None and facts.get("estimated"):
             advice = f"here the distortion is only an estimate: leave out {option('epsilon')}"
             verdict = Verdict(distortion=measured.distortion, lower_bound=None, advice=advice)
         elif epsilon is not None:
             verdict = prove_network(code, data, measured, epsilon, level)
-            seconds["prove"] = time.perf_counter() - started - seconds["search"]
+            seconds["prove"] = progress.clock() - started - seconds["search"]
     facts |= proof_facts(verdict)
     return Design(
         code=code,
@@ -523,7 +523,7 @@ def reorder(
     >>> round(result.distortion_before, 4), round(result.distortion, 4)
     (0.0598, 0.05)
     """
-    started, carrier = time.perf_counter(), Channel(ber, matrix, gray)
+    started, carrier = progress.clock(), Channel(ber, matrix, gray)
     if not carrier.given:
         raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
     with using_threads(threads):
@@ -549,7 +549,7 @@ def reorder(
     }
     facts["noiseless_distortion"] = found.noiseless if data else None
     facts["orders"] = [np.asarray(order).tolist() for order in found.orders]
-    seconds = {"reorder": time.perf_counter() - started}
+    seconds = {"reorder": progress.clock() - started}
     return Reordered(
         code=found.code, orders=found.orders, **errors, facts=facts, stage_seconds=seconds
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.api.arguments import as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
@@ -115,7 +115,7 @@ def certify(
     (False, 2.0, True)
     """
     epsilon, level = as_epsilon(epsilon), as_effort(effort).at_least_fast
-    started, settings = time.perf_counter(), {"epsilon": epsilon, "effort": level.value}
+    started, settings = progress.clock(), {"epsilon": epsilon, "effort": level.value}
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         rows = sized(x)
@@ -131,7 +131,7 @@ def certify(
         **vars(measured),
         verdict=verdict,
         facts=facts,
-        stage_seconds={"prove": time.perf_counter() - started},
+        stage_seconds={"prove": progress.clock() - started},
     )
 
 
@@ -181,7 +181,7 @@ def verify(
     >>> vqdesign.verify(x, certificate, k=2).ratio <= 1.01
     True
     """
-    started = time.perf_counter()
+    started = progress.clock()
     k = None if k is None else as_count(k, option("k"))
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     name = "certificate"
@@ -226,7 +226,7 @@ def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -
         verdict=verdict,
         epsilon=claim.epsilon,
         facts={**facts, **proven, "epsilon": claim.epsilon, "verified": True},
-        stage_seconds={"verify": time.perf_counter() - started},
+        stage_seconds={"verify": progress.clock() - started},
     )
 
 

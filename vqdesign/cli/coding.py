@@ -1,6 +1,5 @@
 """`vqdesign encode` and `vqdesign decode`."""
 
-import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -75,7 +74,7 @@ def encode(
     job.check_paths({"the indices (-o)": output}, [*inputs.paths, *codebook.paths])
     from vqdesign.formats.indices import write_indices
 
-    started = time.perf_counter()
+    started = progress.clock()
     whole = codebook.read_whole(job)
     blocks = code_inputs.encoder_blocks(job, inputs, whole)
     try:
@@ -146,7 +145,7 @@ def decode(
     from vqdesign.formats.singles import as_type
     from vqdesign.formats.stream import input_name
 
-    started = time.perf_counter()
+    started = progress.clock()
     code = codebook.load(job, dim)
     blocks = read_indices(indices, is_raw, layout, code.sizes)
     decoder["side"] = code_inputs.read_side(job, decoder["side"], code)
@@ -185,4 +184,4 @@ def _counted(name: str, blocks: Iterable[Any]) -> Iterator[Any]:
 
 def _report(count: int, code: Any, started: float) -> dict[str, Any]:
     shape = {"n": count, "d": code.d, "k": max(code.sizes), **code.facts()}
-    return {**shape, "seconds": time.perf_counter() - started}
+    return {**shape, "seconds": progress.clock() - started}

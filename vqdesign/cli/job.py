@@ -1,6 +1,5 @@
 """What every command does around its one call: check paths, read, then write and report."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from vqdesign import progress
 from vqdesign.cli.report import json_bytes, show_report
 from vqdesign.errors import InputError, Message
 from vqdesign.formats.options import ReadOptions
+from vqdesign.kernels.helping import Help, offering
 from vqdesign.wording import percent, proven
 
 if TYPE_CHECKING:
@@ -49,14 +49,22 @@ class Job:
     notes: list[str] = field(default_factory=list)
     _earlier: "list[Precedent]" = field(default_factory=list)
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _compiled_before: float = field(default_factory=lambda: progress.compile_seconds())
 
     @contextmanager
-    def running(self, threads: int | None) -> Iterator[None]:
+    def running(self, threads: int | None, command: str = "") -> Iterator[None]:
+        """`command` names the typical run whose kernels spare cores compile, if any is missing."""
         from vqdesign.cli.progress import Display, Quiet
-        from vqdesign.kernels.pool import using_threads
+        from vqdesign.kernels.pool import thread_count, using_threads
+
+        def helpers() -> Help:
+            from vqdesign.kernels.ahead import Helpers
+
+            return Helpers(command, count)
 
         listener = Quiet() if self.quiet else Display()
-        with using_threads(threads), progress.listening(listener):
+        with using_threads(threads), progress.listening(listener), offering(helpers):
+            count = thread_count()
             yield
 
     @property
@@ -147,9 +155,9 @@ class Job:
 
     @contextmanager
     def _timing(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
+        started = progress.clock()
         yield
-        self._seconds[stage] += time.perf_counter() - started
+        self._seconds[stage] += progress.clock() - started
 
     def finish(self, report: Mapping[str, Any], files: Mapping[str, bytes] | None = None) -> None:
         """Write `files` (path to contents) and the JSON report, then show the readable one."""
@@ -167,6 +175,8 @@ class Job:
                 stages[stage] += seconds
             report["seconds"] += sum(self._seconds.values())
             report["stage_seconds"] = dict(stages)
+        if compiled := progress.compile_seconds() - self._compiled_before:
+            report["compile_seconds"] = compiled
         contents: dict[Any, bytes] = dict(files or {})
         if self.report_path is not None:
             contents[self.report_path] = json_bytes(report)

@@ -31,6 +31,7 @@ COMMANDS = {
     "reduce": "stages",
     "network": "network",
     "metric": "metric",
+    "compile": "compile",
 }
 
 CLOSED_PIPE = 141

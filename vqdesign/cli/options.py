@@ -186,7 +186,8 @@ def job_options(command: Callback) -> Callback:
     @functools.wraps(command)
     def run(report: str | None, threads: int | None, quiet: bool, **given: Any) -> Any:
         job = Job(report, quiet, given.get("artifacts"))
-        with job.running(threads):
+        name = click.get_current_context().command.name or ""
+        with job.running(threads, name + " --epsilon" * (given.get("epsilon") is not None)):
             return command(job=job, **given)
 
     return stacked(

@@ -3,11 +3,12 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from vqdesign import progress
 
-_COMPILING = "Compiling kernels for this machine; they are kept for later runs where possible."
+_COMPILING = "Compiling kernels for later runs too; `vqdesign compile` does all of them at once."
 _DELAY_SECONDS = 0.5
 # A log gets a line after this long, then at ever longer intervals, up to the last.
 _FIRST_LINE_SECONDS, _LONGEST_SILENCE = 5.0, 600.0
@@ -26,21 +27,34 @@ class Display(progress.Listener):
     def __init__(self) -> None:
         self._terminal = sys.stderr is not None and sys.stderr.isatty()
         self._said = set[str]()
-        self._started, self._next_line = time.monotonic(), _FIRST_LINE_SECONDS
+        self._started, self._compiled = time.monotonic(), 0
+        self._work, self._compiles = _Pace(progress.clock), _Pace(progress.compile_seconds)
 
     def start(self, name: str, total: float | None, unit: str) -> progress.Task:
         return _Bar(name, total, unit) if self._terminal else _Lines(self, name, total, unit)
 
     def log(self, task: "_Lines") -> None:
         """Write a line about `task`, if the log has been silent for long enough."""
-        elapsed = time.monotonic() - self._started
-        if elapsed >= self._next_line and sys.stderr is not None:
-            self._next_line = elapsed + min(elapsed, _LONGEST_SILENCE)
-            with suppress(OSError):  # a full log should not cost the result
-                print(f"[{elapsed:.0f} s] {task}", file=sys.stderr, flush=True)
+        if self._work.due():
+            self._log(str(task))
 
-    def compiling(self) -> None:
+    def _log(self, line: str) -> None:
+        if sys.stderr is not None:
+            elapsed = time.monotonic() - self._started
+            with suppress(OSError):  # a full log should not cost the result
+                print(f"[{elapsed:.0f} s] {line}", file=sys.stderr, flush=True)
+
+    def compiling(self, kernel: str, expected: int | None) -> progress.Task:
         self._say_once(_COMPILING)
+        with _LOCK:
+            self._compiled += 1
+            line = f"compiling: kernel {self._compiled} ({kernel.rpartition(':')[2].strip('_')})"
+            line += f", about {expected} to go" if expected else ""
+            if self._terminal:
+                return _Status(line)
+            if self._compiles.due():
+                self._log(line)
+            return progress.Task()
 
     def resuming(self, folder: str) -> None:
         self._say_once(f"Resuming from the work saved in {folder}.")
@@ -54,6 +68,33 @@ class Display(progress.Listener):
                 self._said.add(line)
                 # On a terminal, take the line of any bar, which then redraws itself below.
                 print("\r\x1b[K" * self._terminal + line, file=sys.stderr, flush=True)
+
+
+class _Pace:
+    """Says when a log is due for a line, by a clock that counts only work or only compiling."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._started, self._next_line = clock, clock(), _FIRST_LINE_SECONDS
+
+    def due(self) -> bool:
+        if (elapsed := self._clock() - self._started) < self._next_line:
+            return False
+        self._next_line = elapsed + min(elapsed, _LONGEST_SILENCE)
+        return True
+
+
+class _Status(progress.Task):
+    """A line on a terminal that takes the place of any bar, and leaves nothing behind."""
+
+    def __init__(self, line: str) -> None:
+        self._show(line)
+
+    def close(self) -> None:
+        self._show("")
+
+    def _show(self, line: str) -> None:
+        with _LOCK:
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
 
 class _Lines(progress.Task):
@@ -80,6 +121,7 @@ class _Bar(progress.Task):
 
         # tqdm's own lock is a semaphore between processes, which an abrupt exit would leak.
         tqdm.set_lock(_LOCK)
+        self._compile_seconds = progress.compile_seconds()
         self._bar = tqdm(
             desc=name,
             total=total,
@@ -96,6 +138,9 @@ class _Bar(progress.Task):
         with _LOCK:
             if note is not None:
                 self._bar.set_postfix_str(note, refresh=False)
+            if self._compile_seconds != (seconds := progress.compile_seconds()):
+                self._compile_seconds = seconds
+                self._bar.unpause()  # or the time left would count compiling as work
             self._bar.update(steps)
 
     def close(self) -> None:

@@ -15,7 +15,16 @@ _MOST_NOTES = 12
 _SUMMARISED = {
     *("n", "d", "k", "distinct_rows", "distortion", "distortion_per_sample", "snr_db", "rate"),
     *("entropy", "counts", "lower_bound", "upper_bound", "ratio", "certified", "epsilon"),
-    *("fingerprint", "seconds", "stage_seconds", "notes", "effort", "method", "advice"),
+    *(
+        "fingerprint",
+        "seconds",
+        "stage_seconds",
+        "compile_seconds",
+        "notes",
+        "effort",
+        "method",
+        "advice",
+    ),
     *("source", "estimated", "distortion_error", "tables", "streamed"),
 }
 # The label and text of a field whose name would not explain it. Any other is listed by its name.
@@ -96,6 +105,8 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if "seconds" in known:
         stages = [f"{k} {v:.2f}" for k, v in known.get("stage_seconds", {}).items()]
         yield "time", f"{known['seconds']:.2f} s" + f" ({', '.join(stages)})" * (len(stages) > 1)
+    if "compile_seconds" in known:
+        yield "compiling", f"{known['compile_seconds']:.2f} s more"
     notes = known.get("notes", [])
     yield from (("note", note) for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:

@@ -1,6 +1,7 @@
 """Turn what a caller passes into checked arrays."""
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from vqdesign.wording import quoted
 
 
 def _as_reals(values: ArrayLike, what: str) -> Numbers:
-    if np.ma.is_masked(values):
+    # No array is masked unless numpy.ma has been imported, which is slow.
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise InputError(f"{what}: some values are masked; remove or fill them")
     try:
         array = np.asarray(values)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.kernels.jit import inline, kernel
-from vqdesign.kernels.llvm import I32, I64, call, intrinsic, pointer, repeated, shuffled
+from vqdesign.kernels.llvm import I32, I64, call, intrinsic, pointer, repeated, shuffled, types
 from vqdesign.kernels.simd import (
     DOUBLE_LANES,
     aligned_zeros,

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from vqdesign.arrays import Floats, Ints
-from vqdesign.kernels.internals import array_data
 from vqdesign.kernels.jit import inline, kernel
-from vqdesign.kernels.llvm import intrinsic
+from vqdesign.kernels.llvm import internals, intrinsic, types
 from vqdesign.kernels.simd import signed, unsigned
 
 _LOW_BITS = 27
@@ -29,7 +27,7 @@ def add_product(typing: Any, table: Any, at: Any, a: Any, b: Any) -> Any:
     int128 = ir.IntType(128)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = array_data(context, builder, table, args[0])
+        data = internals.array_data(context, builder, table, args[0])
         address = builder.gep(builder.bitcast(data, int128.as_pointer()), [args[1]])
         product = builder.mul(builder.sext(args[2], int128), builder.sext(args[3], int128))
         builder.store(builder.add(builder.load(address, align=8), product), address, align=8)

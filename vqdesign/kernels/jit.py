@@ -1,43 +1,105 @@
 """The decorators that compile every kernel."""
 
+import os
+import threading
 from collections.abc import Callable
-from functools import cache
+from contextlib import closing
+from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
-import numba
-
 from vqdesign import progress
-from vqdesign.kernels import internals
-from vqdesign.kernels.cache import Cache
+from vqdesign.kernels.cache import Slot
+from vqdesign.kernels.helping import offered
+from vqdesign.kernels.llvm import internals
+from vqdesign.kernels.loader import MachineCode, load
+from vqdesign.kernels.signature import Signature, signature_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Names a file that gets a line for each kernel that a process loads or compiles.
+LOG_VARIABLE = "VQDESIGN_KERNEL_LOG"
+_LOCK = threading.RLock()
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call, with the GIL released, and cache it if possible.
+    """Run `function` as machine code, with the GIL released. Pass its arguments by position.
 
-    A kernel can neither make nor return an array, because it counts no references. The counts
-    are atomic, so threads that slice or pass on the same arrays would queue for them.
+    It takes arrays, scalars and tuples of them (see signature.py). It can neither make nor return
+    an array, because it counts no references. The counts are atomic, so threads that slice or pass
+    on the same arrays would queue for them.
     """
-    return cast(Function, internals.compiled(function, Cache(function), **_OPTIONS))
+    return cast(Function, Kernel(function))
 
 
 def inline(function: Function) -> Function:
     """Compile a small helper into the kernels that call it. Python cannot call it."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(function, **options))
+    return cast(Function, Inline(function))
 
 
-_self_test_once = cache(internals.self_test)
+class Inline:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.py_func = function
+
+    @property
+    def _numba_type_(self) -> Any:
+        return internals.function_type(self.py_func, True)
 
 
-def _compiling(function: Callable[..., Any]) -> None:
-    # The self-test compiles too, so only a process that has to compile anyway runs it.
-    if function.__module__.startswith("vqdesign.") and function.__module__ != internals.__name__:
-        progress.listener().compiling()
-        _self_test_once()
+class Kernel:
+    """A function that finds or compiles its machine code on the first call with each signature."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if function.__closure__:
+            raise TypeError("a kernel cannot be a closure: its cache would not see the values")
+        update_wrapper(self, function)
+        self.py_func, self.name = function, f"{function.__module__}:{function.__name__}"
+        self._entries: dict[Signature, Callable[..., Any]] = {}
+
+    @property
+    def _numba_type_(self) -> Any:
+        return internals.function_type(self.py_func, False)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__name__
+
+    def __call__(self, *arguments: Any) -> Any:
+        for entry in self._entries.values():
+            if (result := entry(*arguments)) is not NotImplemented:
+                return result
+        signature = signature_of(self.py_func, arguments)
+        with _LOCK:
+            if signature not in self._entries:
+                # A new dict, since other threads may be looping over the old one.
+                self._entries = self._entries | {signature: load(self._machine_code(signature))}
+        if (result := self._entries[signature](*arguments)) is NotImplemented:
+            raise TypeError(f"the arguments of {self.name} do not fit {signature}")
+        return result
+
+    def _machine_code(self, signature: Signature) -> MachineCode:
+        """Return the saved code, or else compile and save it."""
+        slot = Slot(self.py_func, signature)
+        code, source = slot.read(), "loaded"
+        if code is None:
+            code, source = self._compile(signature), "compiled"
+            slot.write(code)
+        if path := os.getenv(LOG_VARIABLE):
+            with open(path, "a", encoding="utf-8") as log:  # noqa: PTH123
+                log.write(f"{source} {self.name} {signature}\n")
+        return code
+
+    def _compile(self, signature: Signature) -> MachineCode:
+        with progress.stopping_clock():
+            helpers = offered()
+            expected = helpers.expected() if helpers else None
+            with closing(progress.listener().compiling(self.name, expected)):
+                code = helpers.take(self.name, signature) if helpers else None
+                return code or internals.compile_kernel(self.py_func, signature)
 
 
-internals.on_compile(_compiling)
+def _unlock_in_child() -> None:
+    global _LOCK
+    _LOCK = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # the thread that held the lock is not in the child
+    os.register_at_fork(after_in_child=_unlock_in_child)

@@ -4,14 +4,10 @@
 """
 
 import math
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import overload
 
 from vqdesign.kernels.jit import inline
 from vqdesign.kernels.llvm import DOUBLE_LANES as DOUBLE_LANES
@@ -25,6 +21,7 @@ from vqdesign.kernels.llvm import (
     pointer,
     repeated,
     shuffled,
+    types,
 )
 from vqdesign.kernels.llvm import LANES as LANES
 
@@ -52,14 +49,6 @@ def rows_ahead(d: int) -> int:
 # not make its callee compile again for that one value.
 signed: Any = np.int64
 unsigned: Any = np.uint64
-
-_BINARY = {
-    operator.add: ("fadd", "add"),
-    operator.sub: ("fsub", "sub"),
-    operator.mul: ("fmul", "mul"),
-    operator.and_: (None, "and_"),
-    operator.or_: (None, "or_"),
-}
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, target: Any = None) -> Any:
@@ -266,18 +255,3 @@ def store_whole(typing: Any, ints: Any, at: Any, doubles: Any) -> Any:
         builder.store(builder.fptosi(args[2], narrow), address, align=4)
 
     return types.void(ints, types.int64, doubles), emit
-
-
-def _define(symbol: Callable[..., Any], on_floats: str | None, on_ints: str) -> None:
-    @intrinsic
-    def apply(typing: Any, a: Any, b: Any) -> Any:
-        name = on_ints if a.element == types.int32 else str(on_floats)
-        return a(a, a), lambda context, builder, _, args: getattr(builder, name)(*args)
-
-    @overload(symbol, jit_options={"forceinline": True})
-    def choose(a, b):  # type: ignore[no-untyped-def]  # numba matches this to the lambda's
-        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
-
-
-for _symbol, _names in _BINARY.items():
-    _define(_symbol, *_names)

@@ -1,8 +1,8 @@
 """Design any code that a specification describes: train it, prove it if asked, and measure it."""
 
-import time
 from typing import NamedTuple
 
+from vqdesign import progress
 from vqdesign.check.verdict import Verdict
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
@@ -36,7 +36,7 @@ def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Desig
     try:
         return _design(data, spec, artifacts)
     except TooFewRowsError:
-        started = time.perf_counter()
+        started = progress.clock()
     return _finish(data, spec, smaller_codebook(data, spec), started, improve=False)
 
 
@@ -47,17 +47,17 @@ def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
         found, proof = run.final, None if spec.epsilon is None else run.proof
         return Designed(Codebook(found.codebook), found.measured, proof, run.seconds)
     with keeping(artifacts, artifact_key(data, spec, "search")):
-        started = time.perf_counter()
+        started = progress.clock()
         return _finish(data, spec, train(data, spec, artifacts), started, spec.improvable)
 
 
 def _finish(data: Dataset, spec: Spec, code: Code, started: float, improve: bool) -> Designed:
     """Prove a trained code, if that is asked for, and measure it."""
-    trained, verdict = time.perf_counter(), None
+    trained, verdict = progress.clock(), None
     if spec.epsilon is not None:
         code, verdict = code.prove(data, spec.epsilon, spec.effort, improve=improve)
     measured, last = data.measure(code), "prove" if verdict else "evaluate"
-    seconds = {"search": trained - started, last: time.perf_counter() - trained}
+    seconds = {"search": trained - started, last: progress.clock() - trained}
     return Designed(code, measured, verdict, seconds)
 
 

@@ -14,8 +14,8 @@ class _OnlyCompiling(progress.Listener):
     def __init__(self) -> None:
         self._outer = progress.listener()
 
-    def compiling(self) -> None:
-        self._outer.compiling()
+    def compiling(self, kernel: str, expected: int | None) -> progress.Task:
+        return self._outer.compiling(kernel, expected)
 
 
 def each_part(

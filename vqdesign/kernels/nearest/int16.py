@@ -4,30 +4,40 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
 
 from vqdesign.kernels.columns import TILE
-from vqdesign.kernels.internals import cpu_features, for_range, make_tuple, variable
-from vqdesign.kernels.llvm import I32, I64, Vector, call, intrinsic, pointer, repeated, shuffled
+from vqdesign.kernels.llvm import (
+    I32,
+    I64,
+    Vector,
+    call,
+    internals,
+    intrinsic,
+    pointer,
+    repeated,
+    shuffled,
+    types,
+)
 from vqdesign.kernels.simd import LANES
+from vqdesign.kernels.target import target
 
 AT_ONCE = max(LANES // 2, 4)  # codewords whose sums fill half of the registers
 
-_INTS = Vector(types.int32)
+_INTS = ir.VectorType(I32, LANES)
 _FEATURE, _INSTRUCTION = {
-    16: ("+avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
-    8: ("+avx2", "llvm.x86.avx2.pmadd.wd"),
-    4: ("+sse2", "llvm.x86.sse2.pmadd.wd"),
+    16: ("avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
+    8: ("avx2", "llvm.x86.avx2.pmadd.wd"),
+    4: ("sse2", "llvm.x86.sse2.pmadd.wd"),
 }[LANES]
-_BASELINE = "+sse2," if binding.get_process_triple().startswith("x86_64") else ""
-_NATIVE = _FEATURE in _BASELINE + cpu_features()
+_ALWAYS = _FEATURE == "sse2" and binding.get_process_triple().startswith("x86_64")
+_NATIVE = _ALWAYS or target().has(_FEATURE)
 
 
 def _products(builder: Any, a: Any, b: Any) -> Any:
     if _NATIVE:
         halves = [builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * LANES)) for v in (a, b)]
-        return call(builder, _INSTRUCTION, _INTS.llvm, halves)
-    half = ir.Constant(_INTS.llvm, [16] * LANES)
+        return call(builder, _INSTRUCTION, _INTS, halves)
+    half = ir.Constant(_INTS, [16] * LANES)
     lows = (builder.ashr(builder.shl(v, half), half) for v in (a, b))
     return builder.add(builder.mul(*lows), builder.mul(*(builder.ashr(v, half) for v in (a, b))))
 
@@ -74,16 +84,18 @@ def least_scores(typing: Any, tile: Any, lane: Any, codewords: Any, at: Any, pai
             return builder.select(builder.icmp_signed("<", a, b), a, b)
 
         starts = [codeword(args[4], j) for j in range(AT_ONCE)]
-        sums = [[variable(builder, start) for start in starts] for _ in range(2)]
-        with for_range(builder, args[4]) as loop:
+        sums = [[internals.variable(builder, start) for start in starts] for _ in range(2)]
+        with internals.for_range(builder, args[4]) as loop:
             factors = [codeword(loop.index, j) for j in range(AT_ONCE)]
             for side, variables in enumerate(sums):
                 address = place(rows, loop.index, side * LANES)
-                values = builder.load(builder.bitcast(address, _INTS.llvm.as_pointer()), align=4)
+                values = builder.load(builder.bitcast(address, _INTS.as_pointer()), align=4)
                 for factor, each in zip(factors, variables, strict=True):
                     more = _products(builder, values, factor)
                     builder.store(builder.add(builder.load(each), more), each)
         least = [reduce(lesser, map(builder.load, variables)) for variables in sums]
-        return make_tuple(context, builder, signature.return_type, least)
+        return internals.make_tuple(context, builder, signature.return_type, least)
 
-    return types.UniTuple(_INTS, 2)(tile, types.int64, codewords, types.int64, types.int64), emit
+    return types.UniTuple(Vector(types.int32), 2)(
+        tile, types.int64, codewords, types.int64, types.int64
+    ), emit
