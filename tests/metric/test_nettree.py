@@ -48,10 +48,10 @@ def test_peers_hold_every_row_within_a_stations_reach(name):
     rows = SETS[name]
     index, table = netsearch.NetSearch(rows), distances(rows, rows)
     under = members(index.tree, len(rows))
-    for node in np.flatnonzero(index.stations.spans[:, 1]):
-        held = under[index.stations.peers[slice(*index.stations.spans[node])]].sum(axis=0)
+    for node in np.flatnonzero(index.starts.spans[:, 1]):
+        held = under[index.starts.related[slice(*index.starts.spans[node])]].sum(axis=0)
         assert (
-            held[table[index.tree.representative[node]] <= index.stations.reach[node]] == 1
+            held[table[index.tree.representative[node]] <= index.starts.cover_radius[node]] == 1
         ).all()
 
 

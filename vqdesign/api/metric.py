@@ -31,7 +31,7 @@ from vqdesign.metric.hit import VC_DIMENSIONS, draws_needed, hitting_set
 from vqdesign.metric.kcenter import faster_algorithm, k_center
 from vqdesign.metric.neighbours import Neighbours
 from vqdesign.metric.netsearch import NetSearch
-from vqdesign.metric.places import first_places
+from vqdesign.metric.positions import first_positions
 from vqdesign.metric.rnet import Nets
 
 
@@ -380,7 +380,7 @@ class _Run:
         if self._given is None:
             return chosen
         weights = None if self._weights is None else as_weights(self._weights, len(self._given))
-        return first_places(self.data.rows.take(chosen, axis=0), self._given, weights)
+        return first_positions(self.data.rows.take(chosen, axis=0), self._given, weights)
 
     def chosen(self, chosen: Ints) -> tuple[Floats, Ints]:
         """Return these canonical rows in lexicographic order, and their places."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.sums import SumErrors
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.linalg import pack_panels, pad_to_panels, panel_product
 from vqdesign.kernels.pool import map_blocks
@@ -47,7 +47,9 @@ class Beam:
         self._errors = SumErrors(tables, weights)
         # Measured from one of its own codewords, an offset in the data costs no digits.
         self._origin = tables[0][0]
-        self._codewords = [stretch(t, weights) for t in (tables[0] - self._origin, *tables[1:])]
+        self._codewords = [
+            scale_columns(t, weights) for t in (tables[0] - self._origin, *tables[1:])
+        ]
         self._panels = [pack_panels(-2 * codewords) for codewords in self._codewords]
         self._norms = [
             pad_to_panels((codewords * codewords).sum(axis=1), np.inf)
@@ -69,7 +71,7 @@ class Beam:
 
         def work(start: int, stop: int) -> None:
             own = np.array(rows[start:stop], np.float64, order="C")
-            indices[start:stop] = self._paths(stretch(own - self._origin, self._weights))
+            indices[start:stop] = self._paths(scale_columns(own - self._origin, self._weights))
             errors[start:stop] = self._errors(own, indices[start:stop])
 
         d, lines = len(self._origin), 1 if self._cross else self._beam

@@ -8,7 +8,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import BLOCK_VALUES, Code
 from vqdesign.codes.context import NO_CONTEXT, Context
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.data.validation import as_doubles
 from vqdesign.effort import Effort
@@ -61,13 +61,13 @@ class Codebook(Code):
         if slack:
             from vqdesign.metric.neighbours import Neighbours
 
-            tree = Neighbours(stretch(self.codewords, column_weights), slack)
+            tree = Neighbours(scale_columns(self.codewords, column_weights), slack)
 
         def encode(rows: Numbers) -> tuple[Indices, Floats]:
             if tree is None or not tree.prunes:
                 labels, errors = nearest(rows, self.codewords, column_weights=column_weights)
             else:
-                labels, errors = tree.search(stretch(as_doubles(rows), column_weights))
+                labels, errors = tree.search(scale_columns(as_doubles(rows), column_weights))
             return labels[:, None], errors
 
         return encode

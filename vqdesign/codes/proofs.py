@@ -13,7 +13,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.tables import compose, recompose
 from vqdesign.codes.training.parallel import each_part
 from vqdesign.codes.training.weighted import unstretch
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.effort import Effort
@@ -40,7 +40,7 @@ def among_products(
 
     def prove_part(part: Part) -> tuple[Floats, Proof]:
         span, weights, table = part
-        scaled, solver = stretch(table, weights), solver_for(data.project(span, weights))
+        scaled, solver = scale_columns(table, weights), solver_for(data.project(span, weights))
         proof = solver.prove(scaled, epsilon, effort, improve=improve)
         if not np.array_equal(proof.codebook, scaled):
             table = unstretch(proof.codebook, data, span, weights, Spec(len(table)))

@@ -1,7 +1,7 @@
-"""Put rows in an order that depends on their values alone, and merge equal ones.
+"""The canonical order: sort rows by their values alone, and merge equal ones into weights.
 
 For d = 1 the order is ascending. Otherwise it is by a 64-bit key, then by value. The key starts
-with the row's place on a Z-curve, so that near rows are near in memory, and ends with its hash.
+with the row's Z-order (Morton) code, so that near rows are near in memory, and ends with its hash.
 """
 
 from itertools import pairwise
@@ -73,11 +73,11 @@ def order_rows(rows: Numbers, keys: Bits, curve: Curve) -> tuple[Ints, Flags]:
     """
     n, block = len(rows), block_rows(min(rows.shape[1], CURVE_AXES))
     # Sorting keys that end in their row's number is several times faster than an argsort.
-    packed, numbers = np.empty(n, np.uint64), _U((1 << n.bit_length()) - 1)
+    packed, row_mask = np.empty(n, np.uint64), _U((1 << n.bit_length()) - 1)
 
     def pack(start: int, stop: int) -> None:
         curve.prefix(as_doubles(rows[start:stop, :CURVE_AXES]), keys[start:stop])
-        np.bitwise_and(keys[start:stop], ~numbers, out=packed[start:stop])
+        np.bitwise_and(keys[start:stop], ~row_mask, out=packed[start:stop])
         packed[start:stop] |= np.arange(start, stop, dtype=np.uint64)
 
     map_blocks(pack, n, block)
@@ -87,11 +87,11 @@ def order_rows(rows: Numbers, keys: Bits, curve: Curve) -> tuple[Ints, Flags]:
     tied = np.zeros(n, np.bool_)
 
     def unpack(part: slice) -> None:
-        _mark_repeats(raw, packed[part], numbers, first[part])
-        _unpack(packed[part], keys, numbers, first[part], tied[part])
+        _mark_repeats(raw, packed[part], row_mask, first[part])
+        _unpack(packed[part], keys, row_mask, first[part], tied[part])
 
     # Each part starts where a run of equal packed keys does.
-    starts = packed.searchsorted(packed[::block] & ~numbers).tolist()
+    starts = packed.searchsorted(packed[::block] & ~row_mask).tolist()
     map_items(unpack, [slice(*ends) for ends in pairwise([*starts, n])])
     order = packed.view(np.int64)
     if tied.any():
@@ -100,7 +100,7 @@ def order_rows(rows: Numbers, keys: Bits, curve: Curve) -> tuple[Ints, Flags]:
 
 
 def _order_ties(rows: Numbers, keys: Bits, tied: Ints, order: Ints, first: Flags) -> None:
-    """Order the `tied` places by key and then by value."""
+    """Order the `tied` positions by key and then by value."""
     values = as_doubles(rows[order[tied]])
     ranking = np.lexsort((*values.T[::-1], keys[order[tied]]))
     order[tied], values = order[tied[ranking]], values[ranking]
@@ -108,20 +108,20 @@ def _order_ties(rows: Numbers, keys: Bits, tied: Ints, order: Ints, first: Flags
 
 
 @kernel
-def _mark_repeats(raw: Numbers, packed: Bits, numbers: np.uint64, first: Flags) -> None:
-    """Clear first[i] where the row at place i has the bytes of the row before it."""
+def _mark_repeats(raw: Numbers, packed: Bits, row_mask: np.uint64, first: Flags) -> None:
+    """Clear first[i] where the row at position i has the bytes of the row before it."""
     last = len(packed) - 1
     for i in range(1, len(packed)):
-        if packed[i] ^ packed[i - 1] <= numbers:
-            row, before, differences = packed[i] & numbers, packed[i - 1] & numbers, 0
-            prefetch(raw, (packed[min(i + 16, last)] & numbers) * unsigned(raw.shape[1]))
+        if packed[i] ^ packed[i - 1] <= row_mask:
+            row, before, differences = packed[i] & row_mask, packed[i - 1] & row_mask, 0
+            prefetch(raw, (packed[min(i + 16, last)] & row_mask) * unsigned(raw.shape[1]))
             for word in range(raw.shape[1]):
                 differences |= raw[row, word] ^ raw[before, word]
             first[i] = differences != 0
 
 
 @kernel
-def _unpack(packed: Bits, keys: Bits, numbers: np.uint64, first: Flags, tied: Flags) -> None:
+def _unpack(packed: Bits, keys: Bits, row_mask: np.uint64, first: Flags, tied: Flags) -> None:
     """Strip `packed` to row numbers, and order by whole key where the packed parts were equal.
 
     Flags as `tied` each such run that is long, or in which two keys are equal.
@@ -129,20 +129,20 @@ def _unpack(packed: Bits, keys: Bits, numbers: np.uint64, first: Flags, tied: Fl
     start = 0
     while start < len(packed):
         head, stop, mixed = packed[start], start + 1, False
-        packed[start] &= numbers
-        while stop < len(packed) and packed[stop] ^ head <= numbers:
-            packed[stop] &= numbers
+        packed[start] &= row_mask
+        while stop < len(packed) and packed[stop] ^ head <= row_mask:
+            packed[stop] &= row_mask
             mixed |= first[stop]
             stop += 1
         if mixed:
             unsettled = stop - start > 64
             for i in range(start + 1, start if unsettled else stop):
-                row, place = packed[i], i
-                while place > start and keys[packed[place - 1]] > keys[row]:
-                    packed[place] = packed[place - 1]
-                    place -= 1
-                packed[place] = row
-                unsettled |= place > start and keys[packed[place - 1]] == keys[row]
+                row, position = packed[i], i
+                while position > start and keys[packed[position - 1]] > keys[row]:
+                    packed[position] = packed[position - 1]
+                    position -= 1
+                packed[position] = row
+                unsettled |= position > start and keys[packed[position - 1]] == keys[row]
             for i in range(start, stop):
                 tied[i] = unsettled
         start = stop

@@ -38,6 +38,6 @@ def weights_in(column_weights: Floats | None, span: slice) -> Floats | None:
     return None if column_weights is None else column_weights[span].copy()
 
 
-def stretch(points: Floats, column_weights: Floats | None) -> Floats:
-    """Return the points in the space where plain squared distance is the weighted one."""
+def scale_columns(points: Floats, column_weights: Floats | None) -> Floats:
+    """Multiply each column by the root of its weight, so that plain distances are weighted."""
     return points if column_weights is None else points * np.sqrt(column_weights)

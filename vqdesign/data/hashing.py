@@ -1,4 +1,7 @@
-"""Hashes of rows, and the order-free fingerprint of a weighted set."""
+"""Hashes of rows, and a weighted set's fingerprint: Σ weight × hash, modulo a prime.
+
+A sum does not depend on the rows' order, and a whole weight gives the same as that many repeats.
+"""
 
 import numpy as np
 
@@ -53,17 +56,20 @@ def _hash(rows: Floats, d: int, hashes: Bits) -> None:
 
 @inline
 def _fold(value: np.uint64) -> np.uint64:
+    """Return `value` modulo PRIME."""
     value = (value & _P) + (value >> _U(61))
     return value - _P if value >= _P else value
 
 
 @inline
 def _doubled(value: np.uint64, times: int) -> np.uint64:
+    """Return value × 2^times modulo PRIME."""
     return ((value << _U(times)) & _P) | (value >> _U(61 - times))
 
 
 @inline
 def _product(a: np.uint64, b: np.uint64) -> np.uint64:
+    """Return a × b modulo PRIME."""
     a_high, a_low = a >> _U(31), a & _U(2**31 - 1)
     b_high, b_low = b >> _U(31), b & _U(2**31 - 1)
     middle = _doubled(_fold(a_high * b_low + a_low * b_high), 31)

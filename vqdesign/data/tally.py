@@ -13,14 +13,17 @@ BLOCK = 1 << 16
 
 
 class Tally:
-    """Takes rows in runs of whole blocks, so that the sums do not depend on the runs' length."""
+    """Running sums for a code whose tables have these `sizes`.
+
+    Add rows in multiples of BLOCK, except the last, so that the sums do not depend on the batches.
+    """
 
     def __init__(self, sizes: tuple[int, ...]) -> None:
         self._counts = [np.zeros(size) for size in sizes]
         self._errors: list[float] = []
 
     def add(self, weights: Floats, indices: Indices, errors: Floats) -> None:
-        """Add rows, which have an index for each table."""
+        """Add n rows, by their weights, their (n, tables) indices and their squared errors."""
 
         def of_block(a: int, b: int) -> tuple[float, list[Floats]]:
             counts = [np.zeros_like(own) for own in self._counts]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, whole_if_possible
 from vqdesign.data.canonical import block_rows, merge_rows, merge_scalars, order_rows
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Bounded, Dataset, LowerBound
 from vqdesign.data.hashing import fingerprint, hash_rows, weighted_hash_sum
 from vqdesign.data.quantizer import Codec, CodewordSums, Measurement, Part, Quantizer
@@ -30,7 +30,7 @@ _SLAB = 16 * BLOCK  # rows encoded at a time: all their labels could outweigh na
 
 @dataclass(frozen=True)
 class TrainingSet(Dataset):
-    """Distinct rows in canonical order, with positive weights in the input's own units.
+    """Distinct (n, d) rows in canonical order, with (n,) positive weights in the input's units.
 
     Equal data gives equal arrays, whatever its order or type. Never write to them.
     """
@@ -67,7 +67,7 @@ class TrainingSet(Dataset):
         return self.moments[1] / self.total_weight
 
     def weighted_variance(self, column_weights: Floats) -> float:
-        offsets = stretch(self.rows - self.rows[0], column_weights)
+        offsets = scale_columns(self.rows - self.rows[0], column_weights)
         return moments(offsets, self.weights)[1] / self.total_weight
 
     def facts(self) -> dict[str, Any]:
@@ -93,7 +93,9 @@ class TrainingSet(Dataset):
         columns = self.rows[:, span]
         if column_weights is None and columns.shape[1] == self.d:
             return self
-        return training_set(np.ascontiguousarray(stretch(columns, column_weights)), self.weights)
+        return training_set(
+            np.ascontiguousarray(scale_columns(columns, column_weights)), self.weights
+        )
 
     def sample(self, count: int) -> "TrainingSet":
         return self
@@ -155,7 +157,7 @@ class TrainingSet(Dataset):
         return below(sse / self.total_weight, len(self.rows))
 
     def _rounding(self) -> float:
-        """Bound the squared moves from two roundings in each value: a root and a product."""
+        """Bound Σ weight × |rounding error|² of rows that `scale_columns` made."""
         lengths = float(((self.rows * self.rows).sum(axis=1) * self.weights).sum())
         lengths = above(lengths + TINY * self.total_weight, len(self.rows) + self.d + 2)
         return above(margin(0) ** 2 * lengths, 2)

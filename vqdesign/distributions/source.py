@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Bounded, Dataset, LowerBound
 from vqdesign.data.quantizer import Codec, CodewordSums, Measurement, Part, Quantizer
 from vqdesign.data.rounding import above, below
@@ -125,7 +125,7 @@ class Source(Mixture, Dataset):
 
     def _marginals(self, parts: Sequence[Part]) -> "list[tuple[Source, Floats]]":
         """Return the source that each part sees, and its codebook, both scaled by the weights."""
-        return [(self.project(span, own), stretch(table, own)) for span, own, table in parts]
+        return [(self.project(span, own), scale_columns(table, own)) for span, own, table in parts]
 
     def marginal(self, columns: Sequence[int], column_weights: Floats | None = None) -> "Source":
         """Return the distribution of some columns, each times the root of its weight."""

@@ -1,4 +1,4 @@
-"""Nearest rows in a box tree, exactly or within a slack."""
+"""Nearest rows in a box tree, by depth-first branch and bound: exact, or within 1 + slack."""
 
 import numpy as np
 
@@ -75,32 +75,36 @@ def _search(
     floor: float,
     found: Indices,
     squares: Floats,
-    waiting: Indices,
+    stack: Indices,
     bounds: Floats,
     lanes: Floats,
 ) -> int:
-    """Answer the queries, ignoring squares up to `floor`. Returns the nodes and tiles read."""
+    """Answer the queries, and return the number of nodes and tiles read.
+
+    A box is skipped if its squared distance is above `shrink` × the best so far. Rows whose squared
+    distance is `floor` or less are ignored.
+    """
     children, boxes, first_tile, tiles, members, _ = tree
     read = 0
     for query in range(len(queries)):
-        best, reach, winner, top, node = _LARGEST, _LARGEST, 0, 0, 0
+        best, limit, winner, top, node = _LARGEST, _LARGEST, 0, 0, 0
         while True:
             read += 1
             if node >= 0:
                 near = to_boxes(boxes, node, queries, query)
                 closest = least(near)
-                if closest <= reach:
+                if closest <= limit:
                     lane = lowest_bit(lanes_at_most(near, splat(closest)))
-                    others, base = lanes_at_most(near, splat(reach)) ^ (1 << lane), top
+                    others, base = lanes_at_most(near, splat(limit)) ^ (1 << lane), top
                     store(lanes, 0, near)
                     while others:
                         other, place = lowest_bit(others), top
                         others &= others - 1
-                        # Sorting pays only once a first row has thinned the lanes.
+                        # Sorting pays only once a first row has ruled out some lanes.
                         while place > base and best < _LARGEST and bounds[place - 1] < lanes[other]:
-                            waiting[place], bounds[place] = waiting[place - 1], bounds[place - 1]
+                            stack[place], bounds[place] = stack[place - 1], bounds[place - 1]
                             place -= 1
-                        waiting[place], bounds[place] = children[node, other], lanes[other]
+                        stack[place], bounds[place] = children[node, other], lanes[other]
                         top += 1
                     node = children[node, lane]
                     continue
@@ -125,12 +129,12 @@ def _search(
                             ranks[row] < ranks[winner] if len(ranks) else row < winner
                         ):
                             best, winner = closest, row
-                reach = best * shrink
-            while top and bounds[top - 1] > reach:
+                limit = best * shrink
+            while top and bounds[top - 1] > limit:
                 top -= 1
             if not top:
                 break
             top -= 1
-            node = waiting[top]
+            node = stack[top]
         found[query], squares[query] = winner, best
     return read

@@ -1,4 +1,8 @@
-"""A k-d tree with eight children to a node, each in its tight bounding box."""
+"""The box tree: a k-d tree with eight children to a node, each in its tight bounding box.
+
+One SIMD vector has WIDTH = 8 lanes, so it measures the distance to all of a node's children at
+once, or to a tile of eight rows.
+"""
 
 from typing import NamedTuple
 

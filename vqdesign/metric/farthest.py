@@ -1,10 +1,11 @@
-"""Farthest-first traversal: each new centre is the row farthest from those before it.
+"""Gonzalez's farthest-first traversal: each new centre is the row farthest from those before.
 
-A box tree finds the leaves that a new centre can reach. A leaf only notes the centre, until one
-comes that could change its farthest row, and then applies all that it has noted in one pass.
+A row's gap is its squared distance to the nearest centre so far. A box tree finds the leaves whose
+gaps a new centre could lower. Updates are lazy: a leaf keeps a list of pending centres until one
+comes that could change its farthest row, and then applies them all in one pass.
 
-Where boxes prune little, the traversal goes in rounds. A round runs on the farthest rows alone,
-for as long as they stay farther than all the rest, which then meet its centres in one search.
+Where boxes prune little, the traversal goes in rounds. A round runs on the farthest rows alone, for
+as long as they stay farther than all the rest, whose gaps are then updated in one search.
 """
 
 import math
@@ -34,8 +35,8 @@ from vqdesign.metric.boxdistance import to_boxes, to_rows
 from vqdesign.metric.boxsearch import search_boxes
 from vqdesign.metric.boxtree import WIDTH, BoxTree, box_tree
 
-_NOTES = 15
-_TAKEN = -1.0
+_MOST_PENDING = 15
+_TAKEN = -1.0  # the gap of a row that is a centre already
 _TREE_COLUMNS = 6  # above them, rounds are faster
 
 
@@ -120,7 +121,7 @@ def _traverse(
         gaps,
         np.where(tree.children == 0, _TAKEN, np.inf),
         np.zeros_like(tree.children),
-        np.zeros((len(tree.first_tile), _NOTES + 1), np.int32),
+        np.zeros((len(tree.first_tile), _MOST_PENDING + 1), np.int32),
         np.empty((len(tree.children), 2), np.int32),
         np.zeros(len(rows), np.bool_),
     )
@@ -155,19 +156,19 @@ def _runs_lie_close(rows: Floats, leaf_rows: int) -> bool:
 
 
 @inline
-def _apply_notes(
-    tiles: Floats, start: int, stop: int, rows: Floats, notes: Indices, leaf: int, gaps: Floats
+def _apply_pending(
+    tiles: Floats, start: int, stop: int, rows: Floats, pending: Indices, leaf: int, gaps: Floats
 ) -> int:
     """Bring a leaf's gaps up to date, and return the first lane that has the widest."""
     widest = splat(_TAKEN)
     for tile in range(start, stop):
         gap = load(gaps, tile * WIDTH)
-        for note in range(notes[leaf, _NOTES]):
-            near = to_rows(tiles, tile, rows, signed(notes[leaf, note]))
+        for entry in range(pending[leaf, _MOST_PENDING]):
+            near = to_rows(tiles, tile, rows, signed(pending[leaf, entry]))
             gap = lesser(near, gap)
         store(gaps, tile * WIDTH, gap)
         widest = where_less(widest, gap, gap, widest)
-    notes[leaf, _NOTES] = 0
+    pending[leaf, _MOST_PENDING] = 0
     widest, at = splat(greatest(widest)), start * WIDTH
     while not lanes_at_most(widest, load(gaps, at)):
         at += WIDTH
@@ -180,8 +181,8 @@ def _extend(
     rows: Floats,
     gaps: Floats,
     widest: Floats,
-    holders: Indices,
-    notes: Indices,
+    farthest_rows: Indices,
+    pending: Indices,
     visits: Indices,
     taken: Flags,
     chosen: Ints,
@@ -192,8 +193,8 @@ def _extend(
 ) -> int:
     """Choose centres `start` to `stop`, and return where they end.
 
-    Each step first applies the centre before it. `widest` and `holders` give each child's largest
-    squared gap, and the lowest row that has it.
+    Each step first applies the centre before it. `widest` and `farthest_rows` give each child's
+    largest gap, and the lowest row that has it.
     """
     children, boxes, first_tile, tiles, members, _ = tree
     for step in range(start, stop):
@@ -212,29 +213,29 @@ def _extend(
                 elif child < 0:
                     leaf = signed(~child)
                     first, last = first_tile[leaf], first_tile[leaf + 1]
-                    notes[leaf, notes[leaf, _NOTES]] = centre
-                    notes[leaf, _NOTES] += 1
-                    apart = squared_distance(rows, holders[node, lane], rows, centre)
-                    if apart <= widest[node, lane] or notes[leaf, _NOTES] == _NOTES:
-                        at = _apply_notes(tiles, first, last, rows, notes, leaf, gaps)
+                    pending[leaf, pending[leaf, _MOST_PENDING]] = centre
+                    pending[leaf, _MOST_PENDING] += 1
+                    apart = squared_distance(rows, farthest_rows[node, lane], rows, centre)
+                    if apart <= widest[node, lane] or pending[leaf, _MOST_PENDING] == _MOST_PENDING:
+                        at = _apply_pending(tiles, first, last, rows, pending, leaf, gaps)
                         # A gap of 0 is a centre's own, or one whose square underflows.
                         while gaps[at] == 0 and taken[members[at]]:
                             gaps[at] = _TAKEN
-                            at = _apply_notes(tiles, first, last, rows, notes, leaf, gaps)
-                        widest[node, lane], holders[node, lane] = gaps[at], members[at]
+                            at = _apply_pending(tiles, first, last, rows, pending, leaf, gaps)
+                        widest[node, lane], farthest_rows[node, lane] = gaps[at], members[at]
             visited += 1
         for visit in range(queued - 1, -1, -1):
             node = signed(visits[visit, 0])
-            gap, holder = greatest(load(widest, node * WIDTH)), len(rows)
+            gap, farthest_row = greatest(load(widest, node * WIDTH)), len(rows)
             tied = lanes_at_most(splat(gap), load(widest, node * WIDTH))
             while tied:
-                holder = min(holder, holders[node, lowest_bit(tied)])
+                farthest_row = min(farthest_row, farthest_rows[node, lowest_bit(tied)])
                 tied &= tied - 1
             if visit:
                 parent, lane = visits[visit, 1] // WIDTH, visits[visit, 1] % WIDTH
-                widest[parent, lane], holders[parent, lane] = gap, holder
+                widest[parent, lane], farthest_rows[parent, lane] = gap, farthest_row
             elif gap > floor:
-                chosen[step], squares[step] = holder, gap
+                chosen[step], squares[step] = farthest_row, gap
             else:
                 return step
     return stop

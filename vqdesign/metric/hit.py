@@ -1,4 +1,4 @@
-"""Range nets: a sample that meets every range holding a given share of the weight."""
+"""ε-nets of ranges (Haussler and Welzl): a sample that meets every range of enough weight."""
 
 from bisect import bisect_left
 from decimal import Context, Decimal, localcontext

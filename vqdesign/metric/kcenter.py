@@ -25,7 +25,7 @@ class KCenter:
 
 
 def faster_algorithm(d: int, k: int) -> str:
-    """Farthest-first pays about a microsecond a centre; net-and-prune, a few passes in all."""
+    """Return "prune" or "farthest". The first takes a few passes; the second, 1 µs a centre."""
     return "prune" if d <= 2 and k >= 400_000 else "farthest"
 
 

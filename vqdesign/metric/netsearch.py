@@ -1,8 +1,10 @@
 """Nearest rows in a net-tree, in a number of levels that does not grow with the spread.
 
-A *station* is a node that lists its peers: subtrees, none of a higher level, that hold every row
-within its reach. The ring tree gives a rough neighbour; the search starts from the peers of the
-lowest station above it whose reach holds the ball around the query through that neighbour.
+The spread is the ratio of the greatest distance to the least. A search from the root would take
+log(spread) levels, so it starts lower (Har-Peled and Mendel). A start node lists its related nodes:
+subtrees, none of a higher level, that hold every row within its cover radius. The ring tree gives a
+rough neighbour. The search begins at the related nodes of the lowest start node above it that
+covers the ball around the query through that neighbour.
 """
 
 from collections.abc import Callable
@@ -21,25 +23,25 @@ from vqdesign.metric.boxtree import WIDTH
 from vqdesign.metric.nettree import NetTree, net_tree, scale
 from vqdesign.metric.ringtree import RingTree, ring_tree, rough_neighbour
 
-_REACH = 2.0  # in units of τ^level; at least 1.21, so that a parent's reach holds its children's
-_MOST_PEERS = 128
+_COVER = 2.0  # in units of τ^level; at least 1.21, so that a parent's ball holds its children's
+_MOST_RELATED = 128
 # The triangle inequality is trusted up to these, which cover rounding and underflow.
 _LOOSE, _FLOOR = 1 + 1e-9, 1e-150
 
 
-class Stations(NamedTuple):
-    """All but `peers` have one entry for each node."""
+class StartNodes(NamedTuple):
+    """Where a search may start. All but `related` have one entry for each node of the tree."""
 
-    above: Ints  # the nearest station strictly above
+    above: Ints  # the nearest start node strictly above
     jump: Ints  # a farther one, such that any is found in O(log depth) steps
-    reach: Floats
-    spans: Ints  # start and stop in `peers`; empty unless the node is a station
-    peers: Ints
-    bulge: Floats  # the largest radius of a child
+    cover_radius: Floats
+    spans: Ints  # start and stop in `related`; empty unless the node is a start node
+    related: Ints
+    child_radius: Floats  # the largest radius of a child
 
 
 class Entries(NamedTuple):
-    """Each node's children and then each station's peers, so that a vector measures eight."""
+    """Each node's children, then each start node's related nodes, laid out for SIMD."""
 
     nodes: Ints
     columns: Floats  # (d, entries + WIDTH): their representatives
@@ -54,15 +56,15 @@ class NetSearch:
         self.ranks = np.arange(len(rows)) if ranks is None else ranks
         builders: list[Callable[[Floats], Any]] = [net_tree, ring_tree]
         self.tree, self.rings = map_items(lambda build: build(rows), builders)
-        self.stations = _stations(rows, self.tree)
-        nodes = np.concatenate([self.tree.children, self.stations.peers, [0] * WIDTH])
+        self.starts = _start_nodes(rows, self.tree)
+        nodes = np.concatenate([self.tree.children, self.starts.related, [0] * WIDTH])
         columns = rows.take(self.tree.representative.take(nodes), axis=0).T.copy()
         self.entries = Entries(nodes, columns, self.tree.radius.take(nodes))
 
     def search(self, queries: Floats) -> tuple[Indices, Floats]:
         """Return a row within 1 + slack of each query's nearest, and its squared distance."""
         found, squares = np.empty(len(queries), np.int32), np.empty(len(queries))
-        index = self.rows, self.ranks, self.tree, self.stations, self.entries, self.rings
+        index = self.rows, self.ranks, self.tree, self.starts, self.entries, self.rings
         order = near_together(queries)  # near queries read the same nodes
         with progress.task("searching", len(queries), "queries") as task:
 
@@ -76,20 +78,22 @@ class NetSearch:
         return found, squares
 
 
-def _stations(rows: Floats, tree: NetTree) -> Stations:
+def _start_nodes(rows: Floats, tree: NetTree) -> StartNodes:
     count, n = len(tree.level), len(rows)
-    bulge = np.zeros(count)
-    np.maximum.at(bulge, tree.parent[:-1], tree.radius[:-1])
+    child_radius = np.zeros(count)
+    np.maximum.at(child_radius, tree.parent[:-1], tree.radius[:-1])
     # Starting one level higher costs little, and spares the many nodes that hold only leaves.
     candidates = np.unique(tree.parent[n:])[:-1]
     wanted = np.zeros(count, np.bool_)
     wanted[candidates] = True
-    reach = np.append(_REACH * scale(tree.level[:-1]), np.inf)
+    cover_radius = np.append(_COVER * scale(tree.level[:-1]), np.inf)
     above, jump = np.full(count, count - 1), np.full(count, count - 1)
-    peers = np.empty(_MOST_PEERS * len(candidates) + 2, np.int64)
-    stations = Stations(above, jump, reach, np.zeros((count, 2), np.int64), peers, bulge)
-    used = _link(rows, tree, stations, wanted, np.zeros(count, np.int64), np.empty(count, np.int64))
-    return stations._replace(peers=peers[:used].copy())
+    related = np.empty(_MOST_RELATED * len(candidates) + 2, np.int64)
+    starts = StartNodes(
+        above, jump, cover_radius, np.zeros((count, 2), np.int64), related, child_radius
+    )
+    used = _link(rows, tree, starts, wanted, np.zeros(count, np.int64), np.empty(count, np.int64))
+    return starts._replace(related=related[:used].copy())
 
 
 @inline
@@ -102,39 +106,42 @@ def _first_from(offsets: Floats, start: int, stop: int, least: float) -> int:
 
 @kernel
 def _link(
-    rows: Floats, tree: NetTree, stations: Stations, wanted: Flags, depth: Ints, waiting: Ints
+    rows: Floats, tree: NetTree, starts: StartNodes, wanted: Flags, depth: Ints, waiting: Ints
 ) -> int:
-    """Find each station's peers among those of the station above. Returns their total."""
+    """Find each start node's related nodes among those of the one above. Returns their total."""
     representative, level, parent, first_child, children, offsets, radius = tree
-    above, jump, reach, spans, peers, bulge = stations
+    above, jump, cover_radius, spans, related, child_radius = starts
     root, used = len(level) - 1, 1
-    peers[0], spans[root, 1] = root, 1
+    related[0], spans[root, 1] = root, 1
     for node in range(root - 1, -1, -1):
         up = above[node] = parent[node] if spans[parent[node], 1] else above[parent[node]]
         if not wanted[node]:
             continue
         top, stop = 0, used
         for at in range(spans[up, 0], spans[up, 1]):
-            waiting[top] = peers[at]
+            waiting[top] = related[at]
             top += 1
-        while top and stop - used <= _MOST_PEERS:
+        while top and stop - used <= _MOST_RELATED:
             top -= 1
             other = waiting[top]
             apart = np.sqrt(
                 squared_distance(rows, representative[node], rows, representative[other])
             )
-            if apart > (reach[node] + radius[other]) * _LOOSE + _FLOOR:
+            if apart > (cover_radius[node] + radius[other]) * _LOOSE + _FLOOR:
                 continue
             if level[other] <= level[node]:
-                peers[stop] = other
+                related[stop] = other
                 stop += 1
                 continue
-            width, last = (reach[node] + bulge[other]) * _LOOSE + _FLOOR, first_child[other + 1]
+            width, last = (
+                (cover_radius[node] + child_radius[other]) * _LOOSE + _FLOOR,
+                first_child[other + 1],
+            )
             at = _first_from(offsets, first_child[other], last, apart / _LOOSE - width)
             while at < last and offsets[at] <= apart * _LOOSE + width:
                 waiting[top] = children[at]
                 top, at = top + 1, at + 1
-        if stop - used <= _MOST_PEERS:
+        if stop - used <= _MOST_RELATED:
             spans[node, 0], spans[node, 1], used, depth[node] = used, stop, stop, depth[up] + 1
             even = depth[up] - depth[jump[up]] == depth[jump[up]] - depth[jump[jump[up]]]
             jump[node] = jump[jump[up]] if even else up
@@ -143,11 +150,12 @@ def _link(
 
 @inline
 def _holds(
-    rows: Floats, row: int, reach: float, queries: Floats, query: int, length: float
+    rows: Floats, row: int, cover_radius: float, queries: Floats, query: int, length: float
 ) -> bool:
+    """Return whether the ball of `cover_radius` at a row holds that of `length` at the query."""
     return (
         np.sqrt(squared_distance(queries, query, rows, row)) + length
-    ) * _LOOSE + _FLOOR <= reach
+    ) * _LOOSE + _FLOOR <= cover_radius
 
 
 @inline
@@ -168,7 +176,7 @@ def _search(
     rows: Floats,
     ranks: Ints,
     tree: NetTree,
-    stations: Stations,
+    starts: StartNodes,
     entries: Entries,
     rings: RingTree,
     queries: Floats,
@@ -182,22 +190,23 @@ def _search(
 ) -> int:
     """Answer the queries. Returns how many nodes were opened."""
     representative, _, _, first_child, children, offsets, radius = tree
-    above, jump, reach, spans, _, bulge = stations
+    above, jump, cover_radius, spans, _, child_radius = starts
     (nodes, columns, radii), opened = entries, 0
     for place in range(len(order)):
         query = signed(order[place])
         winner, best = rough_neighbour(rows, rings, queries, query)
         length, node = np.sqrt(best), above[winner]
-        while not _holds(rows, representative[node], reach[node], queries, query, length):
+        while not _holds(rows, representative[node], cover_radius[node], queries, query, length):
             far = jump[node]
-            enough = _holds(rows, representative[far], reach[far], queries, query, length)
+            enough = _holds(rows, representative[far], cover_radius[far], queries, query, length)
             node = above[node] if enough else far
         at, last, apart = len(children) + spans[node, 0], len(children) + spans[node, 1], np.inf
         within, top = length * shrink, 0
         while True:
             floor = top
             while at < last and (
-                apart == np.inf or offsets[at] <= (apart + within + bulge[node]) * _LOOSE + _FLOOR
+                apart == np.inf
+                or offsets[at] <= (apart + within + child_radius[node]) * _LOOSE + _FLOOR
             ):
                 near, close = _close(columns, radii, at, queries, query, within)
                 close &= (1 << min(last - at, WIDTH)) - 1
@@ -222,7 +231,7 @@ def _search(
             top, opened = top - 1, opened + 1
             node, apart = waiting[top], lengths[top]
             last = first_child[node + 1]
-            least = apart / _LOOSE - (within + bulge[node]) * _LOOSE - _FLOOR
+            least = apart / _LOOSE - (within + child_radius[node]) * _LOOSE - _FLOOR
             at = _first_from(offsets, first_child[node], last, least)
         found[query], squares[query] = winner, best
     return opened

@@ -1,7 +1,7 @@
 """The net-tree of Har-Peled and Mendel, with τ = 11.
 
 From the top down, the τ^(ℓ+1)-net is filled up to a τ^ℓ-net, skipping the levels that would add
-nothing. A row hangs from its nearest in the finest net that lacks it. So for each node v:
+nothing. A row is attached to its nearest in the finest net that lacks it. So for each node v:
 
 - covering: its rows are within 1.1 τ^level(v) of its representative, half of what is allowed;
 - packing: it holds every row within 0.3 τ^(level(parent) − 1) of its representative;
@@ -40,7 +40,7 @@ def scale(level: Ints) -> Floats:
 
 
 def _nested_nets(rows: Floats) -> Iterator[tuple[int, Ints, Ints, Floats]]:
-    """Yield each level with the rows that hang at it, their hosts, and their distances to those."""
+    """Yield each level, its new rows, their nearest in the coarser net, and the distances."""
     left, new = np.arange(1, len(rows)), np.zeros(1, np.int64)
     hosts, squares = np.zeros(len(left), np.int64), np.full(len(left), np.inf)
     while len(left):
@@ -49,12 +49,12 @@ def _nested_nets(rows: Floats) -> Iterator[tuple[int, Ints, Ints, Floats]]:
         hosts, squares = np.where(gaps < squares, new.take(found), hosts), np.minimum(gaps, squares)
         lengths = np.sqrt(squares)
         step = max(int(np.searchsorted(_SCALES, lengths.max(), "right")), 1)
-        hung = np.flatnonzero(lengths >= (radius := _SCALES[step - 1] * lengths.any()))
+        attached = np.flatnonzero(lengths >= (radius := _SCALES[step - 1] * lengths.any()))
         if radius:
-            hung = hung[Nets(waiting.take(hung, axis=0)).at(radius)]
-        yield step + LEAF_LEVEL, (new := left[hung]), hosts[hung], lengths[hung]
+            attached = attached[Nets(waiting.take(attached, axis=0)).at(radius)]
+        yield step + LEAF_LEVEL, (new := left[attached]), hosts[attached], lengths[attached]
         stays = np.ones(len(left), np.bool_)
-        stays[hung] = False
+        stays[attached] = False
         left, hosts, squares = left[stays], hosts[stays], squares[stays]
 
 
@@ -65,9 +65,9 @@ def net_tree(rows: Floats) -> NetTree:
     representative, level = [np.arange(n)], [np.full(n, LEAF_LEVEL)]
     children, offsets, radius = [np.empty(0, np.int64)], [np.empty(0)], np.zeros(2 * n)
     parent = np.empty(2 * n, np.int64)
-    for own, hung, hosts, lengths in [*_nested_nets(rows)][::-1]:
+    for own, attached, hosts, lengths in [*_nested_nets(rows)][::-1]:
         heads = np.flatnonzero(np.bincount(hosts))
-        below, lengths = tops.take(np.append(heads, hung)), np.append(0.0 * heads, lengths)
+        below, lengths = tops.take(np.append(heads, attached)), np.append(0.0 * heads, lengths)
         tops[heads], count = np.arange(count, count + len(heads)), count + len(heads)
         parent[below] = above = tops.take(np.append(heads, hosts))
         np.maximum.at(radius, above, lengths + radius.take(below))

@@ -14,7 +14,7 @@ from vqdesign.metric.neighbours import Neighbours
 from vqdesign.metric.rnet import Nets, closer_than
 
 _GAP = 38.0  # a net step's radius is so far below f that all the drift stays a small part of it
-_STRETCH = 2.125
+_WIDER = 2.125
 _FINEST = 1e-150
 _FULL_ENOUGH = 0.75
 
@@ -23,16 +23,17 @@ def decide(nets: Nets, k: int, radius: float) -> tuple[float, float]:
     """Return an interval that holds f: below `radius`, above it, or of ratio 4.25 around it."""
     if len(nets.at(radius, k + 1)) <= k:
         return 0.0, radius
-    if len(nets.at(_STRETCH * radius, k + 1)) <= k:
-        return radius / 2, _STRETCH * radius
-    return _STRETCH * radius / 2, math.inf
+    if len(nets.at(_WIDER * radius, k + 1)) <= k:
+        return radius / 2, _WIDER * radius
+    return _WIDER * radius / 2, math.inf
 
 
 def bracket(nets: Nets, k: int, seed: int) -> tuple[float, float]:
     """Return an interval of bounded ratio that holds f, for more than `k` distinct rows.
 
-    Each round takes a random row's distance to its nearest neighbour. If f is below it, the rows
-    as lonely as that are centres, and go. If f is far above, a net stands in for the rows.
+    Each round takes a random row's distance to its nearest neighbour. If f is below it, rows with
+    no neighbour that close must be centres, and are pruned. If f is far above, a net replaces the
+    rows.
     """
     turn = 0
     while True:
@@ -41,10 +42,10 @@ def bracket(nets: Nets, k: int, seed: int) -> tuple[float, float]:
         radius = max(math.sqrt(np.partition(nearest(rows, rows[[pick]])[1], 1)[1]), _FINEST)
         low, high = decide(nets, k, radius)
         if low == 0:
-            crowded = _crowded(nets, radius)
-            if crowded.all():  # only where squares underflow
+            has_neighbour = _has_neighbour(nets, radius)
+            if has_neighbour.all():  # only where squares underflow
                 return 0.0, 2 * radius
-            nets, k = Nets(rows[crowded]), k - int(np.count_nonzero(~crowded))
+            nets, k = Nets(rows[has_neighbour]), k - int(np.count_nonzero(~has_neighbour))
             continue
         if high == math.inf:
             far_low, high = decide(nets, k, _GAP * radius)
@@ -54,12 +55,12 @@ def bracket(nets: Nets, k: int, seed: int) -> tuple[float, float]:
         nets = Nets(rows[nets.at(3 * radius)])
 
 
-def _crowded(nets: Nets, radius: float) -> Flags:
+def _has_neighbour(nets: Nets, radius: float) -> Flags:
     """Say which rows have another closer than `radius`. Only the rows of a net can lack one."""
-    net, crowded = nets.at(radius), np.ones(len(nets.rows), np.bool_)
+    net, has_neighbour = nets.at(radius), np.ones(len(nets.rows), np.bool_)
     others = Neighbours(np.delete(nets.rows, net, axis=0))
-    crowded[net] = others.search(nets.rows[net])[1] <= closer_than(radius)
-    return crowded
+    has_neighbour[net] = others.search(nets.rows[net])[1] <= closer_than(radius)
+    return has_neighbour
 
 
 def first_centres(rows: Floats, k: int, seed: int) -> Ints:
@@ -71,7 +72,7 @@ def first_centres(rows: Floats, k: int, seed: int) -> Ints:
     nets = Nets(rows)
     low, high = bracket(nets, k, seed)
     # A net wider than 2f has at most K rows, and one narrower than f has more.
-    high, best = _STRETCH * high, None
+    high, best = _WIDER * high, None
     while high > 1.02 * low > 0 and (best is None or len(best) < _FULL_ENOUGH * k):
         middle = math.sqrt(low) * math.sqrt(high)
         if len(net := nets.at(middle, k + 1)) <= k:

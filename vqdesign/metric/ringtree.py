@@ -1,6 +1,6 @@
-"""The coarse search tree: a rough neighbour in O(log n) steps, whatever the spread.
+"""A ring-separator tree: a rough neighbour in O(log n) steps, whatever the spread.
 
-Each node parts its rows by a sphere that lies in an empty ring around one of them. A query that
+Each node splits its rows by a sphere that lies in an empty ring around one of them. A query that
 goes to the wrong side is at least half the ring's width from its nearest row, so the centre, which
 it has met, is only O(n) times farther.
 """

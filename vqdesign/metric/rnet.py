@@ -1,6 +1,7 @@
 """The greedy r-net: in order, keep each row that is at least r from every row kept before it.
 
-Three methods find that same net, so the choice among them changes only the time.
+A hashed grid, a box tree and a blocked scan all find that same net, so the choice among them
+changes only the time.
 """
 
 import math
@@ -158,7 +159,7 @@ def _mark_balls(
 ) -> tuple[int, int, int]:
     """Fill `net` from row `start` on. Returns the rows kept, the next row and the tiles read."""
     tiles, members = tree.tiles, tree.members
-    count, read, reach = 0, 0, splat(square)
+    count, read, limit = 0, 0, splat(square)
     for i in range(start, len(rows)):
         if covered[i]:
             continue
@@ -171,7 +172,7 @@ def _mark_balls(
             for tile in range(first // WIDTH, last // WIDTH):
                 if 0 <= members[tile * WIDTH + WIDTH - 1] < i:
                     continue
-                inside = lanes_at_most(to_rows(tiles, tile, rows, i), reach)
+                inside = lanes_at_most(to_rows(tiles, tile, rows, i), limit)
                 read += 1
                 while inside:
                     covered[unsigned(members[tile * WIDTH + lowest_bit(inside)])] = True

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, whole_if_possible
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import BandSampler, Bounded, Dataset, LowerBound
 from vqdesign.data.quantizer import Codec, CodewordSums, Encoder, Measurement, Part, Quantizer
 from vqdesign.data.rounding import TINY, above, below, bound_before_moving, margin, underflow
@@ -185,7 +185,7 @@ class _Columns:
     column_weights: Floats | None
 
     def __call__(self, rows: Floats) -> Floats:
-        return stretch(rows[:, self.span], self.column_weights)
+        return scale_columns(rows[:, self.span], self.column_weights)
 
 
 @dataclass(frozen=True)

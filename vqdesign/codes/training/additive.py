@@ -10,7 +10,7 @@ from vqdesign.codes.tables import compose
 from vqdesign.codes.training.codebook import train_table
 from vqdesign.codes.training.polish import moved_table
 from vqdesign.constraints import Constraints
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import Checkpoint
@@ -64,7 +64,9 @@ def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
     """
     some = rows[:: len(rows) // _MEDIAN_ROWS + 1]
     middle = np.median(some, axis=0)
-    spreads, gaps = (np.square(stretch(p - middle, weights)).sum(axis=1) for p in (some, table))
+    spreads, gaps = (
+        np.square(scale_columns(p - middle, weights)).sum(axis=1) for p in (some, table)
+    )
     if not spreads.any() or gaps[0] <= _FAR * np.median(spreads[spreads > 0]):
         return table
     central = int(gaps.argmin())

@@ -6,7 +6,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats
 from vqdesign.constraints import Constraints
-from vqdesign.data.columns import stretch
+from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Dataset
 from vqdesign.errors import TooManyCodewordsError
 from vqdesign.kernels.moments import centroids
@@ -22,7 +22,7 @@ def stretched(spec: Spec) -> Spec:
     if (weights := spec.structure.column_weights) is None:
         return spec
     fixed, start = (
-        w if w is None else stretch(w, weights) for w in (spec.constraints.fixed, spec.start)
+        w if w is None else scale_columns(w, weights) for w in (spec.constraints.fixed, spec.start)
     )
     step = None if spec.constraints.step is None else spec.constraints.step * np.sqrt(weights)
     init = None if start is None else (start,)
@@ -49,7 +49,7 @@ def unstretch(
     start = None if spec.start is None else constraints.snap(spec.start)
     for known in (start, constraints.fixed):
         if known is not None and len(known):
-            twins, gaps = nearest(codewords, stretch(known, weights))
+            twins, gaps = nearest(codewords, scale_columns(known, weights))
             found[gaps == 0] = known[twins[gaps == 0]]
     return found[lexicographic(found)] + 0.0
 

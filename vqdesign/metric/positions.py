@@ -1,4 +1,4 @@
-"""Where chosen rows stand in the caller's own array."""
+"""Find rows of the canonical order in the caller's own array, by a hash table."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from vqdesign.kernels.pool import map_blocks
 from vqdesign.kernels.simd import unsigned
 
 
-def first_places(wanted: Floats, x: Numbers, weights: Floats | None) -> Ints:
+def first_positions(wanted: Floats, x: Numbers, weights: Floats | None) -> Ints:
     """Return for each of the distinct `wanted` rows the first equal row of `x` that has weight."""
     # A small table can afford to be sparse, so that most rows are turned away at once.
     heads = np.zeros(max(2 << len(wanted).bit_length(), 1 << 16), np.int32)
@@ -25,10 +25,10 @@ def first_places(wanted: Floats, x: Numbers, weights: Floats | None) -> Ints:
             found = found[weights[start + found] > 0]
         return start + found, matches[found]
 
-    places = np.full(len(wanted) + 1, len(x))
+    positions = np.full(len(wanted) + 1, len(x))
     for found, matches in map_blocks(match, len(x), block_rows(x.shape[1])):
-        np.minimum.at(places, matches, found)
-    return places[1:]
+        np.minimum.at(positions, matches, found)
+    return positions[1:]
 
 
 @inline
