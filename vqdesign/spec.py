@@ -33,9 +33,13 @@ class Structure:
         return max(len(self.widths), 1)
 
     @property
+    def tables(self) -> int:
+        return self.parts * self.stages
+
+    @property
     def is_bare(self) -> bool:
         """Whether it is one codebook for plain squared error, which any matrix file can hold."""
-        return self.kind == "plain" and self.column_weights is None
+        return self.tables == 1 and self.column_weights is None
 
     @property
     def spans(self) -> list[slice]:
@@ -51,8 +55,8 @@ class Structure:
     def facts(self) -> dict[str, Any]:
         """Return the fields that a report gives about it."""
         facts: dict[str, Any] = {}
-        if self.kind != "plain":
-            facts = {"code": self.kind, "tables": self.parts * self.stages}
+        if self.tables > 1:
+            facts = {"code": self.kind, "tables": self.tables}
         if self.stages > 1:
             facts["beam"] = self.beam
         if self.parts > 1:

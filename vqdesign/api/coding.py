@@ -90,7 +90,8 @@ def encode_blocks(
     if not (isinstance(slack, Real) and 0 <= slack < math.inf):
         raise InputError(f"{option('slack')} must be a number of at least 0, not {slack!r}")
     code = as_code(codebook)
-    encoder, done, columns = code.encoder(float(slack)), 0, code.columns
+    encoder = code.weighted_encoder(None, float(slack), exact_errors=False)
+    done, columns = 0, code.columns
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
     quick = code.parts() is not None and max(code.sizes) <= 256 and not slack
     for block in blocks:

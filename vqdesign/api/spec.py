@@ -77,15 +77,17 @@ def as_constraints(d: int, k: int, step: float | None, fix: CodeLike | None) -> 
     if fix is None:
         return grid
     code = _given(fix, d, option("fix"))
-    if code.kind != "plain":
+    if not code.is_one_table:
         raise InputError(f"{option('fix')}: need a list of codewords, not a {code.kind} code")
-    words = code.tables[0]
-    for row, column in np.argwhere(np.abs(grid.snap(words) - words) > 1e-14 * np.abs(words))[:1]:
+    codewords = code.tables[0]
+    for row, column in np.argwhere(
+        np.abs(grid.snap(codewords) - codewords) > 1e-14 * np.abs(codewords)
+    )[:1]:
         raise InputError(
-            f"{element(option('fix'), row, column)}: {words[row, column]} is not a multiple of "
+            f"{element(option('fix'), row, column)}: {codewords[row, column]} is not a multiple of "
             f"the step, {step:g}; move it onto the grid"
         )
-    if len(fixed := np.unique(words + 0.0, axis=0)) > k:
+    if len(fixed := np.unique(codewords + 0.0, axis=0)) > k:
         raise InputError(
             f"{option('k')} is {k}, but there are {len(fixed)} fixed codewords; raise {option('k')}"
         )
@@ -167,7 +169,7 @@ def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
             f"{option('init')}: its tables have the widths {given}, but this {shape.kind} code's "
             f"have {widths}; give a code of the same shape"
         )
-    allowed = {k, k - spec.constraints.n_fixed} if shape.kind == "plain" else {k}
+    allowed = {k, k - spec.constraints.n_fixed} if shape.tables == 1 else {k}
     if spec.at_most and max(init.sizes) < k and not set(init.sizes) <= allowed:
         # An earlier design may have come out smaller. The search finds a use for the repeats.
         return tuple(np.pad(table, [(0, k - len(table)), (0, 0)], "edge") for table in init.tables)

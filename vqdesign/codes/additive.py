@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.codes.code import BLOCK_VALUES
+from vqdesign.codes.code import squared_lengths
 from vqdesign.codes.composite import Composite
-from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.quantizer import Encoder
 from vqdesign.errors import InputError, option
 from vqdesign.kernels.cached import cached_property
-from vqdesign.kernels.pool import map_blocks
 from vqdesign.spec import Structure
 
 WIDEST_BEAM = 1024
@@ -27,6 +25,7 @@ class Additive(Composite):
     beam: int = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if len(widths := {code.d for code in self.codes}) > 1:
             raise InputError(f"the stages have different widths, {tuple(sorted(widths))}")
         if not 1 <= self.beam <= WIDEST_BEAM:
@@ -47,7 +46,9 @@ class Additive(Composite):
         are_codebooks = all(code.is_bare for code in self.codes)
         return Structure((self.d,), len(self.codes), self.beam) if are_codebooks else None
 
-    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
+    def weighted_encoder(
+        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
+    ) -> Encoder:
         from vqdesign.codes.beam import Beam
         from vqdesign.codes.sums import SumErrors
 
@@ -58,33 +59,32 @@ class Additive(Composite):
             )
         if self.beam > 1:
             return Beam(self.tables, column_weights, self.beam).search
-        encoders = [code.weighted_encoder(column_weights) for code in self.codes]
-        errors_of = SumErrors(self.tables, column_weights) if self.structure else None
+        encoders = [
+            code.weighted_encoder(column_weights, exact_errors=False) for code in self.codes
+        ]
+        errors_of = (
+            SumErrors(self.tables, column_weights) if self.structure and exact_errors else None
+        )
 
         def encode(rows: Numbers) -> tuple[Indices, Floats]:
             residuals, chosen = np.array(rows, np.float64, order="C"), list[Indices]()
             for stage, encode_stage in enumerate(encoders):
                 if stage:
                     self.codes[stage - 1].subtract(residuals, chosen[-1])
-                chosen.append(encode_stage(residuals)[0])
+                labels, errors = encode_stage(residuals)
+                chosen.append(labels)
             indices = np.hstack(chosen)
+            if not exact_errors:
+                return indices, errors
             if errors_of is not None:
                 residuals[:] = rows  # spares another float64 copy
                 return indices, errors_of(residuals, indices)
-            squares = np.square(rows - self.decode(indices))
-            return indices, (squares if column_weights is None else squares * column_weights).sum(1)
+            return indices, squared_lengths(rows - self.decode(indices), column_weights)
 
         return encode
 
-    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
-        vectors = np.empty((len(indices), self.d))
+    def decode_into(self, indices: Indices, out: Floats) -> None:
         (first, own), *later = zip(self.codes, self.index_spans, strict=True)
-
-        def work(start: int, stop: int) -> None:
-            chosen, out = indices[start:stop], vectors[start:stop]
-            out[:] = first.decode(chosen[:, own])
-            for code, span in later:
-                out += code.decode(chosen[:, span])
-
-        map_blocks(work, len(indices), BLOCK_VALUES // 4 // self.d + 1)
-        return vectors
+        out[:] = first.decode(indices[:, own])
+        for code, span in later:
+            out += code.decode(indices[:, span])

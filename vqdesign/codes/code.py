@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.arrays import Floats, Indices
+from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.context import NO_CONTEXT, Context, Roles
 from vqdesign.data.quantizer import Encoder, Measurement, Part
 from vqdesign.data.validation import as_matrix
@@ -111,7 +111,12 @@ class Code(ABC):
 
     def facts(self) -> dict[str, Any]:
         """Return the fields that a report gives about the code's shape."""
-        return self.structure.facts() if self.structure else {"code": self.kind}
+        if self.structure:
+            return self.structure.facts()
+        weights = self.column_weights
+        return {"code": self.kind} | (
+            {} if weights is None else {"column_weights": weights.tolist()}
+        )
 
     # What the public functions ask of a code. One that takes a context overrides these.
 
@@ -218,7 +223,9 @@ class Code(ABC):
     def bound_among(self) -> str | None:
         """The class of codes that its bound covers, unless that is all codebooks of size K."""
         if (parts := self.parts()) is None:
-            return f"all codebooks of {math.prod(self.sizes):,} codewords"
+            count = math.prod(self.sizes)  # Python refuses to print one of thousands of digits
+            size = f"{count:,}" if count.bit_length() <= 4096 else "as many"
+            return f"all codebooks of {size} codewords"
         return f"product codes with these {len(parts)} parts" if len(parts) > 1 else None
 
     def prove(
@@ -249,6 +256,11 @@ class Code(ABC):
         return None
 
     @property
+    def is_one_table(self) -> bool:
+        """Whether it is a plain codebook, with or without column weights."""
+        return self.structure is not None and self.structure.tables == 1
+
+    @property
     def is_bare(self) -> bool:
         """Whether it is one table for plain squared error, which any matrix file can hold."""
         return self.structure is not None and self.structure.is_bare
@@ -256,14 +268,31 @@ class Code(ABC):
     @property
     def codebook(self) -> "Floats | Code":
         """The (K, d) array of a plain code. No one array holds any other, so that is itself."""
-        return self.tables[0] if self.kind == "plain" else self
+        return self.tables[0] if self.is_one_table else self
 
     def parts(self) -> list[Part] | None:
         """Return its parts, if each is encoded by the nearest codeword of one codebook."""
         return None
 
-    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
-        """As `encoder`, for the squared error with a weight on each column."""
-        if column_weights is not None:
-            raise InputError(f"a {self.kind} code cannot take column weights; leave them out")
-        return self.encoder(slack)
+    def weighted_encoder(
+        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
+    ) -> Encoder:
+        """As `encoder`, with a weight on each column's squared error.
+
+        A code that does not override this keeps its own search, and only weighs the errors.
+        Without `exact_errors`, they may be the search's running ones, which cost nothing more.
+        """
+        encode = self.encoder(slack)
+        if column_weights is None:
+            return encode
+
+        def weighed(rows: Numbers) -> tuple[Indices, Floats]:
+            indices = encode(rows)[0]
+            return indices, squared_lengths(rows - self.decode(indices), column_weights)
+
+        return weighed
+
+
+def squared_lengths(rows: Floats, column_weights: Floats | None) -> Floats:
+    squares = rows * rows
+    return (squares if column_weights is None else squares * column_weights).sum(axis=1)

@@ -54,7 +54,9 @@ class Codebook(Code):
     def encoder(self, slack: float = 0.0) -> Encoder:
         return self.weighted_encoder(None, slack)
 
-    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
+    def weighted_encoder(
+        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
+    ) -> Encoder:
         from vqdesign.kernels.nearest import nearest
 
         tree = None

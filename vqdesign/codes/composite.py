@@ -1,15 +1,24 @@
-"""What the codes that are made of several others share."""
+"""What the codes that are made of other codes share."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from vqdesign.arrays import Floats, Numbers
-from vqdesign.codes.code import Code
+import numpy as np
+
+from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.code import BLOCK_VALUES, Code
+from vqdesign.codes.context import NO_CONTEXT, Context
+from vqdesign.codes.lookup import Lookup
 from vqdesign.data.columns import spans_of
 from vqdesign.data.quantizer import Encoder
 from vqdesign.data.validation import as_count
+from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record, table_record
 from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.pool import map_blocks
+
+Build = Callable[[Record], Code]  # reads a code of any kind: `registry.build`
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +26,10 @@ class Composite(Code):
     """A vector's indices are those of each of its `codes` in turn."""
 
     codes: tuple[Code, ...]
+
+    def __post_init__(self) -> None:
+        for code in self.codes:
+            check_nestable(code)
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -34,30 +47,67 @@ class Composite(Code):
     def encoder(self, slack: float = 0.0) -> Encoder:
         return self.weighted_encoder(None, slack)
 
+    @abstractmethod
+    def decode_into(self, indices: Indices, out: Floats) -> None:
+        """Write the vectors of a block of indices into `out`, code by code."""
+
+    @cached_property
+    def _lookup(self) -> Lookup | None:
+        structure = self.structure
+        return Lookup(self.tables, structure) if structure and Lookup.pays(structure) else None
+
+    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
+        vectors, fill = np.empty((len(indices), self.d)), self._lookup or self.decode_into
+
+        def work(start: int, stop: int) -> None:
+            fill(indices[start:stop], vectors[start:stop])
+
+        map_blocks(work, len(indices), BLOCK_VALUES // 4 // self.d + 1)
+        return vectors
+
     def record(self) -> Record:
-        """Codebooks are stored as a flat list. Other codes' fields get a prefix each."""
-        if (structure := self.structure) is not None:
-            parts = structure.parts if structure.stages > 1 else 1
-            return table_record(structure.kind, list(self.tables), structure.beam, parts)
-        arrays: dict[str, Numbers] = {}
-        attributes = {"codes": len(self.codes)}
-        for number, code in enumerate(self.codes, 1):
-            own, prefix = code.record(), f"code{number}."
-            arrays |= {prefix + name: array for name, array in own.arrays.items()}
-            attributes |= {prefix + k: v for k, v in {**own.attributes, "code": own.kind}.items()}
-        return Record(f"{self.kind}-of-codes", arrays, attributes)
+        """Codebooks are stored as a flat list of tables, and other codes as nested records."""
+        if (structure := self.structure) is None:
+            return nested_record(f"{self.kind}-of-codes", [code.record() for code in self.codes])
+        parts = structure.parts if structure.stages > 1 else 1
+        return table_record(structure.kind, list(self.tables), structure.beam, parts)
 
     @classmethod
-    def from_record(cls, record: Record, build: Callable[[Record], Code]) -> Code:
-        """Read what `record` wrote with prefixes. `build` reads a code of any kind."""
+    def from_record(cls, record: Record, build: Build) -> Code:
+        return cls(nested_codes(record, build))
 
-        def inner(number: int) -> Code:
-            prefix = f"code{number}."
-            arrays, attributes = (
-                {k.removeprefix(prefix): v for k, v in fields.items() if k.startswith(prefix)}
-                for fields in (record.arrays, record.attributes)
-            )
-            return build(Record(str(attributes["code"]), arrays, attributes))
 
-        count = as_count(record.attributes["codes"], "the number of codes")
-        return cls(tuple(map(inner, range(1, count + 1))))
+def check_nestable(code: Code) -> None:
+    """Refuse an inner code with a measure of error of its own: figures and bounds would miss it."""
+    if code.column_weights is not None:
+        raise InputError("column weights belong to the whole code, not to a code inside it")
+    if code.roles is not None:
+        raise InputError(f"a {code.kind} code cannot be part of another code")
+
+
+def nested_record(kind: str, inner: Sequence[Record]) -> Record:
+    """Return one record of several, whose fields get the prefixes "code1.", "code2." and so on."""
+    arrays: dict[str, Numbers] = {}
+    attributes = {"codes": len(inner)}
+    for number, own in enumerate(inner, 1):
+        prefix = f"code{number}."
+        arrays |= {prefix + name: array for name, array in own.arrays.items()}
+        attributes |= {prefix + k: v for k, v in {**own.attributes, "code": own.kind}.items()}
+    return Record(kind, arrays, attributes)
+
+
+def nested_codes(record: Record, build: Build) -> tuple[Code, ...]:
+    """Return the codes in a record that `nested_record` wrote."""
+
+    def inner(number: int) -> Code:
+        prefix = f"code{number}."
+        arrays, attributes = (
+            {k.removeprefix(prefix): v for k, v in fields.items() if k.startswith(prefix)}
+            for fields in (record.arrays, record.attributes)
+        )
+        return build(Record(str(record.attributes[f"{prefix}code"]), arrays, attributes))
+
+    count = as_count(record.attributes["codes"], "the number of codes")
+    if f"code{count + 1}.code" in record.attributes:
+        raise InputError(f"is damaged: it counts {count} codes, but holds more")
+    return tuple(map(inner, range(1, count + 1)))

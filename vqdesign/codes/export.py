@@ -118,7 +118,7 @@ def _rounded(code: Code, dtype: str) -> Code:
 
 def _merged(code: Code, rounded: Code) -> int:
     def different(tables: tuple[Floats, ...]) -> int:
-        return sum(len({word.tobytes() for word in table + 0.0}) for table in tables)
+        return sum(len({codeword.tobytes() for codeword in table + 0.0}) for table in tables)
 
     return different(code.tables) - different(rounded.tables)
 

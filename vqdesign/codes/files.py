@@ -61,6 +61,6 @@ def code_bytes(path: FilePath, code: Code, report: Mapping[str, Any]) -> bytes:
     """Return the file that the extension names. Only HDF5 holds more than one table."""
     if matrix_format(path) == "h5":
         return hdf5_file(code, report)
-    if code.kind != "plain":
+    if not code.is_one_table:
         raise InputError(f"{path}: cannot hold a {code.kind} code; name a file that ends in .h5")
     return matrix_bytes(path, code.tables[0], report)

@@ -41,7 +41,7 @@ def float32_harms(
 def _cell_error(table: Floats, weights: Floats) -> float:
     """Estimate it as a uniform quantizer's step² / 12, from the steps to nearest codewords."""
     steps = []
-    for word in table[:: -(-len(table) // _SAMPLED)]:
-        squares = (np.square(table - word) * weights).sum(axis=1)
+    for codeword in table[:: -(-len(table) // _SAMPLED)]:
+        squares = (np.square(table - codeword) * weights).sum(axis=1)
         steps += [squares[squares > 0].min()] if squares.any() else []
     return float(np.quantile(steps, 0.75)) / 12 if steps else 0.0

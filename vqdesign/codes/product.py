@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vqdesign.arrays import Floats, Indices, Ints, Numbers
+from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import BLOCK_VALUES
 from vqdesign.codes.composite import Composite
-from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import spans_of, weights_in
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.kernels.cached import cached_property
@@ -47,10 +46,12 @@ class Product(Composite):
             return None
         return [Part(s, None, t) for s, t in zip(self.structure.spans, self.tables, strict=True)]
 
-    def weighted_encoder(self, column_weights: Floats | None, slack: float = 0.0) -> Encoder:
+    def weighted_encoder(
+        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
+    ) -> Encoder:
         """Go by blocks of rows, which stay in the cache and bound the memory of residuals."""
         parts = [
-            (code.weighted_encoder(weights_in(column_weights, span), slack), span)
+            (code.weighted_encoder(weights_in(column_weights, span), slack, exact_errors), span)
             for code, span in zip(self.codes, spans_of(self.widths), strict=True)
         ]
         d, tables, k = self.d, len(self.sizes), max(self.sizes)
@@ -71,24 +72,8 @@ class Product(Composite):
 
         return encode
 
-    @cached_property
-    def _stacked(self) -> tuple[Floats, Ints] | None:
-        """Codebooks of one width as one array, and where each starts: one lookup decodes them."""
-        if self.parts() is None or len(set(self.widths)) > 1:
-            return None
-        return np.vstack(self.tables), np.cumsum([0, *self.sizes[:-1]])
-
-    def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
-        vectors, stacked = np.empty((len(indices), self.d)), self._stacked
-        parts = list(zip(self.codes, spans_of(self.widths), self.index_spans, strict=True))
-
-        def work(start: int, stop: int) -> None:
-            chosen, out = indices[start:stop], vectors[start:stop]
-            if stacked is not None:
-                stacked[0].take(chosen + stacked[1], 0, out.reshape(*chosen.shape, -1), "clip")
-                return
-            for code, columns, own in parts:
-                out[:, columns] = code.decode(chosen[:, own])
-
-        map_blocks(work, len(indices), BLOCK_VALUES // 4 // self.d + 1)
-        return vectors
+    def decode_into(self, indices: Indices, out: Floats) -> None:
+        for code, columns, own in zip(
+            self.codes, spans_of(self.widths), self.index_spans, strict=True
+        ):
+            out[:, columns] = code.decode(indices[:, own])

@@ -9,7 +9,7 @@ from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.check.claim import proves
 from vqdesign.check.parts import PartProofs, PartsClaim
 from vqdesign.check.verdict import Verdict, judge
-from vqdesign.codes.code import Code
+from vqdesign.codes.code import Code, squared_lengths
 from vqdesign.codes.tables import compose, recompose
 from vqdesign.codes.training.parallel import each_part
 from vqdesign.codes.training.weighted import unstretch
@@ -88,7 +88,8 @@ def among_codebooks(code: Code, data: Dataset, epsilon: float, effort: Effort) -
         wanted = (1 + epsilon) * head_start - 1
         _, verdict = among_products(flat, data, wanted if wanted > 0 else epsilon, effort, False)
         lower_bound = verdict.lower_bound or 0.0
-        advice += f": raise {option('beam')}, {option('effort')} or {option('epsilon')}"
+        beam = f"{option('beam')}, " if code.structure else ""
+        advice += f": raise {beam}{option('effort')} or {option('epsilon')}"
     return Verdict(
         distortion=measured.distortion,
         lower_bound=lower_bound,
@@ -120,12 +121,13 @@ class _RoundTrip:
         return None
 
     def encoder(self) -> Encoder:
-        encode, weights = self.code.encoder(), self.code.column_weights
+        encode = self.code.weighted_encoder(None, exact_errors=False)
+        weights = self.code.column_weights
 
         def round_trip(rows: Numbers) -> tuple[Indices, Floats]:
             indices = encode(rows)[0]
             gaps = rows - self.code.decode(indices)
-            squares = (gaps * gaps * (1 if weights is None else weights)).sum(axis=1)
+            squares = squared_lengths(gaps, weights)
             return indices, np.maximum(squares, math.ulp(0) * gaps.any(axis=1))
 
         return round_trip

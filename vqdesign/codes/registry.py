@@ -5,6 +5,8 @@ from numbers import Real
 from pkgutil import resolve_name
 
 from vqdesign.codes.code import Code
+from vqdesign.codes.transformed import ColumnWeights, Transformed
+from vqdesign.data.columns import as_column_weights
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
 
@@ -29,6 +31,10 @@ def build(record: Record) -> Code:
         code: Code = resolve_name(KINDS[record.kind])(record, build)
     except KeyError as error:
         raise InputError(f"is damaged: its {record.kind} code lacks {error}") from error
+    except RecursionError:
+        raise InputError("is damaged: its codes nest too deeply") from None
+    if (weights := record.arrays.get("column_weights")) is not None:  # any kind may have them
+        code = Transformed(ColumnWeights(as_column_weights(weights, code.d)), code)
     if record.columns and len(record.columns) != code.d:
         raise InputError(f"is damaged: it names {len(record.columns)} of {code.d} columns")
     saved = record.attributes.get("distortion")

@@ -12,7 +12,6 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.product import Product
 from vqdesign.codes.transformed import ColumnWeights, Transformed
-from vqdesign.data.columns import as_column_weights
 from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError, command, either, option
 from vqdesign.formats.code_file import Record, table_names
@@ -36,10 +35,13 @@ def compose(tables: Iterable[Floats], structure: Structure) -> Code:
 def structure_of(code: Code, purpose: str = "this") -> Structure:
     """Return how the code's tables combine, or refuse a `purpose` that only tables can serve."""
     if code.structure is None:
-        raise InputError(
-            f"a {code.kind} code cannot be used for {purpose}; give a codebook, such as one of "
-            f"its decoders' tables, which {command('export')} writes with {option('format', 'csv')}"
+        way_out = (
+            f"give a codebook, such as one of its decoders' tables, which {command('export')} "
+            f"writes with {option('format', 'csv')}"
+            if code.roles
+            else "that needs a plain, product or residual code made only of tables of codewords"
         )
+        raise InputError(f"a {code.kind} code cannot be used for {purpose}; {way_out}")
     return code.structure
 
 
@@ -95,7 +97,4 @@ def from_record(record: Record, _build: object) -> Code:
         raise InputError(f"{len(tables)} tables do not make {parts} parts in stages")
     stages = len(tables) // parts if in_stages else 1
     # A beam changes nothing in a single stage, which faiss can write.
-    code = compose(tables, Structure(stages=stages, beam=1 if in_stages and stages == 1 else beam))
-    if (weights := record.arrays.get("column_weights")) is None:
-        return code
-    return Transformed(ColumnWeights(as_column_weights(weights, code.d)), code)
+    return compose(tables, Structure(stages=stages, beam=1 if in_stages and stages == 1 else beam))

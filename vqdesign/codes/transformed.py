@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.codes.code import Code
+from vqdesign.codes.composite import check_nestable
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import weights_in
 from vqdesign.data.quantizer import Encoder, Part
@@ -18,7 +19,7 @@ class Transform(ABC):
     """Changes how a code sees the vectors: their coordinates, or the metric between them."""
 
     @abstractmethod
-    def encoder(self, code: Code, slack: float) -> Encoder:
+    def encoder(self, code: Code, slack: float, exact_errors: bool) -> Encoder:
         """Return the encoder of vectors as they are given, with their errors in its metric."""
 
     @abstractmethod
@@ -27,7 +28,15 @@ class Transform(ABC):
 
     @abstractmethod
     def record(self, inner: Record) -> Record:
-        """Return the file's contents, in a form that a reader without this transform refuses."""
+        """Return the file's contents, in a form that a reader without this transform refuses.
+
+        That is a `composite.nested_record` of a new kind, which `registry.KINDS` lists.
+        """
+
+    @property
+    def column_weights(self) -> Floats | None:
+        """Its metric, in the vectors' own coordinates. None is plain squared error."""
+        return None
 
     def structure(self, inner: Structure) -> Structure | None:
         """Return the structure of the whole, if one can describe it."""
@@ -40,8 +49,12 @@ class ColumnWeights(Transform):
 
     weights: Floats
 
-    def encoder(self, code: Code, slack: float) -> Encoder:
-        return code.weighted_encoder(self.weights, slack)
+    @property
+    def column_weights(self) -> Floats:
+        return self.weights
+
+    def encoder(self, code: Code, slack: float, exact_errors: bool) -> Encoder:
+        return code.weighted_encoder(self.weights, slack, exact_errors)
 
     def restore(self, decoded: Floats) -> Floats:
         return decoded
@@ -50,8 +63,6 @@ class ColumnWeights(Transform):
         return inner._replace(arrays={**inner.arrays, "column_weights": self.weights})
 
     def structure(self, inner: Structure) -> Structure:
-        if len(self.weights) != (d := sum(inner.widths)):
-            raise InputError(f"there are {len(self.weights)} column weights, but {d} columns")
         return replace(inner, column_weights=self.weights)
 
 
@@ -62,9 +73,14 @@ class Transformed(Code):
     transform: Transform
     inner: Code
 
+    def __post_init__(self) -> None:
+        check_nestable(self.inner)
+        if (weights := self.column_weights) is not None and len(weights) != self.d:
+            raise InputError(f"there are {len(weights)} column weights, but {self.d} columns")
+
     @property
     def kind(self) -> str:
-        return self.inner.kind
+        return "transformed" if self.column_weights is None else self.inner.kind
 
     @property
     def d(self) -> int:
@@ -84,7 +100,7 @@ class Transformed(Code):
 
     @property
     def column_weights(self) -> Floats | None:
-        return None if self.structure is None else self.structure.column_weights
+        return self.transform.column_weights
 
     def parts(self) -> list[Part] | None:
         if self.structure is None or (parts := self.inner.parts()) is None:
@@ -93,7 +109,14 @@ class Transformed(Code):
         return [part._replace(column_weights=weights_in(weights, part.span)) for part in parts]
 
     def encoder(self, slack: float = 0.0) -> Encoder:
-        return self.transform.encoder(self.inner, slack)
+        return self.transform.encoder(self.inner, slack, exact_errors=True)
+
+    def weighted_encoder(
+        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
+    ) -> Encoder:
+        if column_weights is None:
+            return self.transform.encoder(self.inner, slack, exact_errors)
+        return super().weighted_encoder(column_weights, slack)
 
     def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
         return self.transform.restore(self.inner.decode(indices))

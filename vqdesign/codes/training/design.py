@@ -31,7 +31,7 @@ class Designed(NamedTuple):
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     if not spec.at_most:
         return _design(data, spec, artifacts)
-    if spec.structure.parts * spec.structure.stages > 1:
+    if spec.structure.tables > 1:
         return _design(data, smaller_tables(data, spec), artifacts)
     try:
         return _design(data, spec, artifacts)
@@ -66,7 +66,7 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
     structure, held = spec.structure, data.in_memory
     if held is None:
         data.check_size(spec.k, structure.stages)
-    if structure.kind == "plain":
+    if structure.tables == 1:
         return train_parts(data, spec, artifacts)
     width, rows = data.d + structure.parts, len(held.rows) if held else None
     check_code_size(spec.k, structure.stages, width, structure.beam, rows)
