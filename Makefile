@@ -28,8 +28,9 @@ bench: $(VENV)/.with-bench
 sweep: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.sweep $(ARGS)
 
-man: $(VENV)/.installed
+man: $(VENV)/.with-sklearn
 	$(BIN)/python -m man.generate
+	$(BIN)/python -m man.reference
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -36,7 +36,7 @@ TOOLS = {
 }
 # Blocks that install, measure, or need Slurm itself.
 NOT_RUN = re.compile(r"^(make|pip|sbatch) |-m benchmarks", re.MULTILINE)
-TESTED_APART = "docs/guides.md", "docs/cluster.md", "docs/performance.md"
+TESTED_APART = "docs/guides.md", "docs/cluster.md", "docs/performance.md", "docs/reference.md"
 
 
 def blocks(text):

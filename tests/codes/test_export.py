@@ -31,6 +31,7 @@ def test_every_format_comes_back_with_the_reported_distortion(run, name, options
     result = run("export", f"{name}.h5", "-o", *options.split(), "--data", "x.npy", "--report", "-")
     report = json.loads(result.stdout)
     codebook = [f"--codebook={path}" for path in sorted(Path().glob("o*"))]
+    codebook += ["--codebook-dtype=float32"] * options.startswith("o ")  # its name does not tell
     measured = float(run("evaluate", "x.npy", *codebook).stdout)
     assert measured == pytest.approx(report["distortion"], rel=1e-13)
     assert report["distortion_before_rounding"] == vqdesign.evaluate(X, CODES[name]).distortion

@@ -23,7 +23,7 @@ from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
 from vqdesign.codes.code import Code
-from vqdesign.codes.facts import snr_db
+from vqdesign.codes.facts import rate, snr_db
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.curve import codebooks
 from vqdesign.codes.training.weighted import unstretch
@@ -32,7 +32,6 @@ from vqdesign.data.validation import as_count
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError, Message, option
 from vqdesign.formats.limits import check_curve_size
-from vqdesign.kernels.elementary import logarithm
 from vqdesign.kernels.pool import using_threads
 from vqdesign.spec import Structure
 
@@ -137,23 +136,23 @@ def curve(
         data = as_dataset(x, weights, spec.k)
         check_curve_size(wanted, data.d)
         held_out = None if validate is None else as_held_out(validate, data.d, names_of(x))
-        emphasis = (
+        metric = (
             None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
         )
-        stretched = data.project(slice(None), emphasis)
+        stretched = data.project(slice(None), metric)
         stretched.check_size(spec.k)
         found = codebooks(stretched, spec, wanted)
         tables = [f.codebook for f in found]
-        if emphasis is not None:
-            tables = [unstretch(t, data, slice(None), emphasis, spec) for t in tables]
-        codes = [compose([table], Structure(column_weights=emphasis)) for table in tables]
+        if metric is not None:
+            tables = [unstretch(t, data, slice(None), metric, spec) for t in tables]
+        codes = [compose([table], Structure(column_weights=metric)) for table in tables]
         measured = [
-            f.measured if emphasis is None else data.measure(code)
+            f.measured if metric is None else data.measure(code)
             for f, code in zip(found, codes, strict=True)
         ]
         distortions = [each.distortion for each in measured]
         points = [
-            _point(*pair, stretched.variance) for pair in zip(wanted, distortions, strict=True)
+            _point(*pair, stretched.variance) for pair in zip(codes, distortions, strict=True)
         ]
         if any(each.distortion_error is None for each in measured):
             for point, each in zip(points, measured, strict=True):
@@ -183,10 +182,10 @@ def curve(
     )
 
 
-def _point(k: int, distortion: float, variance: float) -> dict[str, Any]:
+def _point(code: Code, distortion: float, variance: float) -> dict[str, Any]:
     snr = snr_db(variance, distortion)
     snr = math.inf if snr is None else snr
-    return {"k": k, "rate": logarithm(k, 2), "distortion": distortion, "snr_db": snr}
+    return {"k": code.sizes[0], "rate": rate(code), "distortion": distortion, "snr_db": snr}
 
 
 def _prove(

@@ -15,9 +15,8 @@ from vqdesign import progress
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Bracket, Design, Points, proof_facts
+from vqdesign.api.results import Bracket, Design, Points, design_result
 from vqdesign.api.spec import as_constraints, as_held_out, as_spec, lined_up, with_structure
-from vqdesign.codes.facts import figures
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
 from vqdesign.errors import InputError, option
@@ -162,19 +161,11 @@ def design(
         held_out = None if validate is None else as_held_out(validate, data.d, columns)
         prepared = progress.clock() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)
-        facts = data.facts() | spec.facts() | figures(data, code, measured) | proof_facts(verdict)
-        if step is not None:
-            facts["step"] = spec.constraints.step
+        more: dict[str, Any] = {} if step is None else {"step": spec.constraints.step}
         if held_out is not None:
-            facts["held_out_distortion"] = held_out.measure(code).distortion
-    return Design(
-        code=replace(code, columns=columns, distortion=measured.distortion),
-        **vars(measured),
-        verdict=verdict,
-        held_out_distortion=facts.get("held_out_distortion"),
-        facts=facts,
-        stage_seconds={"prepare": prepared, **seconds},
-    )
+            more["held_out_distortion"] = held_out.measure(code).distortion
+        code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}
+        return design_result(data, spec.facts(), code, measured, verdict, seconds, more)
 
 
 @_public

@@ -17,7 +17,7 @@ from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Design, Proven
+from vqdesign.api.results import Design, Proven, design_result
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim
 from vqdesign.check.parts import PartsClaim
@@ -26,7 +26,6 @@ from vqdesign.codes import registry
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.context import Context
-from vqdesign.codes.facts import figures
 from vqdesign.codes.tables import compose
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError, option
@@ -125,14 +124,8 @@ def certify(
         with keeping(saved, {"version": VERSION, "fingerprint": data.fingerprint, **settings}):
             code, verdict = code.prove(data, epsilon, level)
             measured = data.measure(code)
-        facts = data.facts() | settings | figures(data, code, measured) | verdict.facts()
-    return Design(
-        code=replace(code, columns=columns, distortion=measured.distortion),
-        **vars(measured),
-        verdict=verdict,
-        facts=facts,
-        stage_seconds={"prove": progress.clock() - started},
-    )
+        code, seconds = replace(code, columns=columns), {"prove": progress.clock() - started}
+        return design_result(data, settings, code, measured, verdict, seconds, {})
 
 
 @shared_parameters

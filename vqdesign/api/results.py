@@ -13,6 +13,8 @@ from vqdesign.codes.code import Code
 if TYPE_CHECKING:
     from vqdesign.check.certificate import Certificate
     from vqdesign.check.verdict import Verdict
+    from vqdesign.data.dataset import Dataset
+    from vqdesign.data.quantizer import Measurement
 
 
 def proof_facts(verdict: Verdict | None) -> dict[str, Any]:
@@ -190,3 +192,25 @@ class Points(Result):
         present = {name: column for name, column in extras.items() if column is not None}
         names = [f"x{axis + 1}" for axis in range(self.points.shape[1])]
         return [*names, *present], np.column_stack([self.points, *present.values()])
+
+
+def design_result(
+    data: Dataset,
+    settings: dict[str, Any],
+    code: Code,
+    measured: Measurement,
+    verdict: Verdict | None,
+    stage_seconds: dict[str, float],
+    more: dict[str, Any],
+) -> Design:
+    """Return a result, and derive its report: the data, `settings`, the figures, then `more`."""
+    from vqdesign.codes.facts import figures  # here, so that decoding loads no compiler
+
+    return Design(
+        code=replace(code, distortion=measured.distortion),
+        **vars(measured),
+        verdict=verdict,
+        held_out_distortion=more.get("held_out_distortion"),
+        facts=data.facts() | settings | figures(data, code, measured) | proof_facts(verdict) | more,
+        stage_seconds=stage_seconds,
+    )
