@@ -89,6 +89,8 @@ class InputError(ValueError):
     True
     """
 
+    message: Message
+
     def __init__(self, text: str) -> None:
         message, handled = Message(text), sys.exc_info()[1]
         # f"{name}: {error}" holds only Python's wording of the error, so put its marks back.

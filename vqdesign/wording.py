@@ -10,6 +10,7 @@ def quoted(text: str) -> str:
 
 
 def listed(items: Sequence[str], most: int = 12) -> str:
+    """Join the items with commas, and only count those past the first `most`."""
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
 
@@ -28,7 +29,7 @@ def excess(ratio: float) -> str:
 
 
 def proven(ratio: float | None) -> str:
-    """Say what a proof that fell short did show."""
+    """Say what a proof that fell short did show. `ratio` is the distortion ÷ the lower bound."""
     if ratio is None or ratio == float("inf"):
         return "no distance from the optimum was proven"
     return f"only within {excess(ratio)} was proven"

@@ -175,7 +175,7 @@ def read_held_out(job: Job, inputs: Inputs, path: str | None) -> "TrainingSet | 
     """Read --validate with the options of the training set, which was read last."""
     if path is None:
         return None
-    return job.read_set(Inputs((path,), inputs.options, scheduler=inputs.scheduler), in_step=True)
+    return job.read_set(Inputs((path,), inputs.options, scheduler=inputs.scheduler), like_last=True)
 
 
 def refuse_residual_certificate(certificate: str | None, is_residual: bool) -> None:

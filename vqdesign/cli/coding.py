@@ -22,8 +22,8 @@ from vqdesign.formats.options import NoRows
 from vqdesign.formats.suffixes import matrix_format, named_format
 
 _TEXT, _ARRAYS = ("csv", "tsv"), ("npy", "h5")
-# What a file's name may promise, for each --format.
-_FITS = {
+# For each --format, the formats that the file's extension may name.
+_SUFFIX_FORMATS = {
     "text": _TEXT,
     "int32": ("int32", *_ARRAYS),
     "packed-lsb": ("uint8", *_ARRAYS),
@@ -33,7 +33,7 @@ _FITS = {
 _format_option = click.option(
     "--format",
     "layout",
-    type=click.Choice(list(_FITS)),
+    type=click.Choice(list(_SUFFIX_FORMATS)),
     help="How the indices are stored: int32 is SPTK's, packed-lsb is faiss's and packed-msb is "
     "Codec2's. Default: by the extension (.csv, .tsv, .npy, .h5, .i32), or text.",
 )
@@ -163,12 +163,13 @@ def _is_raw(path: str, layout: str | None) -> bool:
     named = named_format(path)
     if layout is None:
         return named == "int32"
-    if named not in (None, *_FITS[layout]):
+    if named not in (None, *_SUFFIX_FORMATS[layout]):
         raise click.UsageError(f"--format {layout} does not fit the name {path}")
     return layout != "text" and named not in _ARRAYS
 
 
 def _named(path: str, other_way: str) -> str:
+    """Return the format that a file's name implies. If none, suggest `other_way` of giving it."""
     try:
         return matrix_format(path)
     except InputError as error:
@@ -176,6 +177,7 @@ def _named(path: str, other_way: str) -> str:
 
 
 def _counted(name: str, blocks: Iterable[Any]) -> Iterator[Any]:
+    """Yield the blocks, and show their rows as progress."""
     with progress.task(name, unit="rows") as task:
         for block in blocks:
             yield block

@@ -24,7 +24,7 @@ def evaluate(job: Job, inputs: Inputs, codebook: CodeFiles, **roles: str | None)
     Example:
       vqdesign evaluate held-out.csv --codebook codebook.h5
     """
-    output = job.spare_output
+    output = job.free_stdout
     job.check_paths({"the distortion": output}, [*inputs.paths, *codebook.paths])
     result = vqdesign.evaluate(**code_inputs.evaluated(job, inputs, codebook, roles))
     job.finish(

@@ -30,7 +30,12 @@ NOT_PROVEN = 3
 
 @dataclass(frozen=True)
 class Inputs:
-    """The files that hold the vectors, and how to read them; or a source, and any file of its."""
+    """Where a command's vectors come from.
+
+    `paths` are the INPUT files, and `options` say how to read them. With `source`, the name of a
+    distribution, `paths` holds only a mixture's JSON file, so that no output overwrites it.
+    `scheduler` is Dask's address or scheduler file.
+    """
 
     paths: tuple[str, ...]
     options: ReadOptions
@@ -40,13 +45,14 @@ class Inputs:
 
 @dataclass
 class Job:
-    """One run of a command."""
+    """One run of a command: it checks paths, reads the inputs, and writes outputs and reports."""
 
     report_path: str | None
     quiet: bool
     artifacts: str | None = None
     # What the user should know about how the files were read. Both reports carry these.
     notes: list[str] = field(default_factory=list)
+    # The length and column names of the inputs read so far, which later ones must match.
     _earlier: "list[Precedent]" = field(default_factory=list)
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _compiled_before: float = field(default_factory=lambda: progress.compile_seconds())
@@ -68,12 +74,16 @@ class Job:
             yield
 
     @property
-    def spare_output(self) -> str | None:
-        """Standard output, unless the report goes there."""
+    def free_stdout(self) -> str | None:
+        """The path of standard output, "-", or None if the report goes there."""
         return None if self.report_path in ("-", "/dev/stdout") else "-"
 
     def check_paths(self, outputs: Mapping[str, str | None], reads: Iterable[str | None]) -> None:
-        """Call this first, with each output's option and path, and all inputs. Adds --report."""
+        """Refuse paths that cannot work, before any time is spent.
+
+        `outputs` maps what a message calls each output to its path; --report is added here.
+        `reads` lists every input. None stands for one that was not given.
+        """
         from vqdesign.formats.output import SamePlace, check_outputs
         from vqdesign.formats.stream import check_readable
 
@@ -106,21 +116,21 @@ class Job:
 
         return NamedRows(rows, heading_of(self._earlier))
 
-    def read_vectors(self, inputs: Inputs, in_step: bool = False) -> "Block":
+    def read_vectors(self, inputs: Inputs, like_last: bool = False) -> "Block":
         """Return all rows and weights, in the input's order.
 
-        With `in_step`, the columns are checked and ordered as those of the read before.
+        With `like_last`, the columns are checked and ordered as those of the read before.
         """
         from vqdesign.formats.reading import read_vectors
 
-        if not in_step:
+        if not like_last:
             self._earlier.clear()
         with self._timing("read"):
             return read_vectors(inputs.paths, inputs.options, self.notes, self._earlier)
 
-    def read_training_set(self, inputs: Inputs, in_step: bool = False) -> "TrainingSet":
-        """Return the rows in canonical form. The array that was read is freed."""
-        return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs, in_step)))
+    def read_training_set(self, inputs: Inputs, like_last: bool = False) -> "TrainingSet":
+        """Return the distinct rows, sorted and weighted. The array that was read is freed."""
+        return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs, like_last)))
 
     def _prepare(self, inputs: Inputs, opened: "Block | Shards") -> "TrainingSet | Shards":
         from vqdesign.data.named import named_set  # late: bad input is refused sooner
@@ -134,11 +144,11 @@ class Job:
             more = " and the other inputs" * (len(inputs.paths) > 1)
             raise InputError(f"{input_name(inputs.paths[0])}{more}: {error}") from error
 
-    def read_set(self, inputs: Inputs, in_step: bool = False) -> "TrainingSet | Shards":
+    def read_set(self, inputs: Inputs, like_last: bool = False) -> "TrainingSet | Shards":
         """As `read_training_set`, but a set that is too large to hold is left to be streamed."""
         from vqdesign.formats.shards import open_shards
 
-        if not in_step:
+        if not like_last:
             self._earlier.clear()
         with self._timing("read"):
             reading = inputs.options, self.notes, self._earlier, inputs.scheduler

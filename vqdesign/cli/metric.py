@@ -209,7 +209,7 @@ def _read_queries(
     chosen = columns or inputs.options.columns
     reading = replace(inputs.options, columns=chosen, dataset=dataset, weights=None)
     try:
-        asked = job.read_vectors(Inputs((path,), reading), in_step=columns is None).rows
+        asked = job.read_vectors(Inputs((path,), reading), like_last=columns is None).rows
         return in_order(job.named(asked), rows.heading.names, path, "the set", renamed=True)
     except NeedsOption as error:
         for own, what in (("columns", "the coordinates"), ("dataset", "one")):

@@ -20,17 +20,17 @@ _MOST_MARKS = 20_000
 
 
 def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> bytes:
-    """Draw the codewords over the data. Those of several tables are the ones that it uses."""
-    seen, encode = view(data), code.encoder()
-    used, cells = np.unique(encode(seen.rows)[0], axis=0, return_inverse=True)
+    """Draw the codewords over the data. Of a code of several tables, only those in use."""
+    shown, encode = view(data), code.encoder()
+    used, cells = np.unique(encode(shown.rows)[0], axis=0, return_inverse=True)
     if len(code.sizes) == 1:
         used = np.arange(code.sizes[0], dtype=np.int32)[:, None]
     size = (
         " × ".join(map(str, code.sizes)) if len(code.sizes) <= 4 else f"{len(code.sizes)} tables of"
     )
     size += f" {code.sizes[0]}" * (len(code.sizes) > 4)
-    axes = _over_data(seen, cells.ravel(), f"{size} codewords, distortion {distortion:.4g}")
-    _mark(axes, seen, code.decode(used))
+    axes = _over_data(shown, cells.ravel(), f"{size} codewords, distortion {distortion:.4g}")
+    _mark(axes, shown, code.decode(used))
     if code.d <= 2:
         _trace_cells(axes, code)
     return _bytes(path, axes)
@@ -38,11 +38,11 @@ def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> byt
 
 def points_picture(path: str, data: Vectors, stage: str, result: Points) -> bytes:
     """Draw a partition's cells and centroids, or a net's points, over the data."""
-    seen = view(data)
-    cells = None if result.row_cells is None else result.row_cells[seen.chosen]
+    shown = view(data)
+    cells = None if result.row_cells is None else result.row_cells[shown.chosen]
     what = "net points" if stage == "net" else "cells, and their centroids"
-    axes = _over_data(seen, cells, f"{len(result.points):,} {what}")
-    _mark(axes, seen, result.points)
+    axes = _over_data(shown, cells, f"{len(result.points):,} {what}")
+    _mark(axes, shown, result.points)
     return _bytes(path, axes)
 
 
@@ -77,8 +77,8 @@ def _axes(title: str) -> Any:
     return axes
 
 
-def _over_data(seen: View, cells: Any, title: str) -> Any:
-    axes, places = _axes(title), seen.project(seen.rows)
+def _over_data(shown: View, cells: Any, title: str) -> Any:
+    axes, places = _axes(title), shown.project(shown.rows)
     if places.shape[1] == 1:
         low, high = places.min(), places.max()
         room = max(1e-9 * abs(low), 1e-9 * abs(high), 0.0 if low < high else 0.5)
@@ -87,26 +87,26 @@ def _over_data(seen: View, cells: Any, title: str) -> Any:
         return axes
     palette = np.array([matplotlib.colormaps["tab10"](i) for i in range(10)])
     colours = _DATA if cells is None else palette[cells % len(palette)]
-    size = 12 if _is_sparse(seen) else 3
+    size = 12 if _is_sparse(shown) else 3
     axes.scatter(*places.T, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
-    if len(seen.axes) == 2:
+    if len(shown.axes) == 2:
         axes.set(xlabel="x1", ylabel="x2")
     else:
-        shown = f"{seen.share:.0%} of the variance in {len(seen.axes)} dimensions"
+        variance = f"{shown.share:.0%} of the variance in {len(shown.axes)} dimensions"
         axes.set(
-            xlabel=f"first principal axis (the two show {shown})", ylabel="second principal axis"
+            xlabel=f"first principal axis (the two show {variance})", ylabel="second principal axis"
         )
     return axes
 
 
-def _is_sparse(seen: View) -> bool:
-    return len(np.unique(seen.chosen)) <= 2000
+def _is_sparse(shown: View) -> bool:
+    return len(np.unique(shown.chosen)) <= 2000
 
 
-def _mark(axes: Any, seen: View, points: Floats) -> None:
-    places = seen.project(points[:: len(points) // _MOST_MARKS + 1])
+def _mark(axes: Any, shown: View, points: Floats) -> None:
+    places = shown.project(points[:: len(points) // _MOST_MARKS + 1])
     heights = places[:, 1] if places.shape[1] == 2 else np.zeros(len(places))
-    largest = 70 if _is_sparse(seen) else 22  # well above the rows' dots
+    largest = 70 if _is_sparse(shown) else 22  # well above the rows' dots
     size = float(np.clip(2500 / len(places), 1.5, largest))
     rim = {"edgecolors": "white", "linewidths": 0.6 if size > 8 else 0}
     many = len(places) > 2000
@@ -121,8 +121,8 @@ def _trace_cells(axes: Any, code: Code) -> None:
     grid = np.stack(np.meshgrid(*lines), axis=-1)
     indices = code.encoder()(grid.reshape(-1, code.d))[0].reshape(*grid.shape[:-1], -1)
     if code.d == 1:
-        walls = lines[0][1:][np.diff(indices, axis=0).any(axis=1)]
-        axes.vlines(walls, *limits[1], color=_INK, linewidth=0.5, alpha=0.6)
+        boundaries = lines[0][1:][np.diff(indices, axis=0).any(axis=1)]
+        axes.vlines(boundaries, *limits[1], color=_INK, linewidth=0.5, alpha=0.6)
     else:
         changes = (indices[1:, 1:] != indices[:-1, 1:]) | (indices[1:, 1:] != indices[1:, :-1])
         ink = np.zeros((_PIXELS - 1, _PIXELS - 1, 4), np.uint8)

@@ -33,7 +33,7 @@ _WORDING = {
     "bound_among": ("compared with", "{}"),
     "cells": ("cells", "{} (the distortion is theirs, with a codeword for each)"),
     "ctype": ("C type", "{}"),
-    "dimension_estimate": ("intrinsic dimension", "about {}"),
+    "dimension_estimate": ("dimension estimate", "{} (of the intrinsic dimension)"),
     "distortion_as_designed": ("as designed", "distortion {}, with the code's weights and beam"),
     "distortion_before": ("before reordering", "distortion {}"),
     "distortion_before_rounding": ("before rounding", "distortion {}"),

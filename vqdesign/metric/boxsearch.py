@@ -36,7 +36,7 @@ def search_boxes(
     tie_break = np.empty(0, np.int64) if ranks is None else ranks
     # A tree too large for the cache repays asking near queries in turn.
     order = near_together(queries) if tree.tiles.size > 2**18 and len(queries) > 2**12 else None
-    with progress.task("searching", len(queries), "queries") as task:
+    with progress.task("search", len(queries), "queries") as task:
 
         def work(a: int, b: int) -> None:
             part = slice(a, b) if order is None else order[a:b]

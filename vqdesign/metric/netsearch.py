@@ -66,7 +66,7 @@ class NetSearch:
         found, squares = np.empty(len(queries), np.int32), np.empty(len(queries))
         index = self.rows, self.ranks, self.tree, self.starts, self.entries, self.rings
         order = near_together(queries)  # near queries read the same nodes
-        with progress.task("searching", len(queries), "queries") as task:
+        with progress.task("search", len(queries), "queries") as task:
 
             def work(a: int, b: int) -> None:
                 space = np.empty(len(self.tree.level), np.int64), np.empty(len(self.tree.level))

@@ -13,7 +13,7 @@ from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_matrix, as_vectors, as_weights
 from vqdesign.distributions.source import Source
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, either, option
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.moments import moments
 from vqdesign.network.code import NetworkCode
@@ -25,7 +25,7 @@ from vqdesign.network.side import SideLevels, as_side
 
 NO_COLUMNS = (
     f"a source has no columns for {option('side')}, {option('target')} or {option('weights')}; "
-    "give a file"
+    f"give {either('rows', 'a file')}"
 )
 
 

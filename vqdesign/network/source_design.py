@@ -26,7 +26,7 @@ def design_on(data: ObservedSource, network: Network, effort: Effort) -> Network
     """Design each group on its columns or, if `data.coded` is unknown, all on Sobol points."""
     network.check_size()
     source, coded, tables = data.source, data.coded, dict[int, Floats]()
-    with progress.task("network", None, "passes") as task:
+    with progress.task("search", None, "passes") as task:
         if coded is None:
             count = _count(source, network.sent(tuple(range(len(network.sizes)))), effort)
             joint = training_set(*sobol_points(source, count, "train", data.noise))

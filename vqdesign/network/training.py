@@ -53,7 +53,7 @@ def train(
     """
     network.check_size(samples.level_count)
     halves, trial, held_out = None if epsilon else samples.split(), None, None
-    with progress.task("network", None, "passes") as task:
+    with progress.task("search", None, "passes") as task:
         if halves is not None:
             first = NetworkTraining(network, halves[0], side, effort, task)
             # Only an estimated source often loses to a constant, and the check costs a pass.

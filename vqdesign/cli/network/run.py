@@ -28,7 +28,7 @@ def run_scenario(job: Job, inputs: Inputs, output: str | None, arguments: Any, g
         raise click.UsageError("a network code has several tables; give -o a name that ends in .h5")
     certificate = given.pop("certificate")
     options.check_certificate(certificate, given["epsilon"])
-    shown = job.spare_output
+    shown = job.free_stdout
     reads = [given["matrix"], given.get("spec"), loss_file(given.get("loss"))]
     given = arguments(job, **given)
     outputs = {"the code (-o)": output, "the distortion": shown, "--certificate": certificate}

@@ -60,7 +60,7 @@ class PairSearch:
     def bounds(self, plan: Plan) -> Iterator[PairBound]:
         """Yield the bound of one of `plans` without factors, and then with them."""
         chosen = self._cells.members(plan)
-        with progress.task("pair bound", None, "rounds") as task:
+        with progress.task("prove", None, "rounds") as task:
             multipliers, level = self._multipliers, self._level
             groups = _Groups(self._data, chosen, plan.groups, self._k, multipliers, level, task)
             closely = plan.spare > 2 or (plan == self.plans[-1] and not plan.rank)
