@@ -146,7 +146,9 @@ def test_the_cluster_page_runs(tmp_path):
         shutil.rmtree(tmp_path / "saved", ignore_errors=True)
         return codebook
 
-    first, _, python, dask, node, slurm_dask, reduce, join, _submit = blocks(PAGES["docs/cluster.md"])
+    first, _, python, dask, node, slurm_dask, reduce, join, _submit = blocks(
+        PAGES["docs/cluster.md"]
+    )
     # A busy test machine can take longer to start a scheduler than the command waits for one.
     start, design = re.split(r"(?m)^(?=vqdesign)", dask[1])
     wait = "until [ -s scheduler.json ]; do kill -0 %1; sleep 0.2; done\n"

@@ -94,8 +94,7 @@ class SamplingRule:
         return None if self.sensitivity is None else float(np.sqrt(self.sensitivity.floors.min()))
 
     def thinned(self, times: float) -> "SamplingRule":
-        """Return the rule that keeps `times` fewer rows, but still those that it is sure to keep.
-        """
+        """Return the rule that keeps `times` fewer rows, but still all that it is sure to keep."""
         return replace(self, level=self.level * times, most=min(self.most * times, _LARGEST_FACTOR))
 
     def __call__(self, chunk: Chunk) -> tuple[Floats, Floats]:
