@@ -148,7 +148,7 @@ def test_bars_show_on_a_terminal_only():
     shown = on_a_terminal(SLOW.format(quiet=False))
     assert "polish: " in shown and "lower" in shown and "[red]as typed" in shown
     logged = python(SLOW.format(quiet=False)).communicate()[1]
-    assert "1.5 per vector" in logged and not {"\r", "\x1b"} & set(logged)
+    assert "1.5 mean squared error per vector" in logged and not {"\r", "\x1b"} & set(logged)
     assert "compiling: kernel 3 (walk), about 2 to go" in shown
     assert shown.count("Compiling") == logged.count("Compiling") == 1
     assert on_a_terminal(SLOW.format(quiet=True)) == ""
