@@ -28,3 +28,9 @@ def test_an_index_of_the_codewords_costs_no_distortion(k, monkeypatch):
     assert found.codebook.tobytes() == again.codebook.tobytes()
     monkeypatch.setattr(pruning, "_INDEXED_CODEWORDS", 10**9)
     assert found.distortion <= 1.01 * vqdesign.design(rows, k, effort="fast").distortion
+
+
+def test_the_best_effort_keeps_its_lead_where_k_is_half_of_many_rows():
+    rows = rows_of("normal", 30_000, 3)
+    best, normal = (vqdesign.design(rows, 15_000, effort=e).distortion for e in ("best", "normal"))
+    assert best < normal

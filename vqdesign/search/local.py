@@ -111,10 +111,16 @@ class CodebookSearch:
         else:
             plan = plan_for(effort, k, len(self.reduced.rows), data, constraints)
             movable = constraints.without_fixed(given.codebook)
-            start = unassigned(self._row_tiles, movable, largest_swap(k), constraints)
+            start = unassigned(
+                self._row_tiles(plan.group_rows), movable, largest_swap(k), constraints
+            )
             with progress.task("search", None, "passes") as task:
                 descent = Descent(
-                    self._row_tiles, start, replace(constraints, step=None), task, plan.breadth
+                    self._row_tiles(plan.group_rows),
+                    start,
+                    replace(constraints, step=None),
+                    task,
+                    plan.breadth,
                 )
                 codewords = self._polish(descent, plan, plan.row_swaps, constraints)
             found = finish(data, codewords, constraints)
@@ -124,7 +130,7 @@ class CodebookSearch:
         self, start: Floats, k: int, plan: SearchPlan, constraints: Constraints
     ) -> Floats:
         """Optimise on the reduced set and then on all rows. `start` may exceed k codewords."""
-        tiles, off_grid = self._cell_tiles, replace(constraints, step=None)
+        tiles, off_grid = self._cell_tiles(plan.group_rows), replace(constraints, step=None)
         cells = unassigned(tiles, start, largest_swap(k), constraints)
         with progress.task("search", None, "passes") as task:
             coarse = Descent(tiles, cells, off_grid, task, plan.breadth)
@@ -140,7 +146,11 @@ class CodebookSearch:
             explained = self.data.moments[1] / max(coarse.error + within_cells, 1e-300) - 1
             plan = replace(plan, tolerance=plan.tolerance * min(max(explained, 0.01), 1))
             fine = Descent(
-                self._row_tiles, self._on_rows(coarse.cells), off_grid, task, plan.breadth
+                self._row_tiles(plan.group_rows),
+                self._on_rows(coarse.cells),
+                off_grid,
+                task,
+                plan.breadth,
             )
             return self._polish(fine, plan, swaps, constraints)
 
@@ -204,16 +214,24 @@ class CodebookSearch:
         return self._cut_distortion(min(self.k, n - 1 if n <= 4096 else n - n // 8))
 
     @cached_property
-    def _cell_tiles(self) -> Tiles:
+    def _cell_tiles(self) -> Callable[[int], Tiles]:
+        """The reduced set in tiles, given the most rows to a group."""
         tree, reduced = self.cells.tree, self.reduced
         spans = np.searchsorted(tree.spans[self.cells.leaves, 0], tree.spans)
         order = np.arange(len(reduced.rows), dtype=np.int32)
-        return lay_out(reduced.rows, reduced.weights, order, tree, spans, self._distortion)
+        return cache(
+            partial(lay_out, reduced.rows, reduced.weights, order, tree, spans, self._distortion)
+        )
 
     @cached_property
-    def _row_tiles(self) -> Tiles:
+    def _row_tiles(self) -> Callable[[int], Tiles]:
+        """All rows in tiles, given the most rows to a group."""
         data, tree = self.data, self.cells.tree
-        return lay_out(data.rows, data.weights, tree.order, tree, tree.spans, self._distortion)
+        return cache(
+            partial(
+                lay_out, data.rows, data.weights, tree.order, tree, tree.spans, self._distortion
+            )
+        )
 
 
 def _better(one: MeasuredCodebook, other: MeasuredCodebook) -> MeasuredCodebook:

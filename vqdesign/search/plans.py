@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from vqdesign.constraints import Constraints
 from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
+from vqdesign.search.tiles import GROUP_ROWS
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class SearchPlan:
     period: int  # passes from one full reassignment to the next
     tolerance: float  # a descent stops at a relative gain below this
     breadth: float  # of a full reassignment; see `candidates.group_candidates`
+    group_rows: int = GROUP_ROWS  # the most rows that share one set of candidates
 
 
 def plan_for(
@@ -98,6 +100,12 @@ def plan_for(
             tolerance=1e-7,
             breadth=math.inf,
         )
+    # With few rows to a codeword, a large group's pruning radius takes in much of the codebook, and
+    # a pass is quadratic. Tiny groups waste most of each tile, so they pay only on a large set.
+    # With fewer columns the groups are tight anyway, and with more no radius prunes well.
+    large = 30_000 <= len(data.rows) < 3 * k and 3 <= data.d <= 5
+    if large and effort is Effort.BEST:
+        plan = replace(plan, group_rows=4)
     if not constraints.free:  # the start ignores the constraints, so swaps must mend it
         plan = replace(plan, row_swaps=max(plan.row_swaps, 3))
     if light:

@@ -28,7 +28,7 @@ from vqdesign.kernels.simd import (
 )
 from vqdesign.stages.tree import Tree
 
-_GROUP_ROWS = 1024
+GROUP_ROWS = 1024
 _GROUP_SPREAD = 256.0  # in distortions: keeps the 12-bit rounding under 1% of a typical error
 _LIMIT = 2.0**50  # squares stay finite in float32
 _FLUSH = 1.5 * 2.0**12  # adding this rounds to a multiple of 2⁻⁴⁰, so no product underflows
@@ -50,17 +50,24 @@ class Tiles(NamedTuple):
 
 
 def lay_out(
-    rows: Floats, weights: Floats, order: Indices, tree: Tree, spans: Ints, distortion: float
+    rows: Floats,
+    weights: Floats,
+    order: Indices,
+    tree: Tree,
+    spans: Ints,
+    distortion: float,
+    group_rows: int = GROUP_ROWS,
 ) -> Tiles:
     """Tile the rows. Node i of `tree` holds order[spans[i, 0] : spans[i, 1]].
 
-    `distortion` is a typical squared error, which sets how tight a group must be.
+    `distortion` is a typical squared error, which sets how tight a group must be. No group has more
+    than `group_rows` rows.
     """
-    nodes = _compact_nodes(tree, spans, distortion)
-    pieces = -(-(spans[nodes, 1] - spans[nodes, 0]) // _GROUP_ROWS)
+    nodes = _compact_nodes(tree, spans, distortion, group_rows)
+    pieces = -(-(spans[nodes, 1] - spans[nodes, 0]) // group_rows)
     piece = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
     nodes = np.repeat(nodes, pieces)
-    first_positions = np.append(spans[nodes, 0] + piece * _GROUP_ROWS, len(order))
+    first_positions = np.append(spans[nodes, 0] + piece * group_rows, len(order))
     first_tiles = np.append(0, np.cumsum(-(-np.diff(first_positions) // TILE)))
     d = rows.shape[1]
     values = aligned_zeros((int(first_tiles[-1]), d, TILE), np.float32)
@@ -74,9 +81,9 @@ def lay_out(
     return tiles
 
 
-def _compact_nodes(tree: Tree, spans: Ints, distortion: float) -> Ints:
+def _compact_nodes(tree: Tree, spans: Ints, distortion: float, group_rows: int) -> Ints:
     """Return the largest nodes that are small and tight enough to share an origin, in order."""
-    fits = spans[:, 1] - spans[:, 0] <= _GROUP_ROWS
+    fits = spans[:, 1] - spans[:, 0] <= group_rows
     fits &= tree.errors <= _GROUP_SPREAD * distortion * tree.masses
     fits |= tree.children == 0
     found, level = [], np.zeros(1, np.int64)
