@@ -9,8 +9,15 @@ from vqdesign.arrays import Floats
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.validation import as_matrix
 from vqdesign.errors import VECTORS, InputError, either, option
-from vqdesign.formats.named import Named, NamedRows
-from vqdesign.formats.names import Heading, Names, as_names, column_order, permutation
+from vqdesign.formats.names import (
+    Heading,
+    Named,
+    NamedRows,
+    Names,
+    as_names,
+    column_order,
+    permutation,
+)
 from vqdesign.wording import listed, quoted
 
 

@@ -10,7 +10,7 @@ from vqdesign.data.named import named_set
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.reading import Precedent, heading_of
+from vqdesign.formats.reading import InputColumns, heading_of
 from vqdesign.formats.shards import Shards, open_shards
 from vqdesign.formats.suffixes import FilePath
 
@@ -72,6 +72,6 @@ def files(
     if not listed:
         raise InputError("files: need at least one")
     options = ReadOptions(columns, dataset, weights, dim, dtype, header, by_position or None)
-    earlier: list[Precedent] = []
+    earlier: list[InputColumns] = []
     opened = open_shards(listed, options, None, earlier, scheduler)
     return named_set(opened, heading_of(earlier))

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from vqdesign.data.training import TrainingSet
     from vqdesign.distributions.source import Source
     from vqdesign.formats.blocks import Block
-    from vqdesign.formats.named import NamedRows
-    from vqdesign.formats.reading import Precedent
+    from vqdesign.formats.names import NamedRows
+    from vqdesign.formats.reading import InputColumns
     from vqdesign.formats.shards import Shards
 
 NOT_PROVEN = 3
@@ -53,7 +53,7 @@ class Job:
     # What the user should know about how the files were read. Both reports carry these.
     notes: list[str] = field(default_factory=list)
     # The length and column names of the inputs read so far, which later ones must match.
-    _earlier: "list[Precedent]" = field(default_factory=list)
+    _earlier: "list[InputColumns]" = field(default_factory=list)
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _compiled_before: float = field(default_factory=lambda: progress.compile_seconds())
 
@@ -111,7 +111,7 @@ class Job:
 
     def named(self, rows: "Numbers") -> "NamedRows":
         """Return rows that were just read, with the names of their columns."""
-        from vqdesign.formats.named import NamedRows
+        from vqdesign.formats.names import NamedRows
         from vqdesign.formats.reading import heading_of
 
         return NamedRows(rows, heading_of(self._earlier))

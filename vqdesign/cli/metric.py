@@ -14,7 +14,7 @@ from vqdesign.formats.options import NeedsOption
 
 if TYPE_CHECKING:
     from vqdesign.arrays import Numbers
-    from vqdesign.formats.named import NamedRows
+    from vqdesign.formats.names import NamedRows
 
 _seed_option = click.option(
     "--seed",

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.formats.blocks import Block
-from vqdesign.formats.named import Named, NamedShards
-from vqdesign.formats.names import Heading
-from vqdesign.formats.shards import Shards
+from vqdesign.formats.names import Heading, Named
+from vqdesign.formats.shards import NamedShards, Shards
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import VECTORS, InputError, element, option, position
-from vqdesign.formats.identifiers import find_identifier
+from vqdesign.formats.columns import find_identifier
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted
 

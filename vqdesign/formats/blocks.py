@@ -21,11 +21,11 @@ class Block(NamedTuple):
         return Block(self.rows[start:stop], weights)
 
 
-class Pile:
-    """Blocks, joined as they come."""
+class BlockBuffer:
+    """Appends blocks into one contiguous block, without holding a second copy."""
 
     def __init__(self) -> None:
-        self._rows, self._weights = _Growing(), _Growing()
+        self._rows, self._weights = _GrowingArray(), _GrowingArray()
 
     @property
     def count(self) -> int:
@@ -41,7 +41,7 @@ class Pile:
         return Block(self._rows.whole(), self._weights.whole() if self._weights.count else None)
 
 
-class _Growing:
+class _GrowingArray:
     """An array that grows in place: the allocator moves its pages instead of copying them."""
 
     def __init__(self) -> None:

@@ -77,8 +77,8 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
                 "save its centroids as .npy"
             )
         if len(shape := npy_shape(rewound())) == 3:
-            words = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).arrays["codebook"]
-            return Record(STACK, {STACK: words.reshape(shape)}, {})
+            codewords = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).arrays["codebook"]
+            return Record(STACK, {STACK: codewords.reshape(shape)}, {})
         if (table := codec2.read_table(stream.name, contents, notes)) is not None:
             return table_record("plain", [table])
         raw = is_raw(stream, dtype)
@@ -103,9 +103,9 @@ def _matrix(stream: Stream, options: ReadOptions, notes: list[str]) -> Record:
     table = open_table(stream, options)
     choice = choose_columns(table, options)
     notes += [f"{table.name}: {note}" for note in table.notes + choice.notes]
-    words = np.concatenate([block.rows for block in checked_blocks(table, choice, None)])
+    codewords = np.concatenate([block.rows for block in checked_blocks(table, choice, None)])
     names = as_names(column_labels(table, choice.coordinates))
-    return table_record("plain", [words])._replace(columns=names)
+    return table_record("plain", [codewords])._replace(columns=names)
 
 
 def _plain(stream: Stream, notes: list[str]) -> Record:

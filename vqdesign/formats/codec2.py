@@ -16,9 +16,9 @@ _VALUES_PER_LINE = 40  # Codec2 cuts a line of 1,023 characters in the middle of
 def table_bytes(table: Floats) -> bytes:
     """Return the file, in the shortest digits that read back as the same values."""
     lines = [f"{table.shape[1]} {len(table)}"]
-    for word in table.tolist():
-        for start in range(0, len(word), _VALUES_PER_LINE):
-            lines.append(" ".join(map(repr, word[start : start + _VALUES_PER_LINE])))
+    for codeword in table.tolist():
+        for start in range(0, len(codeword), _VALUES_PER_LINE):
+            lines.append(" ".join(map(repr, codeword[start : start + _VALUES_PER_LINE])))
     return "".join(f"{line}\n" for line in lines).encode()
 
 

@@ -1,27 +1,44 @@
 """Settle which columns of a table are coordinates, and which holds the weights."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
+from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block
-from vqdesign.formats.identifiers import ShuffledCounters, find_identifier
 from vqdesign.formats.options import NeedsOption, ReadOptions
-from vqdesign.formats.table import Disguised, Table, column_label
+from vqdesign.formats.table import NumericText, Table, column_label
 from vqdesign.wording import listed, quoted
 
+# Matched against a heading's words, in lower case with one space between them.
+_IDENTIFIER = re.compile(
+    r"(?:.* )?(?:(?:[upg]|uu|user|item|row|obj|object|sample|doc|image|movie|customer|patient"
+    r"|product|order|session|store|device|account|student|employee|player|track|node)?ids?"
+    r"|identifier|idx|index|key|no|nr|number|serial|code|zip|unnamed|(?:class)?labels?|lbl|class"
+    r"|classes|category|cluster|group|target|outcome|species|type|digit|subject|speaker|fold)"
+    r"|(?:id|idx|label) .*|(?:row|line|record) ?num|name|user|item|patient|participant|#"
+)
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|^#$")
+_FIRST_ROWS = 64
 
-class Choice(NamedTuple):
+
+class ColumnChoice(NamedTuple):
+    """The coordinates' columns in order, the weights' column, and notes on those left out."""
+
     coordinates: Sequence[int]
     weight: int | None
     notes: list[str]
 
 
-def choose_columns(table: Table, options: ReadOptions) -> Choice:
-    if not (table.names or table.unwanted or options.weights or options.columns is not None):
-        return Choice(range(table.width), None, [])  # a row of pictures is too wide to list
+def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
+    """Take the columns that the user lists, or else all that the reader did not exclude."""
+    if not (table.names or table.excluded or options.weights or options.columns is not None):
+        return ColumnChoice(range(table.width), None, [])  # a row of pictures is too wide to list
     weight = None
     if options.weights is not None and not table.weighted:
         weight = _find(table, options.weights.strip(), option("weights"))
@@ -29,12 +46,12 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
         chosen = [column for column in _listed_columns(table, options.columns) if column != weight]
         notes = []
     else:
-        unwanted = table.unwanted | _cell_distortion(table)
-        refuse_disguised(table)
-        chosen = [c for c in range(table.width) if c != weight and c not in unwanted]
+        excluded = table.excluded | _cell_distortion(table)
+        refuse_numeric_text(table)
+        chosen = [c for c in range(table.width) if c != weight and c not in excluded]
         notes = [
             f"left out {column_label(column, table.names)}: {why}"
-            for column, why in sorted(unwanted.items())
+            for column, why in sorted(excluded.items())
             if column != weight
         ]
         for column in set(_named(table, "weight")) & set(chosen):
@@ -46,12 +63,12 @@ def choose_columns(table: Table, options: ReadOptions) -> Choice:
             )
     if not chosen:
         raise InputError(f"{table.name}: has no column of numbers left to take as coordinates")
-    return Choice(chosen, weight, notes)
+    return ColumnChoice(chosen, weight, notes)
 
 
-def refuse_disguised(table: Table) -> None:
-    for column, cell in table.unwanted.items():
-        if isinstance(cell, Disguised):
+def refuse_numeric_text(table: Table) -> None:
+    for column, cell in table.excluded.items():
+        if isinstance(cell, NumericText):
             raise NeedsOption(
                 f"{table.name}: {column_label(column, table.names)} holds numbers that are "
                 f"written as text, such as {quoted(cell)}",
@@ -68,7 +85,7 @@ def without_identifiers(
     names = [given[column] if column < len(given) else "" for column in columns] if given else None
     for block in blocks:
         if counters is None:
-            refuse_disguised(table)
+            refuse_numeric_text(table)
             refuse_identifier(table, columns, find_identifier(block.rows, names))
             counters = ShuffledCounters(block.rows)
         counters.add(block.rows)
@@ -80,15 +97,15 @@ def refuse_identifier(table: Table, columns: Sequence[int], found: tuple[int, st
     """`found` is the identifier's place among `columns`, and what gives it away."""
     if found:
         place, why = found
-        others = _spans([*columns[:place], *columns[place + 1 :]])
-        ways = [f"{others} leaves it out"] * bool(others) + [f"{_spans(columns)} keeps it"]
+        others = _column_ranges([*columns[:place], *columns[place + 1 :]])
+        ways = [f"{others} leaves it out"] * bool(others) + [f"{_column_ranges(columns)} keeps it"]
         raise NeedsOption(
             f"{table.name}: {column_label(columns[place], table.names)} {why}",
             f"list the coordinates with {option('columns')}: {', and '.join(ways)}",
         )
 
 
-def _spans(columns: Sequence[int]) -> str:
+def _column_ranges(columns: Sequence[int]) -> str:
     """Return columns as --columns takes them."""
     runs = [
         [c + 1 for _, c in run] for _, run in groupby(enumerate(columns), lambda p: p[1] - p[0])
@@ -140,3 +157,70 @@ def _find(table: Table, item: str, parameter: str) -> int:
             f"its columns are numbered 1 to {table.width}{names}"
         )
     return matches[0]
+
+
+def find_identifier(rows: Numbers, names: Sequence[str] | None) -> tuple[int, str] | None:
+    """Return the first column of `rows` that labels or counts them, and the reason to think so."""
+    may_count = rows.dtype.kind == "f" and len(rows) > 2
+    if not (names or may_count):
+        return None
+    first = rows[:_FIRST_ROWS]
+    whole = np.flatnonzero(_are_whole(first))
+    if names and all(name == f"x{axis}" for axis, name in enumerate(names, 1)):
+        return None  # a stage's table
+    for column, name in ((c, names[c]) for c in whole.tolist() if names):
+        heading = " ".join(_WORDS.findall(name)).lower()
+        if _IDENTIFIER.fullmatch(heading) and _are_whole(rows[:, column]):
+            return column, "could be an identifier or a label"
+    if not (may_count and len(whole)):
+        return None
+    ordered = np.sort(first[:, whole], axis=0)
+    for column in whole[(ordered[1:] > ordered[:-1]).all(axis=0)].tolist():
+        if _counts(rows[:, column].astype(np.float64)) and not _are_whole(rows).all():
+            return column, "counts the rows"
+    return None
+
+
+def _are_whole(values: Numbers) -> Numbers:
+    return np.all(values == (np.floor(values) if values.dtype.kind == "f" else values), axis=0)
+
+
+def _counts(values: Numbers) -> bool:
+    """Whether they are consecutive, or rise mostly by 1, as after some rows were dropped."""
+    steps = np.diff(values)
+    if len(values) < 8:  # a few are consecutive by chance, unless they are also in order
+        return bool((steps == 1).all() and (len(values) > 3 or values[0] in (0, 1)))
+    rising = steps.min() > 0 and np.median(steps) == 1
+    return bool(rising or (np.diff(np.sort(values)) == 1).all())
+
+
+class ShuffledCounters:
+    """Finds a column that counts the rows in any order, which no single block can show.
+
+    It follows the columns whose `first` rows are distinct whole numbers beside fractions. They
+    count the rows if their range and their sum are those of consecutive numbers.
+    """
+
+    def __init__(self, first: Numbers) -> None:
+        first = first[:_FIRST_ROWS]
+        whole = _are_whole(first)
+        columns = [] if whole.all() else np.flatnonzero(whole).tolist()
+        self._summaries = {  # the least, the greatest and the sum
+            column: (math.inf, -math.inf, 0.0)
+            for column in columns
+            if len(set(first[:, column].tolist())) == len(first)
+        }
+        self._count = 0
+
+    def add(self, rows: Numbers) -> None:
+        self._count += len(rows)
+        for column, (low, high, total) in self._summaries.items():
+            own = rows[:, column].astype(np.float64)
+            self._summaries[column] = min(low, own.min()), max(high, own.max()), total + own.sum()
+
+    def found(self) -> tuple[int, str] | None:
+        for column, (low, high, total) in self._summaries.items():
+            mean = total / self._count
+            if high - low + 1 == self._count >= 8 and math.isclose(mean, (low + high) / 2):
+                return column, "counts the rows"
+        return None

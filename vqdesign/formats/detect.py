@@ -4,7 +4,7 @@ import codecs
 import re
 
 from vqdesign.errors import InputError
-from vqdesign.formats import foreign, npy, raw, vecs
+from vqdesign.formats import foreign, npy, raw
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.suffixes import RAW_TYPES
@@ -35,8 +35,8 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
             f"{stream.name}: is Matrix Market; save its matrix by "
             "numpy.save('x.npy', scipy.sparse.coo_array(scipy.io.mmread(FILE)).toarray())"
         )
-    if stream.suffix in vecs.SUFFIX_TYPES:
-        return vecs.vecs_table(stream)
+    if stream.suffix in raw.VECS_TYPES:
+        return raw.vecs_table(stream)
     if is_binary:
         return raw.raw_table(stream, options)
     from vqdesign.formats.text.reader import text_table
@@ -48,7 +48,7 @@ def is_raw(stream: Stream, dtype: str | None = None) -> bool:
     """Whether `stream` can only be numbers with no header."""
     if is_hdf5(stream) or stream.head.startswith(npy.SIGNATURE):
         return False
-    if stream.suffix in (*_TEXT_SUFFIXES, *vecs.SUFFIX_TYPES):
+    if stream.suffix in (*_TEXT_SUFFIXES, *raw.VECS_TYPES):
         return False
     return stream.suffix in RAW_TYPES or bool(dtype or _CONTROL.search(stream.head))
 

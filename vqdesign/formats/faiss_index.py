@@ -26,32 +26,32 @@ def index_bytes(kind: str, tables: list[Numbers], beam: int, parts: int) -> byte
         raise InputError(f"faiss needs the K of a {kind} code to be 2, 4, 8 or another power of 2")
     if (kind == "product" or parts > 1) and len(shapes) > 1:
         raise InputError("faiss needs all parts of a product code to have one width and size")
-    faiss, words = _faiss(), np.vstack(tables).astype(np.float32)
+    faiss, codewords = _faiss(), np.vstack(tables).astype(np.float32)
     if kind == "plain":
         index = faiss.IndexFlatL2(width)
-        index.add(words)
+        index.add(codewords)
     elif kind == "product":
         index = faiss.IndexPQ(width * len(tables), len(tables), bits[0])
-        faiss.copy_array_to_vector(words.ravel(), index.pq.centroids)
+        faiss.copy_array_to_vector(codewords.ravel(), index.pq.centroids)
     elif parts > 1:
         index = faiss.IndexProductResidualQuantizer(
             width * parts, parts, len(tables) // parts, bits[0]
         )
-        for number, own in enumerate(np.split(words, parts)):
+        for number, own in enumerate(np.split(codewords, parts)):
             _fill_stages(faiss.downcast_Quantizer(index.prq.subquantizer(number)), own, beam)
-        faiss.copy_array_to_vector(words.ravel(), index.prq.codebooks)
+        faiss.copy_array_to_vector(codewords.ravel(), index.prq.codebooks)
         index.prq.is_trained = True
     else:
         stage_bits = faiss.UInt64Vector()
         faiss.copy_array_to_vector(np.array(bits, np.uint64), stage_bits)
         index = faiss.IndexResidualQuantizer(width, stage_bits)
-        _fill_stages(index.rq, words, beam)
+        _fill_stages(index.rq, codewords, beam)
     index.is_trained = True
     return bytes(faiss.serialize_index(index))
 
 
-def _fill_stages(quantizer: Any, words: Numbers, beam: int) -> None:
-    _faiss().copy_array_to_vector(words.ravel(), quantizer.codebooks)
+def _fill_stages(quantizer: Any, codewords: Numbers, beam: int) -> None:
+    _faiss().copy_array_to_vector(codewords.ravel(), quantizer.codebooks)
     quantizer.is_trained, quantizer.max_beam_size = True, beam
 
 
@@ -72,6 +72,6 @@ def read_index(name: str, contents: bytes) -> tuple[str, list[Numbers], int, int
     split = isinstance(index, faiss.IndexProductResidualQuantizer)
     whole, count = (index.prq, index.prq.nsplits) if split else (index.rq, 1)
     first = faiss.downcast_Quantizer(whole.subquantizer(0)) if split else whole
-    words = faiss.vector_to_array(whole.codebooks).reshape(-1, first.d)
+    codewords = faiss.vector_to_array(whole.codebooks).reshape(-1, first.d)
     ends = np.cumsum(1 << faiss.vector_to_array(whole.nbits).astype(np.int64))
-    return "residual", np.split(words, ends[:-1]), first.max_beam_size, count
+    return "residual", np.split(codewords, ends[:-1]), first.max_beam_size, count

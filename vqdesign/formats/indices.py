@@ -10,7 +10,7 @@ from vqdesign.arrays import Indices, Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NoRows, ReadOptions, without_options
 from vqdesign.formats.packed import Order, pack, row_bytes, unpack
-from vqdesign.formats.raw import records
+from vqdesign.formats.raw import fixed_width_rows
 from vqdesign.formats.reading import read_blocks
 from vqdesign.formats.row_output import write_rows
 from vqdesign.formats.stream import input_name, open_stream
@@ -43,7 +43,7 @@ def read_indices(
 def _raw_rows(path: str, dtype: str, width: int) -> Iterator[Numbers]:
     zipped = path.lower().endswith(".gz")  # indices can spell gzip's signature by chance
     with open_stream(path, zipped) as stream:
-        yield from records(stream, np.dtype(dtype), width, f"rows of {width} {dtype}")
+        yield from fixed_width_rows(stream, np.dtype(dtype), width, f"rows of {width} {dtype}")
 
 
 def _matrix_rows(path: str) -> Iterator[Numbers]:

@@ -9,14 +9,15 @@ import numpy as np
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.stream import open_stream
-from vqdesign.formats.text.cells import BadQuotes, lines_of, records
+from vqdesign.formats.text.cells import BadQuotes, lines_of, split_rows
 from vqdesign.formats.text.layout import sample
 
 
 def read_labels(path: str, layout: Mapping[str, Any], known: set[str]) -> Numbers:
     """Return the text labels in a file: alone, or among the columns that trained the code.
 
-    The file may hold no number, so its separator is the one that sets the `known` labels free.
+    The file may hold no number, so its separator is the one that splits off the most `known`
+    labels.
     """
     with open_stream(path) as stream:
         content = stream.read_all()
@@ -30,7 +31,7 @@ def read_labels(path: str, layout: Mapping[str, Any], known: set[str]) -> Number
     try:
         separator = max(",;\t| ", key=fit)
         rows = list(
-            records(lines, separator, is_row=lambda _, row: row.cells[0] in known, blanks=True)
+            split_rows(lines, separator, is_row=lambda _, row: row.cells[0] in known, blanks=True)
         )
     except BadQuotes as error:
         raise InputError(f"{stream.name}, line {error.args[0]}: {BadQuotes.PROBLEM}") from None

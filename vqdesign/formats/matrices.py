@@ -11,7 +11,7 @@ from vqdesign.errors import Message
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.output import zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath, matrix_format
-from vqdesign.formats.text.writer import python_rows, unmistakable
+from vqdesign.formats.text.writer import disambiguated, python_rows
 
 # These would make the bytes depend on the clock, or on how the data was stored.
 _NOT_SAVED = ("seconds", "stage_seconds", "notes")
@@ -23,7 +23,7 @@ def csv_bytes(matrix: Numbers, names: list[str] | None = None, separator: str = 
     return (
         (separator.join(names) + "\n").encode() + text
         if names
-        else unmistakable(text, matrix, separator)
+        else disambiguated(text, matrix, separator)
     )
 
 

@@ -95,9 +95,11 @@ def _covariances(lists: Mapping[str, Any], m: int, d: int) -> Floats:
     elif key == "variances" or given.shape != (m, d, d):
         each = f"a number or {d} numbers" if key == "variances" else f"a {d} by {d} matrix"
         raise InputError(f"{key} must list {each} for each of {m} components, not {given.shape}")
-    turned, sizes = given.transpose(0, 2, 1), np.abs(given).max(axis=(1, 2))
-    if (crooked := np.flatnonzero(np.abs(given - turned).max(axis=(1, 2)) > 1e-6 * sizes)).size:
-        raise InputError(f"component {position(crooked[0])}: the covariance is not symmetric")
+    transposed, sizes = given.transpose(0, 2, 1), np.abs(given).max(axis=(1, 2))
+    if (
+        asymmetric := np.flatnonzero(np.abs(given - transposed).max(axis=(1, 2)) > 1e-6 * sizes)
+    ).size:
+        raise InputError(f"component {position(asymmetric[0])}: the covariance is not symmetric")
     if ((sizes > 0) & (sizes < 1 / _LARGEST)).any():
         raise InputError(f"{key} below {1 / _LARGEST:g} are too small; rescale the mixture")
-    return (given + turned) / 2
+    return (given + transposed) / 2

@@ -3,10 +3,15 @@
 import csv
 import io
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, either
 from vqdesign.wording import listed, quoted
 
@@ -17,10 +22,36 @@ _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with on
 
 
 class Heading(NamedTuple):
-    """The names of a set's columns. It is `partial` if some of its files gave none."""
+    """The names of a training set's columns. `partial` means that some of its files gave none."""
 
     names: Names = None
     partial: bool = False
+
+
+class Named(ABC):
+    """Vectors that know the names of their columns, and can put them in another order."""
+
+    heading: Heading
+
+    @abstractmethod
+    def take(self, order: list[int]) -> Any:
+        """Return the vectors, without names, with column order[j] in place j."""
+
+
+@dataclass(frozen=True, eq=False)
+class NamedRows(Named):
+    rows: Numbers
+    heading: Heading
+
+    @property
+    def d(self) -> int:
+        return int(self.rows.shape[1])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Numbers:
+        return np.array(self.rows, dtype) if copy else np.asarray(self.rows, dtype)
+
+    def take(self, order: list[int]) -> Numbers:
+        return self.rows.take(order, axis=1)
 
 
 def as_names(labels: Iterable[Any] | None) -> Names:

@@ -72,7 +72,7 @@ def writing(path: FilePath) -> Iterator[BinaryIO]:
                 with suppress(OSError):
                     temporary.chmod(stat.S_IMODE(target.stat().st_mode))
                 yield file
-                _settle(file)
+                _sync(file)
                 temporary.replace(target)
 
 
@@ -84,7 +84,7 @@ def write_files(contents: Mapping[FilePath, bytes]) -> None:
             if path not in streams:
                 file = files.enter_context(writing(path))
                 file.write(contents[path])
-                _settle(file)
+                _sync(file)
     for path in streams:  # last, so that a closed pipe costs no file
         with writing(path) as file:
             write_all(file, contents[path])
@@ -103,7 +103,7 @@ def zipping(path: FilePath, file: BinaryIO) -> AbstractContextManager[Any]:
     return gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file)
 
 
-def _settle(file: BinaryIO) -> None:
+def _sync(file: BinaryIO) -> None:
     file.flush()
     os.fsync(file.fileno())
 
@@ -153,7 +153,7 @@ def _identity(path: FilePath, descriptor: int) -> Hashable:
 
 
 def _is_stream(path: FilePath) -> bool:
-    """A descriptor's name counts even where it leads to a file: its opener holds that one."""
+    """Whether `path` must be written in place: a device, a pipe, or a name such as /dev/fd/3."""
     status = _status(path, 1)
     by_descriptor = os.fspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
     return status is not None and (by_descriptor or not stat.S_ISREG(status.st_mode))

@@ -1,4 +1,4 @@
-"""Numbers with no header, one vector after another, as SPTK and Codec2 keep them."""
+"""Raw vectors: bare (SPTK, Codec2), or each after its length (.fvecs)."""
 
 import re
 import shlex
@@ -14,8 +14,9 @@ from vqdesign.formats.limits import check_shape
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.stream import HEAD_BYTES, Stream
 from vqdesign.formats.suffixes import RAW_TYPES
-from vqdesign.formats.table import Piece, Table, is_real, numbered, pick, piece_rows
+from vqdesign.formats.table import PIECE_VALUES, Piece, Table, is_real, numbered, pick, piece_rows
 
+VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 # NumPy knows these names, but not at the size that C, SPTK or sound tools mean by them.
 _TWO_SIZES = {
     "float": "float32 or float64",
@@ -30,8 +31,9 @@ _LINES_OF_TEXT = re.compile(rb"(?=.{64})(?=[^\n]*\n[^\n]*\d)[\t\n\r -~]*", re.DO
 
 
 def raw_table(stream: Stream, options: ReadOptions) -> Table:
+    """Open numbers with no header. The user gives the width, and the type or a suffix for it."""
     dim, stated = options.dim, options.dtype or RAW_TYPES.get(stream.suffix)
-    dtype = number_type(stated) if stated else None
+    dtype = parse_dtype(stated) if stated else None
     short = len(stream.head) < HEAD_BYTES
     _refuse_header(stream, len(stream.head) if short else stream.size, dtype, dim)
     if dim is None or dtype is None:
@@ -58,7 +60,7 @@ def raw_table(stream: Stream, options: ReadOptions) -> Table:
             f"| vqdesign ... - {option('dim', dim)} {option('dtype')} {shlex.quote(stated or '')}"
         )
         what = f"vectors of {dim} {dtype.name} values"
-        return records(stream, dtype, dim, what, run, at_end, way_out)
+        return fixed_width_rows(stream, dtype, dim, what, run, at_end, way_out)
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
         return numbered((pick(block, columns) for block in blocks(run)), run)
@@ -85,7 +87,7 @@ def _refuse_header(stream: Stream, size: int, dtype: np.dtype | None, dim: int |
             )
 
 
-def number_type(name: str) -> np.dtype:
+def parse_dtype(name: str) -> np.dtype:
     if name in _TWO_SIZES:
         raise InputError(f"{option('dtype')}: {name!r} means two sizes; give {_TWO_SIZES[name]}")
     try:
@@ -98,7 +100,7 @@ def number_type(name: str) -> np.dtype:
     )
 
 
-def records(
+def fixed_width_rows(
     stream: Stream,
     dtype: np.dtype,
     width: int,
@@ -127,3 +129,30 @@ def records(
             yield np.frombuffer(data, dtype).reshape(-1, width)
         if len(data) < step:
             return
+
+
+def vecs_table(stream: Stream) -> Table:
+    """Open .fvecs, .ivecs or .bvecs: each vector follows its length, a little-endian int32."""
+    dtype = np.dtype(VECS_TYPES[stream.suffix])
+    d = int.from_bytes(stream.head[:4], "little", signed=True)
+    if not 0 < d <= PIECE_VALUES:
+        raise InputError(f"{stream.name}: is not {stream.suffix}: it starts with the length {d}")
+    record = np.dtype([("length", "<i4"), ("vector", dtype, (d,))])
+
+    def blocks(run: range | None) -> Iterator[Numbers]:
+        done, what = run.start if run else 0, f"vectors of length {d}"
+        for data in fixed_width_rows(stream, np.dtype("u1"), record.itemsize, what, run):
+            block = data.view(record)[:, 0]
+            for row in np.flatnonzero(block["length"] != d)[:1]:
+                raise InputError(
+                    f"{stream.name}, row {done + row + 1}: has length {block['length'][row]}, "
+                    f"but row 1 has {d}; all vectors must have one length"
+                )
+            done += len(block)
+            yield np.ascontiguousarray(block["vector"])
+
+    def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
+        return numbered((pick(block, columns) for block in blocks(run)), run)
+
+    length, rest = divmod(stream.size, record.itemsize)
+    return Table(stream.name, d, read, length=length, seekable=not rest)

@@ -11,8 +11,8 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError, option
-from vqdesign.formats.blocks import Block, Pile
-from vqdesign.formats.columns import Choice, choose_columns, without_identifiers
+from vqdesign.formats.blocks import Block, BlockBuffer
+from vqdesign.formats.columns import ColumnChoice, choose_columns, without_identifiers
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.limits import check_room, check_shape
 from vqdesign.formats.names import Heading, as_names, column_order, permutation
@@ -27,10 +27,12 @@ Paths = Sequence[FilePath]
 _DEFAULTS = ReadOptions()
 
 
-class Rows(NamedTuple):
-    """An opened input, of about `length` vectors. `blocks(None)` yields them all, once.
+class OpenInput(NamedTuple):
+    """An opened input of about `length` vectors of `d` values.
 
-    If `grain` is not 0, `length` is exact, and `blocks` also takes a range between its multiples.
+    `blocks(None)` yields them all, once. If `grain` is not 0, the input is seekable: `length` is
+    exact, and `blocks` also takes a range of vectors whose ends are multiples of `grain`. `linked`
+    is as in `Table`.
     """
 
     d: int
@@ -40,8 +42,11 @@ class Rows(NamedTuple):
     linked: Callable[[], tuple[Stamp, ...]] = tuple
 
 
-class Precedent(NamedTuple):
-    """What the vectors of one input are like, for later inputs to follow."""
+class InputColumns(NamedTuple):
+    """The columns of one input, which later inputs must match.
+
+    `labels` are its headings as written. `heading` has them only if they are true names.
+    """
 
     file: str
     d: int
@@ -49,21 +54,21 @@ class Precedent(NamedTuple):
     heading: Heading
 
 
-def heading_of(earlier: Sequence[Precedent]) -> Heading:
+def heading_of(earlier: Sequence[InputColumns]) -> Heading:
     """Return the names of the vectors' columns, for the inputs that were read so far."""
     last = earlier[-1] if earlier else None
     # --dim may have cut the rows into vectors whose columns have no names.
     return last.heading if last and len(last.labels or ()) == last.d else Heading()
 
 
-class Empties:
+class EmptyInputs:
     """Lets any of the inputs `paths` be empty, but not all of them."""
 
     def __init__(self, paths: Paths, notes: list[str] | None) -> None:
         self._left, self._notes = len(paths), [] if notes is None else notes
 
     @contextmanager
-    def passed_over(self) -> Iterator[None]:
+    def skipping(self) -> Iterator[None]:
         try:
             yield
         except NoRows as error:
@@ -77,47 +82,46 @@ def read_blocks(
     paths: Paths,
     options: ReadOptions = _DEFAULTS,
     notes: list[str] | None = None,
-    earlier: list[Precedent] | None = None,
+    earlier: list[InputColumns] | None = None,
 ) -> Iterator[Block]:
     """Yield the rows of `paths` in order, a few megabytes at a time. "-" is standard input.
 
     What a user should know about how they were read is added to `notes`. Calls that share one
     list `earlier`, at first empty, check and order their columns as the files of one call do.
     """
-    earlier, empties = [] if earlier is None else earlier, Empties(paths, notes)
-    options = replace(options, every_row=True)
-    for path in paths:
-        with (
-            empties.passed_over(),
-            open_rows(path, options, notes, earlier, stamp_of(path)) as rows,
-        ):
-            yield from rows.blocks(None)
+    for block, _, _ in _all_blocks(paths, replace(options, every_row=True), notes, earlier):
+        yield block
 
 
 def read_vectors(
     paths: Paths,
     options: ReadOptions = _DEFAULTS,
     notes: list[str] | None = None,
-    earlier: list[Precedent] | None = None,
+    earlier: list[InputColumns] | None = None,
 ) -> Block:
     """Return all the rows of `paths` as one contiguous block, holding no second copy.
 
     Rows that the job's memory cannot hold are refused.
     """
-    pile, earlier = Pile(), [] if earlier is None else earlier
-    empties = Empties(paths, notes)
+    buffer = BlockBuffer()
     with progress.task("read", unit="rows") as task:
-        for path in paths:
-            with (
-                empties.passed_over(),
-                open_rows(path, options, notes, earlier, stamp_of(path)) as rows,
-            ):
-                for number, block in enumerate(rows.blocks(None)):
-                    expected = max(len(block.rows), 0 if number else rows.length)
-                    check_room(input_name(path), pile.count + expected, rows.d)
-                    pile.add(block, expected)
-                    task.advance(len(block.rows))
-    return pile.whole()
+        for block, name, expected in _all_blocks(paths, options, notes, earlier):
+            check_room(name, buffer.count + expected, block.rows.shape[1])
+            buffer.add(block, expected)
+            task.advance(len(block.rows))
+    return buffer.whole()
+
+
+def _all_blocks(
+    paths: Paths, options: ReadOptions, notes: list[str] | None, earlier: list[InputColumns] | None
+) -> Iterator[tuple[Block, str, int]]:
+    """Yield each block, its input's name, and how many rows to make room for."""
+    earlier, empties = [] if earlier is None else earlier, EmptyInputs(paths, notes)
+    for path in paths:
+        stamp = stamp_of(path)
+        with empties.skipping(), open_rows(path, options, notes, earlier, stamp) as rows:
+            for number, block in enumerate(rows.blocks(None)):
+                yield block, input_name(path), max(len(block.rows), 0 if number else rows.length)
 
 
 @contextmanager
@@ -125,9 +129,9 @@ def open_rows(
     path: FilePath,
     options: ReadOptions,
     notes: list[str] | None,
-    earlier: list[Precedent],
+    earlier: list[InputColumns],
     stamp: Stamp | None,
-) -> Iterator[Rows]:
+) -> Iterator[OpenInput]:
     """Open one input, which must agree with the `earlier` ones and keep to its `stamp`."""
     with stamp.unchanged() if stamp else nullcontext(), open_stream(path) as stream:
         table = open_table(stream, options)
@@ -140,11 +144,11 @@ def open_rows(
         length, rest = divmod(table.length * width, d)
         check_shape(table.name, length, d)
         labels = None if options.by_position else column_labels(table, choice.coordinates)
-        own = Precedent(table.name, d, labels, Heading(as_names(labels)))
+        own = InputColumns(table.name, d, labels, Heading(as_names(labels)))
         if earlier:
-            choice = _in_step(choice, own, earlier[-1])
-        if (leader := _leader(earlier[-1], own) if earlier else own) not in earlier[-1:]:
-            earlier.append(leader)
+            choice = _reordered(choice, own, earlier[-1])
+        if (reference := _reference(earlier[-1], own) if earlier else own) not in earlier[-1:]:
+            earlier.append(reference)
 
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
@@ -154,7 +158,9 @@ def open_rows(
             return checked if d == width else _recut(table.name, checked, d)
 
         seekable = table.seekable and stream.path is not None and length and not rest
-        yield Rows(d, length, width // math.gcd(width, d) if seekable else 0, blocks, table.linked)
+        yield OpenInput(
+            d, length, width // math.gcd(width, d) if seekable else 0, blocks, table.linked
+        )
 
 
 def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:
@@ -162,7 +168,7 @@ def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:
     return [names[column] for column in columns] if names and max(columns) < len(names) else None
 
 
-def _leader(first: Precedent, own: Precedent) -> Precedent:
+def _reference(first: InputColumns, own: InputColumns) -> InputColumns:
     """Return the input that later ones follow: the first with names, or else with any labels."""
     if bool(first.heading.names) == bool(own.heading.names):
         return own if own.labels and not first.labels else first
@@ -170,7 +176,7 @@ def _leader(first: Precedent, own: Precedent) -> Precedent:
     return named._replace(heading=named.heading._replace(partial=True))
 
 
-def _in_step(choice: Choice, own: Precedent, first: Precedent) -> Choice:
+def _reordered(choice: ColumnChoice, own: InputColumns, first: InputColumns) -> ColumnChoice:
     """Put the columns of a later file in the order of the `first`."""
     if own.d != first.d:
         raise InputError(
@@ -185,7 +191,7 @@ def _in_step(choice: Choice, own: Precedent, first: Precedent) -> Choice:
     return choice._replace(coordinates=[choice.coordinates[place] for place in order])
 
 
-def checked_blocks(table: Table, choice: Choice, run: range | None) -> Iterator[Block]:
+def checked_blocks(table: Table, choice: ColumnChoice, run: range | None) -> Iterator[Block]:
     """Yield the chosen columns, refusing values and weights that are out of range."""
     columns, d = choice.coordinates, len(choice.coordinates)
     empty = True
@@ -226,7 +232,7 @@ def _where(table: Table, piece: Piece, row: Any, column: int | None) -> str:
 
 
 def _recut(name: str, blocks: Iterator[Block], d: int) -> Iterator[Block]:
-    """Cut the values, read row by row, into vectors of length `d`."""
+    """Regroup the values, read row by row, into vectors of length `d`."""
     rest, total = np.empty(0), 0
     for rows, weights in blocks:
         if weights is not None:

@@ -11,13 +11,16 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError, option
-from vqdesign.formats.columns import Choice, choose_columns, refuse_identifier
+from vqdesign.formats.columns import (
+    ColumnChoice,
+    choose_columns,
+    find_identifier,
+    refuse_identifier,
+)
 from vqdesign.formats.detect import open_table
-from vqdesign.formats.identifiers import find_identifier
-from vqdesign.formats.named import NamedRows
-from vqdesign.formats.names import Heading, as_names, column_order
+from vqdesign.formats.names import Heading, NamedRows, as_names, column_order
 from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.reading import Empties, Paths, checked_blocks, column_labels
+from vqdesign.formats.reading import EmptyInputs, Paths, checked_blocks, column_labels
 from vqdesign.formats.stream import open_stream
 from vqdesign.formats.table import Piece, Table, column_label
 from vqdesign.formats.text.layout import TEXT
@@ -31,8 +34,8 @@ _OPTIONS = {
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?$")
 
 
-class Columns(NamedTuple):
-    """The values of each role that was asked for. Side information may be a column of text."""
+class RoleValues(NamedTuple):
+    """Each role's (n, columns) values, and the weights. Side information may be text."""
 
     roles: dict[str, Numbers]
     weights: Floats | None
@@ -63,7 +66,7 @@ class RoleReader:
             for role, values in roles.items()
         }
 
-    def read(self, paths: Paths, roles: tuple[str, ...]) -> Columns:
+    def read(self, paths: Paths, roles: tuple[str, ...]) -> RoleValues:
         """Return all rows. The first role, unless it is found, is every column left over."""
         known = dict(self.layout)
         try:
@@ -80,33 +83,33 @@ class RoleReader:
                     return found
             raise error
 
-    def _joined(self, paths: Paths, roles: tuple[str, ...]) -> Columns:
+    def _joined(self, paths: Paths, roles: tuple[str, ...]) -> RoleValues:
         blocks = list(self.blocks(paths, roles))
         if len({block.roles[roles[-1]].dtype.kind == "U" for block in blocks}) > 1:
             raise InputError(f"{option('side')}: is text in one input, and numbers in another")
         joined = {role: np.concatenate([block.roles[role] for block in blocks]) for role in roles}
         weights = [block.weights for block in blocks if block.weights is not None]
-        return Columns(joined, np.concatenate(weights) if weights else None)
+        return RoleValues(joined, np.concatenate(weights) if weights else None)
 
-    def blocks(self, paths: Paths, roles: tuple[str, ...]) -> Iterator[Columns]:
-        widths, empties = None, Empties(paths, self.notes)
+    def blocks(self, paths: Paths, roles: tuple[str, ...]) -> Iterator[RoleValues]:
+        widths, empties = None, EmptyInputs(paths, self.notes)
         for path in paths:
-            with empties.passed_over(), open_stream(path) as stream:
+            with empties.skipping(), open_stream(path) as stream:
                 table = open_table(stream, self.options)
-                found, weight, unasked = self._find(table, roles)
+                found, weight, by_default = self._find(table, roles)
                 own = [len(found[role]) for role in roles]
                 if own != (widths := widths or own):
                     raise InputError(f"{table.name}: its columns are not those of the first input")
-                ordered = {role: self._in_step(table, role, found[role]) for role in roles}
+                ordered = {role: self._reordered(table, role, found[role]) for role in roles}
                 for block in _read(table, ordered, weight, self.as_text):
-                    if unasked:
+                    if by_default:
                         names = column_labels(table, columns := ordered["input"])
                         suspect = find_identifier(block.roles["input"], names)
                         refuse_identifier(table, columns, suspect)
-                    unasked = False
+                    by_default = False
                     yield block
 
-    def _in_step(self, table: Table, role: str, columns: list[int]) -> list[int]:
+    def _reordered(self, table: Table, role: str, columns: list[int]) -> list[int]:
         """Put a role's columns in the order of the first file that names them."""
         own = None if self.options.by_position else as_names(column_labels(table, columns))
         first = self.headings.setdefault(role, Heading(own))
@@ -132,13 +135,13 @@ class RoleReader:
                 raise InputError("spec: a column is in two sources; a receiver may want several")
         for role in set(roles[1:]) - set(found):
             raise InputError(f"{table.name}: the code needs {_OPTIONS[role]}; name its columns")
-        notes, unasked = table.notes, roles[0] == "input" and "input" not in found
+        notes, by_default = table.notes, roles[0] == "input" and "input" not in found
         if roles[0] not in found:
             taken = {column for columns in found.values() for column in columns}
             if roles[0] == "side" and table.width == 1:
                 found["side"] = [0]
             else:
-                hidden = replace(table, unwanted=table.unwanted | dict.fromkeys(taken, ""))
+                hidden = replace(table, excluded=table.excluded | dict.fromkeys(taken, ""))
                 choice = choose_columns(hidden, self.options)
                 found[roles[0]] = list(choice.coordinates)
                 notes = notes + [note for note in choice.notes if not note.endswith(": ")]
@@ -154,7 +157,7 @@ class RoleReader:
         if "width" not in self.layout:
             self.layout |= {"width": table.width} | {r: _named(table, c) for r, c in found.items()}
         every = replace(self.options, columns=f"1-{table.width}")
-        return found, choose_columns(table, every).weight, unasked
+        return found, choose_columns(table, every).weight, by_default
 
     def _listed(self, table: Table, text: str, role: str) -> list[int]:
         try:
@@ -165,6 +168,7 @@ class RoleReader:
             ) from error
 
     def _saved(self, table: Table, role: str) -> list[int] | None:
+        """Find a role's columns as the code saved them: by name, or else by position."""
         if role not in self.layout:
             return None
         numbers, names = self.layout[role]["numbers"], self.layout[role]["names"]
@@ -179,7 +183,7 @@ class RoleReader:
 
 
 def _are_labels(side: Numbers) -> bool:
-    """Whether it is a few words and whole numbers, and so not measurements with a bad cell."""
+    """Whether `side` is a few repeated labels, and so not measurements with a bad cell."""
     distinct = np.unique(side).tolist() if side.dtype.kind == "U" else []
     return 0 < 2 * len(distinct) <= len(side) and not any(map(_FRACTION.match, distinct))
 
@@ -202,9 +206,9 @@ def _named(table: Table, columns: list[int]) -> dict[str, Any]:
 
 def _read(
     table: Table, found: dict[str, list[int]], weight: int | None, as_text: bool
-) -> Iterator[Columns]:
+) -> Iterator[RoleValues]:
     side = found.get("side", [])
-    why = table.unwanted.get(side[0], "") if side else ""
+    why = table.excluded.get(side[0], "") if side else ""
     as_text = as_text or why == TEXT or why.lower() in ("true", "false")
     text = side[0] if len(side) == 1 and as_text else None
     numbers = sorted({column for columns in found.values() for column in columns} - {text})
@@ -220,15 +224,15 @@ def _read(
             yield piece
 
     # The reader needs some column of numbers, even where only the labels are wanted.
-    spare = [column for column in range(table.width) if column not in (*table.unwanted, text)][:1]
+    spare = [column for column in range(table.width) if column not in (*table.excluded, text)][:1]
     for block in checked_blocks(
-        replace(table, read=read), Choice(numbers or spare, weight, []), None
+        replace(table, read=read), ColumnChoice(numbers or spare, weight, []), None
     ):
         roles = {
             role: labels[0] if own == [text] else block.rows[:, np.searchsorted(numbers, own)]
             for role, own in found.items()
         }
-        yield Columns(roles, block.weights)
+        yield RoleValues(roles, block.weights)
 
 
 def _check_labels(labels: Numbers, table: Table, piece: Piece, column: int) -> None:

@@ -14,7 +14,7 @@ from vqdesign.formats.names import Names, header_line
 from vqdesign.formats.output import write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.formats.table import piece_rows
-from vqdesign.formats.text.writer import plain_rows, unmistakable
+from vqdesign.formats.text.writer import disambiguated, plain_rows
 
 
 def write_rows(
@@ -46,7 +46,7 @@ def _append(
             data = (
                 header_line(names, separator) + text
                 if names
-                else unmistakable(text, block, separator)
+                else disambiguated(text, block, separator)
             )
         write_all(file, data)
         count += len(block)
@@ -55,7 +55,7 @@ def _append(
 
 @contextmanager
 def _revisable(file: Any) -> Iterator[Any]:
-    """A header states the number of rows, which is known only at the end. A pipe cannot wait."""
+    """Yield a seekable file, as the header is rewritten once the rows are counted."""
     if file.readable() and file.seekable():
         yield file
         return
@@ -80,7 +80,7 @@ def _write_npy(file: Any, like: Numbers, blocks: Iterable[Numbers]) -> int:
 def _write_hdf5(
     file: Any, like: Numbers, blocks: Iterable[Numbers], name: str, names: Names
 ) -> int:
-    """A dataset that could grow would be chunked, and its bytes would depend on the blocks."""
+    """Spool the rows first: a growing dataset is chunked, so its bytes would vary with blocks."""
     from vqdesign.formats.hdf5.writer import new_hdf5
 
     with tempfile.TemporaryFile() as spool, new_hdf5(file, {}) as hdf5:

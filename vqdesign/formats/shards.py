@@ -11,10 +11,11 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.errors import InputError
-from vqdesign.formats.blocks import Block, Pile
+from vqdesign.formats.blocks import Block, BlockBuffer
 from vqdesign.formats.limits import check_shape, held_rows
+from vqdesign.formats.names import Heading, Named
 from vqdesign.formats.options import NoRows, ReadOptions
-from vqdesign.formats.reading import Empties, Paths, Precedent, open_rows
+from vqdesign.formats.reading import EmptyInputs, InputColumns, Paths, open_rows
 from vqdesign.formats.spool import Spool
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name
@@ -30,7 +31,7 @@ class FileShard:
     run: range | None
     stamp: Stamp
     options: ReadOptions
-    earlier: tuple[Precedent, ...]
+    earlier: tuple[InputColumns, ...]
     grain: int = 1  # a run starts at a multiple of this
 
     def blocks(self) -> Iterator[Block]:
@@ -44,6 +45,8 @@ class FileShard:
 
 @dataclass(frozen=True)
 class ArrayShard:
+    """A run of the rows of an array in memory. It has no `identity` to key artifacts by."""
+
     name: str
     run: range
     whole: Block
@@ -94,9 +97,10 @@ Shard = FileShard | ArrayShard | SpooledShard
 
 @dataclass(frozen=True)
 class Shards:
-    """The inputs of one training set. With a `scheduler`, Dask's workers read them.
+    """The inputs of one training set, as shards: runs of rows that can be read again.
 
-    With a `view`, the set is what that makes of the rows, with `d` values in each.
+    With a `scheduler`, Dask's workers read them. A `view` transforms each row as it is read, and
+    `d` is the length after that.
     """
 
     parts: tuple[Shard, ...]
@@ -132,18 +136,46 @@ class Shards:
     def whole(self) -> Block:
         if len(self.parts) == 1 and isinstance(self.parts[0], ArrayShard):
             return next(self.parts[0].blocks())
-        pile = Pile()
+        buffer = BlockBuffer()
         for part in self.parts:
             for block in part.blocks():
-                pile.add(block, self.rows - pile.count)
-        return pile.whole()
+                buffer.add(block, self.rows - buffer.count)
+        return buffer.whole()
+
+
+@dataclass(frozen=True)
+class NamedShards(Shards, Named):
+    heading: Heading = Heading()  # noqa: RUF009
+
+    def take(self, order: list[int]) -> Shards:
+        parts: Any = [_Reordered(p.name, p.run, p.grain, p, tuple(order)) for p in self.parts]
+        return Shards(tuple(parts), self.d, self.scheduler)
+
+
+@dataclass(frozen=True)
+class _Reordered:
+    """A shard that yields the `run` of another's rows, with the columns in this `order`."""
+
+    name: str
+    run: Any
+    grain: int
+    shard: Shard
+    order: tuple[int, ...]
+
+    def blocks(self) -> Iterator[Block]:
+        for rows, weights in replace(self.shard, run=self.run).blocks():
+            yield Block(rows.take(self.order, axis=1), weights)
+
+    def identity(self) -> Any:
+        own = replace(self.shard, run=self.run).identity()
+        return own and (own, self.order)
 
 
 def open_shards(
     paths: Paths,
     options: ReadOptions,
     notes: list[str] | None = None,
-    earlier: list[Precedent] | None = None,
+    earlier: list[InputColumns] | None = None,
     scheduler: Any = None,
 ) -> Block | Shards:
     """Return all the rows if they are few enough to hold, and otherwise a way to read them again.
@@ -153,29 +185,29 @@ def open_shards(
     with progress.task("read", unit="rows") as task:
         opener = _Opener(options, notes, [] if earlier is None else earlier, task)
         if scheduler is not None:
-            opener.pile = None
-        empties = Empties(paths, notes)
+            opener.buffer = None
+        empties = EmptyInputs(paths, notes)
         for path in paths:
-            with empties.passed_over():
+            with empties.skipping():
                 opener.add(path, scheduler is not None)
-    if opener.pile is not None:
-        return opener.pile.whole()
+    if opener.buffer is not None:
+        return opener.buffer.whole()
     return Shards(tuple(part for part in opener.parts if part.run != range(0)), opener.d, scheduler)
 
 
 class _Opener:
-    """Reads inputs into a pile for as long as they fit, and notes how to read each again."""
+    """Reads inputs into memory for as long as they fit, and records how to read each again."""
 
     def __init__(
         self,
         options: ReadOptions,
         notes: list[str] | None,
-        earlier: list[Precedent],
+        earlier: list[InputColumns],
         task: progress.Task,
     ) -> None:
         self._options, self._notes, self._earlier, self._task = options, notes, earlier, task
         self.parts: list[Shard] = []
-        self.pile: Pile | None = Pile()
+        self.buffer: BlockBuffer | None = BlockBuffer()
         self.d, self._spool = 0, Spool()
 
     def add(self, path: FilePath, remote: bool) -> None:
@@ -187,10 +219,10 @@ class _Opener:
             self.d = rows.d
             if stamp is not None and (remote or rows.grain):
                 run = range(rows.length) if rows.grain else None
-                pile = self._room_for(rows.length)
+                buffer = self._room_for(rows.length)
                 self.parts.append(FileShard(name, run, stamp, self._options, before, rows.grain))
-                for number, block in enumerate(rows.blocks(None) if pile is not None else ()):
-                    self._hold(block, 0 if number else rows.length)
+                for number, block in enumerate(rows.blocks(None) if buffer is not None else ()):
+                    self._keep(block, 0 if number else rows.length)
                 return
             part = SpooledShard(name, range(0), stamp, self._options, self._spool, [0], [])
             self.parts.append(part)
@@ -198,22 +230,22 @@ class _Opener:
             for block in rows.blocks(None):
                 if self._room_for(len(block.rows)) is None:
                     part.add(block)
-                self._hold(block, 0 if count else expected)
+                self._keep(block, 0 if count else expected)
                 count += len(block.rows)
                 self.parts[-1] = replace(part, run=range(count))
 
-    def _hold(self, block: Block, expected: int) -> None:
-        if self.pile is not None:
-            self.pile.add(block, expected)
+    def _keep(self, block: Block, expected: int) -> None:
+        if self.buffer is not None:
+            self.buffer.add(block, expected)
         self._task.advance(len(block.rows))
 
-    def _room_for(self, rows: int) -> Pile | None:
-        """Return the pile, unless these rows would overfill it: then move it to the spool."""
-        if self.pile is not None and self.pile.count + rows > held_rows(self.d):
-            held, self.pile, start = self.pile.whole(), None, 0
+    def _room_for(self, rows: int) -> BlockBuffer | None:
+        """Return the buffer if `rows` more fit in it. Otherwise spill it to the spool."""
+        if self.buffer is not None and self.buffer.count + rows > held_rows(self.d):
+            held, self.buffer, start = self.buffer.whole(), None, 0
             for part in self.parts:
                 stop = start + len(part.run or ())
                 if isinstance(part, SpooledShard) and part.run:
                     part.add(held.part(start, stop))
                 start = stop
-        return self.pile
+        return self.buffer

@@ -13,12 +13,12 @@ from vqdesign.formats.suffixes import FilePath
 
 @dataclass(frozen=True)
 class Stamp:
-    """What shows that a file has changed. `born` also shows a copy that kept the old date."""
+    """A file's size, mtime and ctime (`changed`), which also shows a copy with the old mtime."""
 
     path: str
     size: int
     modified: int
-    born: int
+    changed: int
     linked: tuple["Stamp", ...] = ()  # of the other files that hold its values
 
     @staticmethod

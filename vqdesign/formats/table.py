@@ -10,14 +10,17 @@ from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NeedsOption, NoRows
 from vqdesign.formats.stamp import Stamp
-from vqdesign.formats.text.cells import disguised_among
+from vqdesign.formats.text.cells import find_numeric_text
 from vqdesign.wording import quoted
 
 PIECE_VALUES = 1 << 20
 
 
 class Piece(NamedTuple):
-    """Consecutive rows. `place` names one of them as a user would find it: "line 12"."""
+    """Consecutive rows as a reader gives them: (n, columns) `values`, not yet checked.
+
+    `place(i)` names row i as a user would find it, such as "line 12".
+    """
 
     values: Numbers
     place: Callable[[int], str]
@@ -25,8 +28,8 @@ class Piece(NamedTuple):
     cells: Callable[[int], list[str]] | None = None  # in text, any column as it is written
 
 
-class Disguised(str):
-    """A cell that shows a column of text to be numbers, which must not be left out unasked."""
+class NumericText(str):
+    """A cell such as "12 kg". As the reason to exclude a column, it causes a refusal."""
 
 
 @dataclass
@@ -41,7 +44,7 @@ class Table:
     read: Callable[[Sequence[int], range | None], Iterator[Piece]]
     names: list[str] | None = None
     # Columns that are no coordinates unless the user asks for them, each with the reason.
-    unwanted: dict[int, str] = field(default_factory=dict)
+    excluded: dict[int, str] = field(default_factory=dict)
     # --weights names something other than a column, and each piece comes with them.
     weighted: bool = False
     # --dim gave the length of a stored row, so the chosen columns are not cut again.
@@ -131,7 +134,7 @@ def _record_table(
                 check_text_field(table, column, block, *cells[column])
             yield {key: block[key] for key in keys}
 
-    table = gathered_table(name, names, cells, unreadable, length, parts)
+    table = columnar_table(name, names, cells, unreadable, length, parts)
     return table
 
 
@@ -140,11 +143,11 @@ def check_text_field(table: Table, column: int, records: Numbers, key: str, inde
     first = records[key][:200]
     values = first.reshape(len(first), -1)[:, index].tolist() if first.dtype.kind in "SUOc" else []
     texts = [v.decode("latin-1") if isinstance(v, bytes) else str(v) for v in values]
-    if cell := disguised_among(texts):
-        table.unwanted[column] = Disguised(cell)
+    if cell := find_numeric_text(texts):
+        table.excluded[column] = NumericText(cell)
 
 
-def gathered_table(
+def columnar_table(
     name: str,
     names: list[str],
     cells: list[tuple[str, int]],
@@ -168,5 +171,5 @@ def gathered_table(
         stored = parts({key for key, _ in wanted}, run or range(length))
         return numbered((gather(arrays, wanted) for arrays in stored), run)
 
-    unwanted = dict.fromkeys(unreadable, "it does not hold real numbers")
-    return Table(name, len(cells), read, names, unwanted, length=length, seekable=True)
+    excluded = dict.fromkeys(unreadable, "it does not hold real numbers")
+    return Table(name, len(cells), read, names, excluded, length=length, seekable=True)

@@ -54,7 +54,7 @@ def sweep(folder: Path, name: str | None = None) -> None:
 
 
 def _remove_if_abandoned(path: Path, from_this_host: bool) -> None:
-    """Another machine's lock may not show here, so its file must also have lain for a day."""
+    """Remove an unlocked file. If another host wrote it, its lock may not show, so wait a day."""
     if not path.is_file():
         return
     with path.open("rb") as file:

@@ -1,1 +1,1 @@
-"""HDF5. Import these late: they load h5py."""
+"""HDF5. Start at reader.py. Import these modules late, since they load h5py."""

@@ -102,7 +102,7 @@ def check_length(name: str, dataset: h5py.Dataset) -> None:
 
 
 def is_dimension(dataset: h5py.Dataset) -> bool:
-    """NetCDF stores each dimension as a dataset, even one that has no values."""
+    """Whether `dataset` is the placeholder that NetCDF stores for a dimension with no values."""
     return (text_attribute(dataset, "NAME") or "").startswith("This is a netCDF dimension but not")
 
 

@@ -11,8 +11,8 @@ import h5py
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats.hdf5.datasets import read_run, slices, text_attribute
-from vqdesign.formats.table import Disguised, Table, check_text_field, gathered_table, is_real
-from vqdesign.formats.text.cells import is_disguised
+from vqdesign.formats.table import NumericText, Table, check_text_field, columnar_table, is_real
+from vqdesign.formats.text.cells import is_numeric_text
 
 _LABEL_OPCODES = ("UNICODE", "STRING", "INT", "LONG", "FLOAT")
 _NUMBER_TYPES = ("int", "uint", "float", "bool")
@@ -35,15 +35,15 @@ def pandas_table(name: str, group: h5py.Group) -> Table:
 def _fixed_layout(name: str, group: h5py.Group) -> Table:
     """pandas regroups columns into one block for each type; `axis0` has their true order."""
     if text_attribute(group, "pandas_type") == "series":
-        names, homes, index = [""], {"": ("values", 0)}, "index"
+        names, locations, index = [""], {"": ("values", 0)}, "index"
     else:
         names, index = _labels(name, group["axis0"]), "axis1"
-        homes = {
+        locations = {
             label: (f"block{block}_values", place)
             for block in range(int(group.attrs["nblocks"]))
             for place, label in enumerate(_labels(name, group[f"block{block}_items"]))
         }
-    cells = _in_order(names, homes)
+    cells = _in_order(names, locations)
     # Dates are stored as integers, and an empty block as one placeholder, with a `value_type`.
     numeric = {
         key: group[key]
@@ -64,12 +64,12 @@ def _fixed_layout(name: str, group: h5py.Group) -> Table:
         for column in () if run.start else unreadable:
             key = cells[column][0]
             if cell := pickled_number(key, sum(other == key for other, _ in cells)):
-                table.unwanted[column] = Disguised(cell)
+                table.excluded[column] = NumericText(cell)
         runs = slices(name, [numeric[key] for key in keys], run)
         return (dict(zip(keys, arrays, strict=True)) for arrays in zip(*runs, strict=True))
 
     unreadable = [column for column, (key, _) in enumerate(cells) if key not in numeric]
-    table = gathered_table(name, names, cells, unreadable, length, parts)
+    table = columnar_table(name, names, cells, unreadable, length, parts)
     return table
 
 
@@ -81,7 +81,7 @@ def _number_in_pickle(pickled: bytes, width: int) -> str | None:
     if kinds.count("BUILD") > 2:  # the block and its type take one each
         return "array([...])"
     texts = [str(value) for kind, value in items if any(k in kind for k in _LABEL_OPCODES)]
-    found = list(filter(is_disguised, texts))
+    found = list(filter(is_numeric_text, texts))
     return found[0] if 2 * width * len(found) > len(texts) else None
 
 
@@ -89,13 +89,13 @@ def _table_layout(name: str, group: h5py.Group) -> Table:
     """One record for each row. The column labels exist only inside pickles."""
     records = group["table"]
     fields = [field for field in records.dtype.names if field != "index"]
-    homes = {
+    locations = {
         label: (field, place)
         for field in fields
         for place, label in enumerate(_pickled_labels(records.attrs[f"{field}_kind"]))
     }
     names = _pickled_labels(group.attrs["non_index_axes"])[1:]  # after the number of the axis
-    cells = _in_order(names, homes)
+    cells = _in_order(names, locations)
     numeric = {
         field
         for field in fields
@@ -109,18 +109,18 @@ def _table_layout(name: str, group: h5py.Group) -> Table:
         return ({key: block[key] for key in keys} for block in slices(name, [records], run)[0])
 
     unreadable = [column for column, (field, _) in enumerate(cells) if field not in numeric]
-    table = gathered_table(name, names, cells, unreadable, len(records), parts)
+    table = columnar_table(name, names, cells, unreadable, len(records), parts)
     for column in unreadable if len(records) else ():
         if names[column] not in levels:
             check_text_field(table, column, read_run(name, records, 0, slice(200)), *cells[column])
-    table.unwanted |= {names.index(level): "it is part of the index" for level in levels}
+    table.excluded |= {names.index(level): "it is part of the index" for level in levels}
     return table
 
 
-def _in_order(names: list[str], homes: dict[str, tuple[str, int]]) -> list[tuple[str, int]]:
-    if sorted(names) != sorted(homes):
+def _in_order(names: list[str], locations: dict[str, tuple[str, int]]) -> list[tuple[str, int]]:
+    if sorted(names) != sorted(locations):
         raise ValueError("the labels do not match the stored columns")
-    return [homes[label] for label in names]
+    return [locations[label] for label in names]
 
 
 def _labels(name: str, dataset: h5py.Dataset) -> list[str]:

@@ -245,8 +245,8 @@ def _with_weights(table: Table, weights: h5py.Dataset) -> Table:
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
         start = run.start if run else 0
         for values, place, *_ in table.read(columns, run):
-            masses = read_run(table.name, weights, axis, slice(start, start + len(values)))
+            own = read_run(table.name, weights, axis, slice(start, start + len(values)))
             start += len(values)
-            yield Piece(values, place, packing.unpacked(masses).reshape(-1))
+            yield Piece(values, place, packing.unpacked(own).reshape(-1))
 
     return replace(table, read=read, weighted=True)

@@ -29,7 +29,10 @@ class Storage:
         self.stamps: dict[Stamp, None] = {}
 
     def check(self, node: Any, within: tuple[h5py.Dataset, ...] = (), filled: bool = False) -> None:
-        """`within` are the virtual datasets that led here. `filled` allows unwritten cells."""
+        """Refuse `node` unless all its values are stored.
+
+        `within` are the virtual datasets that led here. `filled` allows unwritten cells.
+        """
         if node in within:
             raise self._refusal("takes its values from itself; make the virtual dataset again")
         piped = node.file.driver == "fileobj"

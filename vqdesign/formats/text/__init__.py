@@ -1,1 +1,1 @@
-"""Tables as text: CSV, TSV, aligned columns and word vectors."""
+"""Text files. Start at reader.py: layout.py examines the first lines, then convert.py parses."""

@@ -17,11 +17,11 @@ def arff_layout(name: str, lines: list[str]) -> Layout:
     first = next((line for line in lines[end:] if line.strip()[:1] not in "%"), "")
     if not declared or first.lstrip().startswith("{"):
         raise InputError(f"{name}: is sparse ARFF, or has no @attribute or @data; save it as CSV")
-    unwanted = {
+    excluded = {
         column: "it is not declared numeric"
         for column, found in enumerate(declared)
         if not found[2].lower().startswith(("numeric", "real", "integer"))
     }
     names = [found[1].strip("'\"") for found in declared]
     separator = "," if "," in first or len(names) == 1 else " "
-    return Layout(separator, ".", end + 1, len(names), 0, names, unwanted, [])
+    return Layout(separator, ".", end + 1, len(names), 0, names, excluded, [])

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from vqdesign.arrays import Floats
-from vqdesign.formats.text.cells import NUMBER_LIKE_PATTERN, is_disguised
+from vqdesign.formats.text.cells import NUMBER_LIKE_PATTERN, is_numeric_text
 
 
 def parse_csv(
@@ -53,13 +53,13 @@ def holds_anything(column: pa.ChunkedArray) -> bool:
     return any(part.total_values_length for part in column.chunks)
 
 
-def holds_numbers(column: pa.ChunkedArray, disguised: bool) -> bool:
+def holds_numbers(column: pa.ChunkedArray, numeric_text: bool) -> bool:
     if not holds_anything(column):
         return False
     import pyarrow.compute as compute
 
-    if disguised and any(
-        is_disguised(c.decode(errors="replace")) for c in column.unique().to_pylist()
+    if numeric_text and any(
+        is_numeric_text(c.decode(errors="replace")) for c in column.unique().to_pylist()
     ):
         return True
     matches = compute.match_substring_regex(column, NUMBER_LIKE_PATTERN)

@@ -1,4 +1,4 @@
-"""Cut text into cells, and tell numbers from words. Slow but forgiving, unlike the parser."""
+"""Split text into cells, and tell numbers from words. Slower than pyarrow, but lenient."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ _MISSING = re.compile(
     r"n[/.]?[ad]\.?|null|nil|none|missing|unknown|[-–—?.*]+|\\n|<na>|#(?:n/a|[a-z/0]+[!?])", re.I
 )
 _DIGITS = r"[-+−]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?"
-_DISGUISES = (
+_NUMERIC_TEXT_FORMS = (
     rf"^(?:[^\w#]*|[A-Z]{{3}} |[A-Z]{{1,2}}\$ ?|(?:kr|Rs)\.? ?){_DIGITS}(?<![.,])"  # <5, USD 5
     r"\s*(?:[^\d\s._-][^\d\s]{0,11}|[a-zµ/^]{0,6}[m^][23])?$",  # 5 kg, 5°, 5 m/s^2
     r"(?<![\w.,:/])(?<![a-zA-Z]-)\d+[.,]\d+(?![.,]?\d|\.\w)",  # any fraction that stands alone
@@ -30,12 +30,14 @@ _DISGUISES = (
     r"^(?i:true|false)$",  # every other format reads these as 1 and 0
     r"^(?:\d+/\d+|0x[\da-fA-F]+|\d{1,3}(?:_\d{3})+|\(?-?\d+[-+]\d+[ij]\)?)$",
 )
-_DISGUISED = re.compile("|".join(_DISGUISES))
+_NUMERIC_TEXT = re.compile("|".join(_NUMERIC_TEXT_FORMS))
 _DATE = re.compile(r"\d+(?:\.\d+){2,}|\d+ ?(?:st|nd|rd|th|[ap]m|[AP]M)")  # or a version, or a rank
 _COMMENT = re.compile(r"\s*(?:#|%|//)")
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
+    """A row's cells, and the number of the line where it starts."""
+
     line: int
     cells: list[str]
 
@@ -52,19 +54,19 @@ def is_number_like(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    """Whether `cell` is like a number, and no word: "nan" may stand in a column of text."""
+    """Like `is_number_like`, but False for "nan" and "inf", which may be words in a text column."""
     return is_number_like(cell) and not cell[-1].isalpha()
 
 
-def is_disguised(cell: str) -> bool:
+def is_numeric_text(cell: str) -> bool:
     """Whether `cell` is numbers that are written as text. Dates and names such as S1 are not."""
-    return _DISGUISED.search(cell[:100]) is not None and not _DATE.fullmatch(cell)
+    return _NUMERIC_TEXT.search(cell[:100]) is not None and not _DATE.fullmatch(cell)
 
 
-def disguised_among(cells: list[str]) -> str | None:
+def find_numeric_text(cells: list[str]) -> str | None:
     """Return a cell that shows a column of text to be mostly numbers, if it is."""
     words = [cell for cell in cells if cell and not is_missing(cell)]
-    found = list(filter(is_disguised, words))
+    found = list(filter(is_numeric_text, words))
     return found[0] if 2 * len(found) > len(words) else None
 
 
@@ -79,6 +81,7 @@ def is_comment(line: str) -> bool:
 
 
 def has_spaced_mark(line: str) -> bool:
+    """Whether a comment marker stands alone, as in "# note" but not "#N/A"."""
     return not line.split(maxsplit=1)[0].strip("#%/")
 
 
@@ -95,13 +98,13 @@ def split_cells(line: str, separator: str) -> list[str]:
     return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
 
 
-def records(
+def split_rows(
     lines: list[str],
     separator: str,
     first_line: int = 1,
-    is_row: Callable[[str, Record], bool] = lambda line, _: not has_spaced_mark(line),
+    is_row: Callable[[str, Row], bool] = lambda line, _: not has_spaced_mark(line),
     blanks: bool = False,
-) -> Iterator[Record]:
+) -> Iterator[Row]:
     """Yield each row that is no comment, with its cells stripped. Empty rows need `blanks`.
 
     A `separator` of " " stands for any run of white space. `is_row` tells whether a line that
@@ -110,12 +113,12 @@ def records(
     numbered = enumerate(lines, first_line)
     for number, line in numbered:
         cells = split_cells(line, separator)
-        if is_comment(line) and not is_row(line, Record(number, cells)):
+        if is_comment(line) and not is_row(line, Row(number, cells)):
             continue
         if '"' in line:
             cells = [cell.strip() for cell in _quoted_cells(number, line, numbered, separator)]
         if blanks or any(cells) or line.strip() == '""':  # how pandas writes a lone missing value
-            yield Record(number, cells)
+            yield Row(number, cells)
 
 
 def _quoted_cells(

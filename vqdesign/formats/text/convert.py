@@ -14,17 +14,17 @@ from vqdesign.formats.table import Piece, column_label, pick
 from vqdesign.formats.text.arrow import as_matrix, holds_anything, holds_numbers, parse_csv
 from vqdesign.formats.text.cells import (
     BadQuotes,
-    Record,
+    Row,
     has_spaced_mark,
     is_comment,
-    is_disguised,
     is_missing,
     is_number_like,
+    is_numeric_text,
     is_value,
     lines_of,
     number_pattern,
-    records,
     split_cells,
+    split_rows,
 )
 from vqdesign.formats.text.chunks import count_line_ends, unaligned
 from vqdesign.formats.text.layout import EMPTY, TEXT, Layout
@@ -41,7 +41,7 @@ _MARKED_LINE = re.compile(rb"\n[ \t]*[#%/].*")
 
 
 @dataclass
-class Fault(Exception):
+class ParseError(Exception):
     """What is wrong at a line of a chunk, from 0. `advice` names an option that may help."""
 
     line: int
@@ -51,46 +51,49 @@ class Fault(Exception):
 
 @dataclass
 class Converter:
-    """Turns chunks into the numbers in `columns`. No number may turn up in `watched`."""
+    """Parses the `columns` of each chunk by pyarrow, and falls back to Python for irregular text.
+
+    `watched` are columns that were left out as text or empty. A number in one is an error.
+    """
 
     layout: Layout
     columns: list[int]
     watched: list[int]
-    _tidy: bool = True  # so far, each line has been a row
+    _regular: bool = True  # so far, each line has been a row
 
-    def parse(self, chunk: bytes) -> tuple[Floats, int] | Fault:
+    def parse(self, chunk: bytes) -> tuple[Floats, int] | ParseError:
         """Return the numbers and the count of lines, or else the first fault."""
-        if self._tidy and 0 in self.columns and b'"' not in chunk:
+        if self._regular and 0 in self.columns and b'"' not in chunk:
             if (values := self._convert(chunk, self.layout.separator, blanks=False)) is not None:
                 return values, len(values)
-            self._tidy = False
+            self._regular = False
         lines = count_line_ends(chunk)
-        attempts = (self._convert(text, self.layout.separator) for text in self._tidied(chunk))
+        attempts = (self._convert(text, self.layout.separator) for text in self._cleaned(chunk))
         values = None
-        with suppress(Fault):  # found again below, with its line
+        with suppress(ParseError):  # found again below, with its line
             values = next((values for values in attempts if values is not None), None)
         if values is not None and b'"' in chunk:
             # An open quote in a column that is not read would swallow rows unnoticed.
             ended = chunk.endswith((b"\n", b"\r"))
             values = values if len(values) == lines + (not ended) else None
         try:
-            return (self._convert_untidy(chunk) if values is None else values), lines
-        except Fault as fault:
+            return (self._convert_irregular(chunk) if values is None else values), lines
+        except ParseError as fault:
             return fault
 
     def piece(self, chunk: bytes, values: Floats, first_line: int) -> Piece:
         def place(row: int) -> str:
-            return f"line {first_line + next(islice(self._records(chunk), row, None)).line}"
+            return f"line {first_line + next(islice(self._rows(chunk), row, None)).line}"
 
-        return Piece(values, place, cells=lambda at: [r.cells[at] for r in self._records(chunk)])
+        return Piece(values, place, cells=lambda at: [r.cells[at] for r in self._rows(chunk)])
 
     def empty_rows(self, chunk: bytes) -> Iterator[tuple[int, bool]]:
         """Yield the line of each row, and whether it is empty. A blank line is one empty cell."""
-        for line, cells in self._records(chunk, blanks=True):
+        for line, cells in self._rows(chunk, blanks=True):
             if len(cells) > 1 or self.layout.width == 1:
                 yield line, not any(cells)
 
-    def _tidied(self, chunk: bytes) -> Iterator[bytes]:
+    def _cleaned(self, chunk: bytes) -> Iterator[bytes]:
         """Yield the forms of `chunk` that the parser may take as they are, the cheapest first."""
         if any(mark in chunk for mark in (b"#", b"%", b"/")):
             # A comment could pass for a row, with its mark in a column that is not read.
@@ -102,17 +105,17 @@ class Converter:
 
     def _unless_comment(self, marked: re.Match[bytes]) -> bytes:
         line = marked[0][1:].decode(errors="replace")
-        row = Record(0, split_cells(line, self.layout.separator))
+        row = Row(0, split_cells(line, self.layout.separator))
         return b"\n" if is_comment(line) and not self._is_row(line, row) else marked[0]
 
-    def _is_row(self, line: str, row: Record) -> bool:
+    def _is_row(self, line: str, row: Row) -> bool:
         """Whether a line that starts as a comment does is a row. If it could be either, refuse."""
         cells, width, spaced = row.cells, self.layout.width, has_spaced_mark(line)
         valued, struck_out = any(map(is_value, cells[1:])), is_value(cells[0].lstrip("#%/ "))
         if 0 in self.columns:  # it is a row only in order to be refused, as #N/A is
             faulty = valued or _SHEET_ERROR.fullmatch(cells[0]) is not None
             return faulty and not spaced and not struck_out and len(cells) >= width
-        if spaced and struck_out and self.layout.unwanted.get(0) != TEXT:
+        if spaced and struck_out and self.layout.excluded.get(0) != TEXT:
             return False
         label = is_missing(cells[0]) or _COLOUR.fullmatch(cells[0])
         if not spaced and (label or (self.layout.marked and valued)):
@@ -122,7 +125,7 @@ class Converter:
         under = ([cells[column + shift] for column in self.columns] for shift in shifts)
         fits = any(all(is_number_like(c) or is_missing(c) or not c for c in own) for own in under)
         if valued and (fits or not spaced):
-            raise Fault(
+            raise ParseError(
                 row.line,
                 f": {quoted(line.strip())} could be a row or a comment; if it is a row, put its "
                 'label in "quotes", and if it is a comment, remove it',
@@ -143,7 +146,7 @@ class Converter:
         )
         if table is None or any(holds_anything(table[str(column)]) for column in padding):
             return None
-        if any(holds_numbers(table[str(c)], layout.unwanted[c] == EMPTY) for c in self.watched):
+        if any(holds_numbers(table[str(c)], layout.excluded[c] == EMPTY) for c in self.watched):
             return None
         return as_matrix(table, len(self.columns))
 
@@ -157,7 +160,9 @@ class Converter:
             return None
         cells = [row[column] for row in rows for column in self.columns]
         strays = (
-            self._is_stray(column, row[column].strip()) for column in self.watched for row in rows
+            self._is_stray_number(column, row[column].strip())
+            for column in self.watched
+            for row in rows
         )
         if _PLAIN.fullmatch("".join(cells)) and not any(strays):
             with suppress(ValueError):
@@ -176,66 +181,68 @@ class Converter:
             return None
         return pick(as_matrix(table, 1).reshape(-1, width), self.columns)
 
-    def _records(self, chunk: bytes, blanks: bool = False) -> Iterator[Record]:
+    def _rows(self, chunk: bytes, blanks: bool = False) -> Iterator[Row]:
         try:
             lines = lines_of(chunk.decode(errors="replace"))
-            yield from records(lines, self.layout.separator, 0, self._is_row, blanks)
+            yield from split_rows(lines, self.layout.separator, 0, self._is_row, blanks)
         except BadQuotes as error:
-            raise Fault(error.args[0], f": {BadQuotes.PROBLEM}") from None
+            raise ParseError(error.args[0], f": {BadQuotes.PROBLEM}") from None
 
-    def _convert_untidy(self, chunk: bytes) -> Floats:
+    def _convert_irregular(self, chunk: bytes) -> Floats:
         """Drop comments, empty rows and alignment, and parse what is left."""
-        rows, width = list(self._records(chunk)), self.layout.width
+        rows, width = list(self._rows(chunk)), self.layout.width
         if not rows:
             return np.empty((0, len(self.columns)))
         if all(len(cells) >= width and not any(cells[width:]) for _, cells in rows):
             for column in set(range(width)) - set(self.columns):
                 for _, cells in rows:
-                    cells[column] = "0" if self._is_stray(column, cells[column]) else ""
+                    cells[column] = "0" if self._is_stray_number(column, cells[column]) else ""
             end = "\t" * self.layout.padding + "\n"
             text = "".join("\t".join(cells[:width]) + end for _, cells in rows)
             values = self._convert(text.encode(), "\t") if '"' not in text else None
             if values is not None and len(values) == len(rows):
                 return values
-        raise self._first_fault(self._records(chunk))
+        raise self._first_fault(self._rows(chunk))
 
-    def _is_stray(self, column: int, cell: str) -> bool:
+    def _is_stray_number(self, column: int, cell: str) -> bool:
         """Whether `cell` is a number in a column that was left out for having none."""
         return column in self.watched and (
-            is_value(cell) or (self.layout.unwanted[column] == EMPTY and is_disguised(cell))
+            is_value(cell) or (self.layout.excluded[column] == EMPTY and is_numeric_text(cell))
         )
 
-    def _first_fault(self, rows: Iterator[Record]) -> Fault:
+    def _first_fault(self, rows: Iterator[Row]) -> ParseError:
         layout, number = self.layout, number_pattern(self.layout.decimal)
         for line, cells in rows:
             if len(cells) < layout.width or any(cells[layout.width :]):
                 count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
                 row = quoted(layout.separator.join(cells))
-                return Fault(line, f": has {count}, not {layout.width}, in {row}; correct the row")
+                return ParseError(
+                    line, f": has {count}, not {layout.width}, in {row}; correct the row"
+                )
             for column in sorted(self.columns):
                 if not number.fullmatch(cells[column]):
                     where = column_label(column, layout.names)
                     return self._no_number(line, f", {where}", cells[column])
             for column in self.watched:
-                if self._is_stray(column, cells[column]):
-                    return Fault(
+                if self._is_stray_number(column, cells[column]):
+                    return ParseError(
                         line,
                         f", {column_label(column, layout.names)}: {quoted(cells[column])} is a "
                         "number, but the cells above it are not; correct them, or leave the "
                         f"column out with {option('columns')}",
                     )
-        return Fault(0, ": the rows from here on cannot be parsed; save the file as plain CSV")
+        return ParseError(0, ": the rows from here on cannot be parsed; save the file as plain CSV")
 
-    def _no_number(self, line: int, where: str, cell: str) -> Fault:
+    def _no_number(self, line: int, where: str, cell: str) -> ParseError:
         if not cell:
-            return Fault(line, f"{where}: is empty; fill it in or remove the row")
+            return ParseError(line, f"{where}: is empty; fill it in or remove the row")
         if is_value(cell):
             how = f"write numbers in this file like -1234{self.layout.decimal}5"
-            return Fault(line, f"{where}: {quoted(cell)} is not a plain number; {how}")
+            return ParseError(line, f"{where}: {quoted(cell)} is not a plain number; {how}")
         hint = (
             f"see {option('columns')}"
             if self.layout.names
             else f"see {option('columns')} and {option('header', True)}"
         )
         advice = f"correct it, or leave it out ({hint})"
-        return Fault(line, f"{where}: {quoted(cell)} is not a number", advice)
+        return ParseError(line, f"{where}: {quoted(cell)} is not a number", advice)

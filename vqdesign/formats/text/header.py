@@ -6,7 +6,7 @@ from itertools import count, islice, pairwise, takewhile
 
 from vqdesign.errors import option
 from vqdesign.formats.options import NeedsOption, NoRows, ReadOptions
-from vqdesign.formats.text.cells import Record, is_comment, is_missing, is_number_like, split_cells
+from vqdesign.formats.text.cells import Row, is_comment, is_missing, is_number_like, split_cells
 from vqdesign.wording import listed, quoted
 
 _SYMBOL = (
@@ -18,23 +18,25 @@ _UNIT = re.compile(rf"[\[(].*[\])]|[-=:|+_]+|{_SYMBOL}(?:[/*·. ]{_SYMBOL})*")
 
 
 @dataclass(frozen=True)
-class Top:
+class Preamble:
+    """What lies above the data: the column `names`, and `notes` on the lines that are skipped."""
+
     names: list[str] | None
     width: int
-    body: list[Record]  # the sampled rows of data
+    body: list[Row]  # the sampled rows of data
     first_line: int  # the one after the header and titles
     notes: list[str]
 
 
-def split_top(
+def split_preamble(
     name: str,
     lines: list[str],
-    rows: list[Record],
+    rows: list[Row],
     width: int,
     separator: str,
     options: ReadOptions,
-) -> Top:
-    """`rows` are the first rows of `lines`, and those with numbers mostly have `width` cells."""
+) -> Preamble:
+    """Split the sampled `rows` of `lines` into titles, header and data of `width` cells."""
     numeric = _number_columns(rows, width)
     start = next((i for i, row in enumerate(rows) if _is_data(row, numeric, width)), len(rows) - 1)
     headers = [row for row in rows[:start] if _is_header(row, numeric, width)]
@@ -69,14 +71,14 @@ def split_top(
         first_line = body[0].line
     if not header and skipped:  # a title may have an empty row below it
         first_line = next(n for n in count(first_line) if lines[n - 1].strip(",;|\t \n"))
-    return Top(_trimmed(names) if names else None, width, body, first_line, notes)
+    return Preamble(_trimmed(names) if names else None, width, body, first_line, notes)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
-def _number_columns(rows: list[Record], width: int) -> list[int]:
+def _number_columns(rows: list[Row], width: int) -> list[int]:
     marks = [list(map(is_number_like, row.cells)) for row in rows if len(row.cells) == width]
     marks = [row for row in marks if any(row)]
     counts = [sum(column) for column in zip(*marks, strict=True)]
@@ -84,32 +86,32 @@ def _number_columns(rows: list[Record], width: int) -> list[int]:
     return [column for column, count in enumerate(counts) if 2 * count >= most]
 
 
-def _under(row: Record, columns: list[int]) -> list[str]:
+def _under(row: Row, columns: list[int]) -> list[str]:
     return [row.cells[column] for column in columns if column < len(row.cells)]
 
 
-def _is_data(row: Record, numeric: list[int], width: int) -> bool:
+def _is_data(row: Row, numeric: list[int], width: int) -> bool:
     full = len(row.cells) == width and all(map(is_number_like, _under(row, numeric)))
     return full or (is_number_like(row.cells[0]) and len(row.cells) == width) or _all_numbers(row)
 
 
-def _all_numbers(row: Record) -> bool:
+def _all_numbers(row: Row) -> bool:
     return all(is_number_like(cell) for cell in row.cells if cell)
 
 
-def _has_no_values(row: Record, numeric: list[int]) -> bool:
+def _has_no_values(row: Row, numeric: list[int]) -> bool:
     cells = [cell for cell in _under(row, numeric) if cell]
     return not any(map(is_number_like, cells)) and not (cells and all(map(is_missing, cells)))
 
 
-def _is_header(row: Record, numeric: list[int], width: int) -> bool:
+def _is_header(row: Row, numeric: list[int], width: int) -> bool:
     named = len(_trimmed(row.cells))
     fits = named <= width <= len(row.cells) or numeric[-1] < named == width - 1
     worded = any(_under(row, numeric)) and _has_no_values(row, numeric)
     return fits and worded and (named > 1 or numeric == [0])
 
 
-def _is_title(row: Record, numeric: list[int], width: int) -> bool:
+def _is_title(row: Row, numeric: list[int], width: int) -> bool:
     if len(row.cells) == width or numeric[0] > 0:
         worded = numeric[0] == 0 and any(_under(row, numeric))
         return _has_no_values(row, numeric) and (worded or len(row.cells) != width)
@@ -117,8 +119,8 @@ def _is_title(row: Record, numeric: list[int], width: int) -> bool:
 
 
 def _best_header(
-    name: str, headers: list[Record], numeric: list[int], options: ReadOptions, titles: list[Record]
-) -> Record:
+    name: str, headers: list[Row], numeric: list[int], options: ReadOptions, titles: list[Row]
+) -> Row:
     """Choose the names among lines of words, of which `titles` read like sentences.
 
     They are the line that the options refer to. Failing that, titles come above them, and units
@@ -128,10 +130,10 @@ def _best_header(
     below_name = len(headers) > 1 and headers[-2].line == last.line - 1
     mistyped = all(re.match(r"[-+.]?\d", cell) for cell in _under(last, numeric))
     if len(numeric) == 1:
-        doubtful = mistyped or (below_name and " " not in "".join(headers[-2].cells))
+        ambiguous = mistyped or (below_name and " " not in "".join(headers[-2].cells))
     else:
-        doubtful = mistyped and below_name
-    if options.header is None and doubtful:
+        ambiguous = mistyped and below_name
+    if options.header is None and ambiguous:
         where = f"{name}, line {last.line}, column {numeric[0] + 1}"
         raise NeedsOption(
             f"{where}: {quoted(last.cells[numeric[0]])} is not a number",
@@ -142,19 +144,19 @@ def _best_header(
     named = {row.line for row in headers if row not in titles}
     lines = {row.line for row in headers}
 
-    def merit(row: Record) -> tuple[int, bool, int, int]:
+    def rank(row: Row) -> tuple[int, bool, int, int]:
         labels = {cell.lower() for cell in row.cells}
         is_second = row.line - 1 in (lines if _are_units(row.cells) else named)
         return len(labels & wanted), not is_second, len(labels - {""}), row.line
 
-    return max(headers, key=merit)
+    return max(headers, key=rank)
 
 
 def _are_units(cells: list[str]) -> bool:
     return all(_UNIT.fullmatch(cell) for cell in cells if cell)
 
 
-def _refuse_skipped_rows(name: str, skipped: list[Record], headers: list[Record]) -> None:
+def _refuse_skipped_rows(name: str, skipped: list[Row], headers: list[Row]) -> None:
     """Words directly below a header could be a bad row, unless they are clearly units."""
     lines = {row.line for row in headers}
     for row in skipped:
@@ -169,11 +171,11 @@ def _refuse_skipped_rows(name: str, skipped: list[Record], headers: list[Record]
 def _header_of_another_width(
     name: str,
     lines: list[str],
-    titles: list[Record],
-    body: list[Record],
+    titles: list[Row],
+    body: list[Row],
     width: int,
     separator: str,
-) -> Record | None:
+) -> Row | None:
     """R, and pandas when it prints, put no cell above the row names."""
     if not titles or titles[-1].line != body[0].line - 1:
         return None
@@ -184,7 +186,7 @@ def _header_of_another_width(
     in_quotes = all(lines[row.line - 1].startswith('"') for row in body)
     row_names = counted or in_quotes or not any(map(is_number_like, firsts))
     if len(cells) == width - 1 and marked and row_names:
-        return Record(line, ["", *cells])
+        return Row(line, ["", *cells])
     sentence = separator == " " or f"{separator} " in lines[line - 1]
     if len(cells) > 1 and not sentence and not any(map(is_number_like, cells)):
         raise NeedsOption(
@@ -194,9 +196,7 @@ def _header_of_another_width(
     return None
 
 
-def starts_with_labels(
-    name: str, body: list[Record], numeric: list[int], header: bool | None
-) -> bool:
+def starts_with_labels(name: str, body: list[Row], numeric: list[int], header: bool | None) -> bool:
     """Whether the first row is a header although it holds numbers, as 0,1,2 from pandas does."""
     if header is not None:
         return header
@@ -208,7 +208,7 @@ def starts_with_labels(
     corner = cells[:1] == [""] and all(cells[1:]) and all(row.cells[0] for row in body[1:])
     if corner and ((counts and cells[1] == "0") or (numeric[0] > 0 and len(body) > 2)):
         return True
-    doubtful = _stands_apart(labels, body[1:], numeric)
+    ambiguous = _is_axis_of_labels(labels, body[1:], numeric)
     if len(whole) < len(labels):
         if counts and len(whole) > 1 and cells[-1].lower() == "weight":
             return True
@@ -218,9 +218,9 @@ def starts_with_labels(
         unlike = 0 < fractions == len(others)
         if counts and unlike and len(whole) > 2 and fractions >= 20:
             return True
-        doubtful |= counts and (unlike or len(whole) > 2 or (len(whole) == 2 and fractions > 0))
-        doubtful |= unlike and len(whole) > 1 and fractions >= 20
-    if doubtful:
+        ambiguous |= counts and (unlike or len(whole) > 2 or (len(whole) == 2 and fractions > 0))
+        ambiguous |= unlike and len(whole) > 1 and fractions >= 20
+    if ambiguous:
         raise NeedsOption(
             f"{name}, line {line}: {quoted(','.join(cells))} could be a header or data",
             f"give {option('header', True)} or {option('header', False)}",
@@ -228,8 +228,8 @@ def starts_with_labels(
     return False
 
 
-def _stands_apart(labels: list[str], rows: list[Record], numeric: list[int]) -> bool:
-    """Years or wavelengths rise by even steps, and lie far outside the values below them."""
+def _is_axis_of_labels(labels: list[str], rows: list[Row], numeric: list[int]) -> bool:
+    """Whether `labels` are years or wavelengths: evenly spaced, and far from the values below."""
     years = all(re.fullmatch(r"(?:19|20)\d\d", label) for label in labels)
     if len(rows) < (2 if years else 8) or len(labels) < 2 + any("." in cell for cell in labels):
         return False

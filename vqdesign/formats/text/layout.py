@@ -8,19 +8,19 @@ from itertools import islice, takewhile
 
 from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NoRows, ReadOptions
-from vqdesign.formats.table import Disguised
+from vqdesign.formats.table import NumericText
 from vqdesign.formats.text.cells import (
     BadQuotes,
-    Record,
-    disguised_among,
+    Row,
+    find_numeric_text,
     is_comment,
-    is_disguised,
     is_missing,
     is_number_like,
+    is_numeric_text,
     is_value,
-    records,
+    split_rows,
 )
-from vqdesign.formats.text.header import Top, split_top, starts_with_labels
+from vqdesign.formats.text.header import Preamble, split_preamble, starts_with_labels
 from vqdesign.wording import quoted
 
 SAMPLE_ROWS = 200
@@ -38,19 +38,21 @@ TEXT = "it holds text"
 
 @dataclass(frozen=True)
 class Layout:
+    """How to parse a text file. `excluded` maps a column to the reason for leaving it out."""
+
     separator: str
     decimal: str
     first_line: int  # of the data, from 1
     width: int  # cells in a row, without those after a trailing separator
     padding: int  # trailing separators
     names: list[str] | None
-    unwanted: dict[int, str]
+    excluded: dict[int, str]
     notes: list[str]
     marked: bool = False  # every row starts as a comment does, so none can be one
 
 
 def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
-    """`lines` are whole lines from the start of the file."""
+    """Work out the separator, header and decimal mark from the first whole `lines` of a file."""
     if layout := _plain_layout(name, lines[:SAMPLE_ROWS], options):
         return layout
     samples = {separator: sample(lines, separator) for separator in _separators(lines)}
@@ -66,19 +68,19 @@ def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
         separator, rows = ";", sample(lines, ";")
     if not any(is_number_like(cell) for row in rows for cell in row.cells):
         raise _no_numbers(name, lines)
-    top = split_top(name, lines, rows, _usual_width(rows), separator, options)
+    top = split_preamble(name, lines, rows, _usual_width(rows), separator, options)
     filled = (i + 1 for row in top.body for i, cell in enumerate(row.cells[: top.width]) if cell)
     width = max(*filled, len(top.names or ()), 1)
-    unwanted = _unwanted(top, width)
+    excluded = _excluded(top, width)
     cells = [
-        cell for row in top.body for i, cell in enumerate(row.cells) if i not in unwanted and cell
+        cell for row in top.body for i, cell in enumerate(row.cells) if i not in excluded and cell
     ]
     decimal = _decimal_mark(name, cells, separator, lines)
     notes = top.notes + ["commas are read as decimal marks"] * any("," in cell for cell in cells)
     padding = max(0, top.width - width)
     marked = all(is_comment(lines[row.line - 1]) for row in top.body)
     return Layout(
-        separator, decimal, top.first_line, width, padding, top.names, unwanted, notes, marked
+        separator, decimal, top.first_line, width, padding, top.names, excluded, notes, marked
     )
 
 
@@ -87,7 +89,7 @@ def _plain_layout(name: str, lines: list[str], options: ReadOptions) -> Layout |
     lines = lines[: max(12, _SAMPLE_CHARACTERS // len(lines[0]))] if lines else lines
     if options.header is not None or len(lines) < 2:
         return None
-    rows = [Record(line, text.rstrip("\n").split(",")) for line, text in enumerate(lines, 1)]
+    rows = [Row(line, text.rstrip("\n").split(",")) for line, text in enumerate(lines, 1)]
     first, body = rows[0].cells, "".join(lines[1:])
     if {len(row.cells) for row in rows} != {len(first)} or not _PLAIN_ROWS.fullmatch(body):
         return None
@@ -109,22 +111,22 @@ def _separators(lines: list[str]) -> list[str]:
 
 def _no_numbers(name: str, lines: list[str]) -> InputError:
     try:
-        filled = (row for row in records(lines, ",") if "".join(row.cells).strip(';|\t"'))
+        filled = (row for row in split_rows(lines, ",") if "".join(row.cells).strip(';|\t"'))
         rows = list(islice(filled, 2))
     except BadQuotes as error:
         return InputError(f"{name}, line {error.args[0]}: {BadQuotes.PROBLEM}")
     seen = f" (line {rows[-1].line} is {quoted(lines[rows[-1].line - 1].strip())})" if rows else ""
     cells = [cell for row in rows for cell in re.split(r"[,;\t|]", lines[row.line - 1].strip())]
-    if len(rows) < 2 and not any(is_disguised(cell) or is_missing(cell) for cell in cells):
+    if len(rows) < 2 and not any(is_numeric_text(cell) or is_missing(cell) for cell in cells):
         return NoRows(f"{name}: has no rows of numbers{seen}")  # a header at most
     return InputError(f"{name}: has no rows of numbers{seen}; save plain numbers, one to a cell")
 
 
-def sample(lines: list[str], separator: str) -> list[Record]:
-    rows: list[Record] = []
+def sample(lines: list[str], separator: str) -> list[Row]:
+    rows: list[Row] = []
     size = 0
     with suppress(BadQuotes):
-        for row in islice(records(lines, separator), SAMPLE_ROWS):
+        for row in islice(split_rows(lines, separator), SAMPLE_ROWS):
             rows.append(row)
             size += len(lines[row.line - 1])
             if size > _SAMPLE_CHARACTERS and len(rows) >= 12:
@@ -132,8 +134,8 @@ def sample(lines: list[str], separator: str) -> list[Record]:
     return rows
 
 
-def _usual_width(rows: list[Record]) -> int:
-    """Lines of nothing but numbers count most, then those with any, so that titles do not."""
+def _usual_width(rows: list[Row]) -> int:
+    """Return the commonest number of cells. Rows of numbers count most, so titles cannot win."""
     votes: Counter[int] = Counter()
     for row in rows:
         marks = [is_number_like(cell) for cell in row.cells[:50] if cell]
@@ -141,8 +143,12 @@ def _usual_width(rows: list[Record]) -> int:
     return votes.most_common(1)[0][0] if votes else 0
 
 
-def _best_separator(samples: dict[str, list[Record]]) -> str:
-    """Between other separators, "Room 12" and "[1, 2]" are one cell each."""
+def _best_separator(samples: dict[str, list[Row]]) -> str:
+    """Choose the separator that yields the most numbers.
+
+    `samples` holds the first rows as each candidate splits them. A space or a comma is ruled out
+    where it lies inside cells such as "Room 12" or "[1, 2]".
+    """
     marks, spaced = list(samples), samples.get(" ")
     for rows in (samples[mark] for mark in marks if spaced and len(spaced[0].cells) == 1):
         widths = {len(row.cells) for row in rows}
@@ -156,8 +162,8 @@ def _best_separator(samples: dict[str, list[Record]]) -> str:
     return max(marks, key=lambda mark: len(marks) > 1 and _fit(samples[mark], mark))
 
 
-def _fit(rows: list[Record], separator: str) -> float:
-    """Count the numbers that `separator` sets free. Where it ties, the first candidate wins."""
+def _fit(rows: list[Row], separator: str) -> float:
+    """Count the cells that are numbers when `separator` splits the rows."""
     width = _usual_width(rows)
     marks = [is_number_like(cell) for row in rows if len(row.cells) == width for cell in row.cells]
     if width == 1 and separator != ",":
@@ -168,7 +174,7 @@ def _fit(rows: list[Record], separator: str) -> float:
     return sum(marks)
 
 
-def _has_one_column_of_decimals(name: str, rows: list[Record], header: bool | None) -> bool:
+def _has_one_column_of_decimals(name: str, rows: list[Row], header: bool | None) -> bool:
     """Lines such as 1,5 are two whole numbers, unless something speaks for a decimal comma."""
     texts = [",".join(row.cells) for row in rows]
     titled = bool(rows) and len(rows[0].cells) == 1 and not is_number_like(texts[0])
@@ -196,9 +202,9 @@ def _has_one_column_of_decimals(name: str, rows: list[Record], header: bool | No
     return False
 
 
-def _unwanted(top: Top, width: int) -> dict[int, str]:
+def _excluded(top: Preamble, width: int) -> dict[int, str]:
     unnamed = list(takewhile(_INDEX_NAME.fullmatch, top.names or ())) if width > 1 else []
-    unwanted = dict.fromkeys(range(len(unnamed)), "it is an unnamed index")
+    excluded = dict.fromkeys(range(len(unnamed)), "it is an unnamed index")
     for column in range(len(unnamed), width):
         cells = [row.cells[column] for row in top.body if column < len(row.cells)]
         if any(map(is_value, cells)):
@@ -207,10 +213,10 @@ def _unwanted(top: Top, width: int) -> dict[int, str]:
             cell for cell in cells if cell and not is_missing(cell) and not is_number_like(cell)
         ]
         if words:
-            unwanted[column] = Disguised(cell) if (cell := disguised_among(words)) else TEXT
+            excluded[column] = NumericText(cell) if (cell := find_numeric_text(words)) else TEXT
         elif cells and not (any(cells) and all(map(is_number_like, filter(None, cells)))):
-            unwanted[column] = EMPTY
-    return unwanted
+            excluded[column] = EMPTY
+    return excluded
 
 
 def _decimal_mark(name: str, cells: list[str], separator: str, lines: list[str]) -> str:

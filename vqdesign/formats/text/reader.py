@@ -12,7 +12,7 @@ from vqdesign.formats.table import Piece, Table
 from vqdesign.formats.text import arff
 from vqdesign.formats.text.cells import lines_of, split_cells
 from vqdesign.formats.text.chunks import count_line_ends, cut_chunks, map_ahead
-from vqdesign.formats.text.convert import Converter, Fault
+from vqdesign.formats.text.convert import Converter, ParseError
 from vqdesign.formats.text.layout import EMPTY, TEXT, Layout, find_layout
 from vqdesign.formats.text.words import mark_words, word_rows
 from vqdesign.wording import quoted
@@ -38,12 +38,12 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
     first = top[max((end.end() for end in above), default=0) :]
 
     def read(columns: Sequence[int], _run: range | None) -> Iterator[Piece]:
-        dropped = [c for c, why in layout.unwanted.items() if why in (TEXT, EMPTY)]
+        dropped = [c for c, why in layout.excluded.items() if why in (TEXT, EMPTY)]
         watched = [] if options.columns else [c for c in dropped if c not in columns]
         converter = Converter(layout, list(columns), watched)
         line, last, gap = layout.first_line, (first, layout.first_line), 0
         for chunk, parsed in map_ahead(converter.parse, chain([first], chunks)):
-            if isinstance(parsed, Fault):
+            if isinstance(parsed, ParseError):
                 cause = f"{stream.name}, line {line + parsed.line}{parsed.cause}"
                 raise NeedsOption(cause, parsed.advice) if parsed.advice else InputError(cause)
             if options.every_row and (gap or _may_skip(chunk, len(parsed[0]), parsed[1], layout)):
@@ -61,7 +61,7 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
             _refuse_totals(stream.name, *last, layout.separator)
 
     length = int(1.05 * stream.size * len(lines) / len(top))
-    table = Table(stream.name, layout.width, read, layout.names, layout.unwanted)
+    table = Table(stream.name, layout.width, read, layout.names, layout.excluded)
     table.notes, table.length = layout.notes, length
     return table
 

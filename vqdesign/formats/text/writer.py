@@ -24,7 +24,7 @@ def plain_rows(matrix: Numbers, separator: str = ",") -> bytes:
     return _in_blocks(matrix, separator, _lines)
 
 
-def unmistakable(text: bytes, matrix: Numbers, separator: str) -> bytes:
+def disambiguated(text: bytes, matrix: Numbers, separator: str) -> bytes:
     """Return `text`, the rows of `matrix`, with a first row that cannot be taken for a header.
 
     Few need a change: points, as in 0.0,1.0, or failing that an exponent, as in 400.0e0,410.0.
@@ -37,7 +37,7 @@ def unmistakable(text: bytes, matrix: Numbers, separator: str) -> bytes:
     for line in (own, pointed, pointed.replace(separator, "e0" + separator, 1)):
         with suppress(InputError):
             layout = find_layout("", [line, *later], ReadOptions())
-            if layout.first_line == 1 and layout.width == len(first) and not layout.unwanted:
+            if layout.first_line == 1 and layout.width == len(first) and not layout.excluded:
                 return text if line == own else line.encode() + text[len(own) :]
     return text
 
@@ -50,7 +50,7 @@ def python_rows(matrix: Numbers, separator: str = ",") -> bytes:
 
 
 def _in_blocks(matrix: Numbers, separator: str, spell: Callable[[Numbers], Any]) -> bytes:
-    """`spell` gives each value a line of its own, which is quicker than a column at a time."""
+    """Format blocks in parallel. `spell` puts each value on a line, and these are then joined."""
     width = matrix.size // len(matrix)
 
     def rows(start: int, stop: int) -> Any:
@@ -76,7 +76,7 @@ def _lines(values: Numbers) -> Any:
 
 
 def _python_lines(values: Numbers) -> bytes:
-    """The two differ only in whole numbers, and in when and how they write an exponent."""
+    """Spell values as `repr` does. pyarrow differs only in whole numbers and in exponents."""
     lines, sizes = _lines(values).to_pybytes().split(b"\n"), np.abs(values)
     differ = np.flatnonzero((sizes < 1e-4) | (sizes >= 1e9) | (values == np.floor(values)))
     for place, value in zip(differ.tolist(), values[differ].tolist(), strict=True):
