@@ -81,6 +81,9 @@ def test_a_frame_is_checked_like_a_file(name, values):
             call(frame)
     assert np.allclose(vqdesign.design(frame.drop(columns=name), 1).codebook, X.mean(axis=0))
     assert np.allclose(vqdesign.design(frame.to_numpy(), 1).codebook, frame.mean())
+    if name != "t":  # a counter is refused under any name
+        renamed = frame.rename(columns={name: "c"})
+        assert np.allclose(vqdesign.design(renamed, 1).codebook, frame.mean())
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import VECTORS, InputError, element, option, position
-from vqdesign.formats.columns import find_identifier
+from vqdesign.formats.columns import COUNTS_ROWS, find_identifier
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted
 
@@ -54,9 +54,11 @@ def _check_frame(names: list[str], rows: Numbers, what: str) -> None:
     found = find_identifier(rows[: piece_rows(rows.shape[1])], names)
     weights = (column for column, name in enumerate(names) if name.casefold() == "weight")
     if found := found or next(((column, "could be the rows' weights") for column in weights), None):
+        renaming = "" if found[1] == COUNTS_ROWS else "under another name, or "
         raise InputError(
             f"{what}: column {quoted(names[found[0]])} {found[1]}; leave it out with "
-            "frame.drop(columns=...), or keep it as a coordinate with frame.to_numpy()"
+            f"frame.drop(columns=...), or keep it as a coordinate {renaming}with "
+            "frame.to_numpy(), which drops the names"
         )
 
 

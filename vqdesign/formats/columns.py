@@ -25,6 +25,7 @@ _IDENTIFIER = re.compile(
 )
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|^#$")
 _FIRST_ROWS = 64
+COUNTS_ROWS = "counts the rows"
 
 
 class ColumnChoice(NamedTuple):
@@ -177,7 +178,7 @@ def find_identifier(rows: Numbers, names: Sequence[str] | None) -> tuple[int, st
     ordered = np.sort(first[:, whole], axis=0)
     for column in whole[(ordered[1:] > ordered[:-1]).all(axis=0)].tolist():
         if _counts(rows[:, column].astype(np.float64)) and not _are_whole(rows).all():
-            return column, "counts the rows"
+            return column, COUNTS_ROWS
     return None
 
 
@@ -222,5 +223,5 @@ class ShuffledCounters:
         for column, (low, high, total) in self._summaries.items():
             mean = total / self._count
             if high - low + 1 == self._count >= 8 and math.isclose(mean, (low + high) / 2):
-                return column, "counts the rows"
+                return column, COUNTS_ROWS
         return None
