@@ -94,6 +94,11 @@ def test_bad_parameters_are_refused_by_fit(options, message):
         KMeans(**options).fit(X)
 
 
+def test_a_bad_weight_is_named_as_the_caller_knows_it():
+    with pytest.raises(InputError, match=r"^sample_weight\[1\]"):
+        KMeans(2).fit(X[:3], sample_weight=[1, -1, 1])
+
+
 def test_every_column_of_a_frame_is_a_feature():
     frame = pd.DataFrame({"id": range(400), "weight": X[:, 0], "height": X[:, 1]})
     model = KMeans(2).set_output(transform="pandas")

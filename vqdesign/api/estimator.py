@@ -239,7 +239,10 @@ def _as_sample_weight(given: ArrayLike | None, n: int) -> Floats | None:
     values = np.asarray(given)
     if values.ndim > 1:
         raise InputError(f"sample_weight: need one for each of {n} rows, not shape {values.shape}")
-    return as_weights(values if values.ndim else np.full(n, values), n)
+    try:
+        return as_weights(values if values.ndim else np.full(n, values), n)
+    except InputError as error:
+        raise InputError(str(error).replace("weights", "sample_weight", 1)) from None
 
 
 def _total(values: Floats, weights: Floats | None) -> float:
