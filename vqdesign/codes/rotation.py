@@ -1,0 +1,82 @@
+"""An orthogonal transform before a code."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.code import BLOCK_VALUES, Code, squared_lengths
+from vqdesign.codes.composite import Build, nested_codes, nested_record
+from vqdesign.codes.transformed import Transform, Transformed
+from vqdesign.data.quantizer import Encoder
+from vqdesign.data.validation import as_vectors
+from vqdesign.errors import InputError
+from vqdesign.formats.code_file import Record
+from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.pool import map_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation(Transform):
+    """The inner code sees `matrix` @ x. The matrix's rows are the new axes, and are orthonormal."""
+
+    matrix: Floats = field(repr=False)
+
+    @cached_property
+    def _panels(self) -> tuple[Floats, Floats]:
+        from vqdesign.kernels.linalg import pack_panels
+
+        return pack_panels(self.matrix), pack_panels(self.matrix.T)
+
+    def apply(self, rows: Numbers) -> Floats:
+        """Return the (n, d) rows in the new axes."""
+        return _multiplied(rows, self._panels[0])
+
+    def restore(self, decoded: Floats) -> Floats:
+        return _multiplied(decoded, self._panels[1])
+
+    def encoder(self, code: Code, slack: float, exact_errors: bool) -> Encoder:
+        """A rotation keeps distances, but for rounding: exact errors need the way back too."""
+        encode_inner, d = code.weighted_encoder(None, slack, exact_errors=False), code.d
+
+        def encode(rows: Numbers) -> tuple[Indices, Floats]:
+            indices, errors = np.empty((len(rows), len(code.sizes)), np.int32), np.empty(len(rows))
+
+            def work(a: int, b: int) -> None:
+                indices[a:b], errors[a:b] = encode_inner(self.apply(rows[a:b]))
+                if exact_errors:
+                    decoded = self.restore(code.decode(indices[a:b]))
+                    errors[a:b] = squared_lengths(rows[a:b] - decoded, None)
+
+            map_blocks(work, len(rows), max(BLOCK_VALUES // d, 1024))
+            return indices, errors
+
+        return encode
+
+    def record(self, inner: Record) -> Record:
+        whole = nested_record("rotated", [inner])
+        return whole._replace(arrays={**whole.arrays, "rotation": self.matrix})
+
+
+def _multiplied(rows: Numbers, panels: Floats) -> Floats:
+    from vqdesign.kernels.linalg import panel_product
+
+    out, d = np.empty(rows.shape), rows.shape[1]
+
+    def work(a: int, b: int) -> None:
+        out[a:b] = panel_product(np.require(rows[a:b], float, ["C", "W", "A"]), panels)[:, :d]
+
+    map_blocks(work, len(rows), max(BLOCK_VALUES // 8 // d, 64))
+    return out
+
+
+def from_record(record: Record, build: Build) -> Code:
+    matrix, codes = as_vectors(record.arrays["rotation"], "rotation"), nested_codes(record, build)
+    if len(codes) != 1 or matrix.shape != (codes[0].d,) * 2:
+        raise InputError("is damaged: its rotation does not fit the code inside it")
+    # A round trip of one vector finds a damaged entry, at far less cost than MᵀM.
+    probe = 1 + np.arange(len(matrix)) / len(matrix)
+    back = (matrix.T * (matrix * probe).sum(axis=1)).sum(axis=1)
+    if np.abs(matrix).max() > 2 or not np.allclose(back, probe, rtol=1e-3):
+        raise InputError("is damaged: its rotation is not orthogonal")
+    return Transformed(Rotation(matrix), codes[0])
