@@ -6,7 +6,7 @@ The stages work on a coreset: weighted rows in memory that stand for the data. R
 their own coreset. For other data, a `Solver` makes one, and carries the results back to the whole.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,17 @@ from vqdesign.data.quantizer import Quantizer
 from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.kernels.cached import cached_property
-from vqdesign.proof.prove import Proof, prove
 from vqdesign.search.draft import draft, sampling_pays
 from vqdesign.search.finish import MeasuredCodebook
-from vqdesign.search.local import CodebookSearch
+from vqdesign.search.local import CodebookSearch, few_scalars
 from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
 from vqdesign.stages.results import Estimate, Net, Partition, Reduced
 from vqdesign.staging import Staged, stage
+
+if TYPE_CHECKING:  # the proofs take long to import, and most designs ask for none
+    from vqdesign.proof.prove import Proof
 
 
 class Coreset(NamedTuple):
@@ -81,6 +83,8 @@ class Pipeline(Staged):
         afresh = spec.constraints.free and spec.start is None
         if effort is Effort.DRAFT and afresh and sampling_pays(rows, spec.k):
             return draft(rows, self.tree, spec.k)
+        if afresh and (optimal := few_scalars(rows, spec.k, effort)) is not None:
+            return optimal
         return self.search.from_start(spec.start, effort, spec.constraints)
 
     @stage("search")
@@ -88,8 +92,13 @@ class Pipeline(Staged):
         """The codebook, measured on the whole data."""
         return self.solver.search(self)
 
-    @stage("prove")
-    def proof(self) -> Proof:
+    @cached_property
+    def proof(self) -> "Proof":
+        from vqdesign.proof.prove import Proof
+
+        return self.run_stage("prove", Proof, self._prove)
+
+    def _prove(self) -> "Proof":
         """A lower bound on the optimum, as close to the codebook's distortion as epsilon asks."""
         codebook, spec = self.found.codebook, self.spec
         assert spec.epsilon is not None, "no proof was asked for"
@@ -153,9 +162,11 @@ class Solver:
         """Improve on the whole data a codebook that was found on its coreset."""
         return rough
 
-    def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> Proof:
+    def prove(self, codebook: Floats, epsilon: float, effort: Effort, *, improve: bool) -> "Proof":
         """Prove any codebook. With `improve`, a better one met on the way may take its place."""
         assert self.data.in_memory is not None
+        from vqdesign.proof.prove import prove
+
         return prove(self.data.in_memory, codebook, epsilon, effort.at_least_fast, improve=improve)
 
     def why_unprovable(self, quantizer: Quantizer) -> str:

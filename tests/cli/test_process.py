@@ -48,6 +48,8 @@ def test_a_quiet_design_of_text_loads_only_what_it_needs():
     script += "cli(['design', 'x.csv', '-k2', '-q'], standalone_mode=False); print(*sys.modules)"
     loaded = set(python(script).communicate()[0].split())
     assert "llvmlite" in loaded and not {"numba", "h5py", "pandas", "rich", "tqdm"} & loaded
+    unused = "proof", "check", "streaming", "distributions", "network", "paper"
+    assert not {f"vqdesign.{package}" for package in unused} & loaded
 
 
 def test_standard_input_process_substitution_and_descriptors():

@@ -35,6 +35,7 @@ _TASK_COST = 1 << 17
 _MOST_TASKS = 16
 _MOMENTUM = 0.9
 _FEW_ROWS = 3  # to a codeword; with fewer, moves made in a batch undo each other
+_NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
 
 State = TypeVar("State")
 
@@ -127,7 +128,7 @@ class Descent:
     @property
     def error(self) -> float:
         """The weighted sum of squared errors."""
-        return float(self.errors().sum())
+        return float(np.add.reduce(self.errors()))
 
     def errors(self) -> Floats:
         """Return each cell's error about its mean or, with a grid, about the nearest grid point."""
@@ -189,9 +190,10 @@ class Descent:
                 if full or (not moves and step < period):
                     break
                 since = period
-            saved.offer(
-                _Descending(self.snapshot(), step + 1, last_means, error, since, momentum, rule)
-            )
+            if long:
+                saved.offer(
+                    _Descending(self.snapshot(), step + 1, last_means, error, since, momentum, rule)
+                )
         saved.settle(_Descending(self.snapshot(), passes, last_means, error, since, momentum, rule))
         self._update_codewords(last_means, 0.0)
 
@@ -224,7 +226,7 @@ class Descent:
 
     def _update_codewords(self, last_means: Floats, momentum: float) -> None:
         steps = (
-            np.empty(0)
+            _NO_FLOATS
             if self.constraints.step is None
             else np.full(len(last_means.T), self.constraints.step)
         )
@@ -252,8 +254,9 @@ class Descent:
                 self._threads.scratch = PassScratch._make(
                     [*scan_space(k, d), *per_codeword, np.empty(k), np.empty(k * d)]
                 )
-            removal_costs = np.zeros(k if rule == REMOVAL_COSTS else 0)
-            runners_up = np.full(len(removal_costs), 2**63 - 1)
+            removal_costs, runners_up = _NO_FLOATS, _NO_INTS
+            if rule == REMOVAL_COSTS:
+                removal_costs, runners_up = np.zeros(k), np.full(k, 2**63 - 1)
             state = self.tiles, self.cells, self._lists
             assign_rows(
                 *state,

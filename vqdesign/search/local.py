@@ -28,6 +28,8 @@ from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeR
 from vqdesign.stages.tree import Tree, best_cut, has_late_gains, many_outliers
 
 _FINE_ENOUGH = 0.03  # with less of the error inside the leaves, swaps on rows find no more
+_EXACT_FOR_SCALARS = Effort.NORMAL, Effort.BEST
+_FEW_SCALARS = 512  # too few for a reduced set, of 64 rows or more, to give a cheap first guess
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,7 @@ class CodebookSearch:
         if not constraints.n_fixed and k in (1, len(data.rows)):
             return finish(data, data.rows if k > 1 else data.moments[0][None], constraints)
         if data.d == 1 and not constraints.n_fixed:
-            found = finish(
-                data, self._scalars(k, exact=effort in (Effort.NORMAL, Effort.BEST)), constraints
-            )
+            found = finish(data, self._scalars(k, exact=effort in _EXACT_FOR_SCALARS), constraints)
             return found if constraints.free else self.improve(found.codebook, effort, constraints)
         found, cut = (
             finish(data, self.free_codewords(k, effort, constraints), constraints),
@@ -195,8 +195,7 @@ class CodebookSearch:
             if 8 * len(values) < len(data.rows):
                 guess = central_penalty(values, weights, k)
             values, weights = data.rows[:, 0], data.weights
-        cuts, _ = optimal_cuts(values, weights, k, guess)
-        return cell_means(values[:, None], weights, cuts)
+        return _optimal_scalars(values, weights, k, guess)
 
     def _cut_distortion(self, k: int) -> float:
         """Return the distortion of the tree's own k cells, which the search starts from."""
@@ -232,6 +231,18 @@ class CodebookSearch:
                 lay_out, data.rows, data.weights, tree.order, tree, tree.spans, self._distortion
             )
         )
+
+
+def few_scalars(data: TrainingSet, k: int, effort: Effort) -> MeasuredCodebook | None:
+    """Return the optimal codebook, if there are so few scalars that no stage would help find it."""
+    if data.d > 1 or effort not in _EXACT_FOR_SCALARS or not 1 < k < len(data.rows) <= _FEW_SCALARS:
+        return None
+    return finish(data, _optimal_scalars(data.rows[:, 0], data.weights, k, None), FREE)
+
+
+def _optimal_scalars(values: Floats, weights: Floats, k: int, penalty: float | None) -> Floats:
+    cuts, _ = optimal_cuts(values, weights, k, penalty)
+    return cell_means(values[:, None], weights, cuts)
 
 
 def _better(one: MeasuredCodebook, other: MeasuredCodebook) -> MeasuredCodebook:

@@ -1,9 +1,8 @@
 """Design any code that a specification describes: train it, prove it if asked, and measure it."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from vqdesign import progress
-from vqdesign.check.verdict import Verdict
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
@@ -20,11 +19,14 @@ from vqdesign.formats.limits import check_code_size
 from vqdesign.spec import Spec
 from vqdesign.staging import artifact_key
 
+if TYPE_CHECKING:
+    from vqdesign.check.verdict import Verdict
+
 
 class Designed(NamedTuple):
     code: Code
     measured: Measurement
-    verdict: Verdict | None
+    verdict: "Verdict | None"
     seconds: dict[str, float]  # by stage
 
 
