@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench sweep man clean
+.PHONY: demo wheel test lint bench sweep man clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.with-%
 
@@ -11,6 +11,10 @@ demo: $(VENV)/.installed
 	@mkdir -p build
 	$(BIN)/vqdesign design sample_data/colours.csv -k 16 --epsilon 0.05
 	$(BIN)/vqdesign design sample_data/blocks.h5 -k 256 -o build/blocks-codebook.h5
+
+# A wheel in dist/ that holds the machine code of every kernel, for AVX2 and AVX-512.
+wheel: $(VENV)/.installed
+	$(BIN)/python .ci/build-wheel dist
 
 # CPU=avx2 or CPU=generic runs the tests as on that processor.
 test: $(VENV)/.with-test

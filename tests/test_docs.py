@@ -44,15 +44,16 @@ def blocks(text):
 
 
 def run_blocks(shown, folder):
-    """Run them in one shell, by the program that VQDESIGN_PROGRAM names or else by this source."""
+    """Run them in one shell, by the install that VQDESIGN_PYTHON has or else by this source."""
     wanted = [(language, code) for language, code in shown if not NOT_RUN.search(code)]
     for mark, found in TOOLS.items():
         if not found and any(mark in code for _, code in wanted):
             pytest.skip(f"nothing is installed for {mark}")
     python = f"env PYTHONPATH={shlex.quote(str(ROOT))} {shlex.quote(sys.executable)}"
+    python = os.getenv("VQDESIGN_PYTHON", python)
     (folder / "bin").mkdir(exist_ok=True)
     for name, program in {
-        "vqdesign": os.getenv("VQDESIGN_PROGRAM", f"{python} -m vqdesign"),
+        "vqdesign": f"{python} -m vqdesign",
         "dask": f"{python} -m dask",
     }.items():
         (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {program} "$@"')

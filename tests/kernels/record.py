@@ -103,22 +103,30 @@ def called_by(*arguments):
         return done.returncode, logged(log.name)
 
 
+def write(forms):
+    SIGNATURES.write_text("".join(sorted(f"{form}\n" for form in forms)), encoding="utf-8")
+
+
 def main(arguments):
-    forms, lines = set(filter(is_current, all_forms())) if arguments else set(), []
+    old = set(filter(is_current, all_forms()))
+    forms, lines = set(old if arguments else ()), []
     for key, command in TYPICAL_RUNS.items():
         status, called = called_by("-m", "vqdesign", *command.split(), "-q", "-o", os.devnull)
         if status:
             return status
         forms.update(called)
         lines += [f"{key}\t{name}\n" for name in dict.fromkeys(form.name for form in called)]
+    FIRST_RUNS.write_text("".join(lines), encoding="utf-8")
+    write(forms)  # for the tests that run `vqdesign compile`, which an old line could fail
     # The registry's own tests would load what it lists, and so keep every old line alive.
     others = "--ignore", "tests/kernels/test_registry.py"
-    status, called = called_by("-m", "pytest", "-q", *others, *(arguments or ["-n", "auto"]))
-    if status:  # a test that failed may have stopped short of its kernels
-        forms.update(filter(is_current, all_forms()))
-    forms.update(called)
-    FIRST_RUNS.write_text("".join(lines), encoding="utf-8")
-    SIGNATURES.write_text("".join(sorted(f"{form}\n" for form in forms)), encoding="utf-8")
+    status = 1
+    try:
+        status, called = called_by("-m", "pytest", "-q", *others, *(arguments or ["-n", "auto"]))
+        forms.update(called)
+    finally:
+        # A test that failed may have stopped short of its kernels.
+        write(forms := forms | old if status else forms)
     print(f"{len(forms)} signatures are listed.")
     for name in (unseen := uncovered(forms)):
         print(f"No test called {name}.")

@@ -29,18 +29,17 @@ def compile(job: Job) -> None:
     from vqdesign.kernels.workers import CompileError
 
     job.check_paths({}, [])
-    started, forms = time.perf_counter(), missing_forms()
-    if forms:
-        advice = "set NUMBA_CACHE_DIR to a folder that can be written"
-        try:
+    started, advice = time.perf_counter(), "set NUMBA_CACHE_DIR to a folder that can be written"
+    try:
+        if forms := missing_forms():
             folder().mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder()).close()
             compile_forms(forms)
-        except OSError as error:
-            raise InputError(f"{folder()}: {error.strerror}; {advice}") from error
-        except CompileError as error:
-            raise click.ClickException(str(error)) from error
-        if lost := missing_forms():
-            raise InputError(f"{folder()}: {len(lost)} kernels could not be saved; {advice}")
+    except OSError as error:
+        raise InputError(f"{folder()}: {error.strerror}; {advice}") from error
+    except (CompileError, LookupError) as error:
+        raise click.ClickException(str(error)) from error
+    if lost := missing_forms():
+        raise InputError(f"{folder()}: {len(lost)} kernels could not be saved; {advice}")
     counts = {"kernels": len(all_forms()), "compiled_now": len(forms), "cache": str(folder())}
     job.finish({**counts, "seconds": time.perf_counter() - started})
