@@ -52,6 +52,14 @@ class Structure:
         weights = weights_in(self.column_weights, self.spans[number * self.stages])
         return replace(self, widths=self.widths[number : number + 1], column_weights=weights)
 
+    def describe(self, codewords: str) -> str:
+        """Return it in one line. `codewords` words the size of a table."""
+        parts = f"{self.parts} parts of " * (self.parts > 1)
+        stages = f"{self.stages} stages of " * (self.stages > 1)
+        beam = f", beam {self.beam}" * (self.beam > 1)
+        weights = ", with column weights" * (self.column_weights is not None)
+        return parts + stages + codewords + beam + weights
+
     def facts(self) -> dict[str, Any]:
         """Return the fields that a report gives about it."""
         facts: dict[str, Any] = {}

@@ -79,3 +79,12 @@ def test_reordering_for_a_perfect_channel_reports_the_decoded_error():
     code = vqdesign.design(x, 4, **SHAPES["weighted"]).code
     result = vqdesign.reorder(code, x, ber=0)
     assert result.distortion == pytest.approx(decoded_error(x, result.code), rel=1e-12)
+
+
+def test_a_report_says_how_even_the_cells_are():
+    report = vqdesign.evaluate([0, 1, 2, 10], [1, 10]).report()
+    assert (report["imbalance"], report["largest_cell"]) == (1.25, 1.5)
+    assert (report["structure"], report["code_bytes"]) == ("2 codewords", 1)
+    report = vqdesign.design([[0, 0], [0, 0], [0, 9], [9, 9]], 2, split=2).report()
+    assert (report["imbalance"], report["largest_cell"]) == ([1.25, 1.0], [1.5, 1.0])
+    assert (report["structure"], report["code_bytes"]) == ("2 parts of 2 codewords", 1)

@@ -26,6 +26,7 @@ _SUMMARISED = {
         "advice",
     ),
     *("source", "estimated", "distortion_error", "tables", "streamed"),
+    *("imbalance", "largest_cell", "structure", "code_bytes"),
 }
 # The label and text of a field whose name would not explain it. Any other is listed by its name.
 _WORDING = {
@@ -132,15 +133,18 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         "codewords" if "k" in known else "search": phrase(
             k="{}", **in_tables, effort=", effort {}", method=", method {}"
         ).removeprefix(", "),
+        "structure": phrase(structure="{}") if in_tables else "",
         "distortion": phrase(
             distortion="{} mean squared error per vector",
             distortion_per_sample=", {} per dimension",
         )
         + _accuracy(known),
         "SNR": f"{known['snr_db']:.2f} dB" if "snr_db" in known else "",
-        "rate": phrase(rate="{} bits per vector"),
+        "rate": phrase(rate="{} bits per vector")
+        + (phrase(code_bytes=", packed in {} B") if in_tables else ""),
         "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
         "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
+        "balance": _balance(known) if "imbalance" in known else "",
         "lower bound": phrase(lower_bound=f"{{}} (the least possible {bounded} is no lower)"),
         "upper bound": phrase(upper_bound=f"{{}} (the least possible {bounded} is no higher)"),
         "proof": _ratio(known) if "ratio" in known else "",
@@ -167,6 +171,14 @@ def _cell_sizes(counts: list[float], of_source: bool) -> str:
     span = f"{_figure(min(counts))} to {_figure(max(counts))}"
     unused = f"; {counts.count(0):,} unused" if 0 in counts else ""
     return (f"probability {span}" if of_source else f"{span} vectors") + f" per codeword{unused}"
+
+
+def _balance(known: Mapping[str, Any]) -> str:
+    largest, imbalance = known["largest_cell"], known["imbalance"]
+    if several := isinstance(largest, list):
+        largest, imbalance = max(largest), max(imbalance)
+    text = f"the largest cell is {largest:,.2f} times the mean; imbalance {imbalance:,.2f}"
+    return text + (" (the worst of the tables; 1 is even)" if several else " (1 is even)")
 
 
 def _ratio(known: Mapping[str, Any]) -> str:

@@ -118,6 +118,15 @@ class Code(ABC):
             {} if weights is None else {"column_weights": weights.tolist()}
         )
 
+    def describe(self) -> str:
+        """Return its shape in one line, which a report gives as `structure`."""
+        sizes = self.sizes if len(set(self.sizes)) > 1 else self.sizes[:1]
+        codewords = ", ".join(map(str, sizes)) + (" codeword" if sizes == (1,) else " codewords")
+        if self.structure:
+            return self.structure.describe(codewords)
+        tables = f"{len(self.sizes)} tables of " * (len(self.sizes) > 1)
+        return f"{self.kind} code, {tables}{codewords}"
+
     # What the public functions ask of a code. One that takes a context overrides these.
 
     @property

@@ -1,5 +1,6 @@
 """The fields of a report that say how well a code codes the data."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from vqdesign.arrays import Floats, whole_if_possible
@@ -7,6 +8,7 @@ from vqdesign.codes.code import Code
 from vqdesign.data.columns import spans_of
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
+from vqdesign.formats.packed import row_bytes
 from vqdesign.kernels.elementary import binary_logarithms, logarithm
 
 
@@ -23,6 +25,8 @@ def figures(data: Dataset, code: Code, measured: Measurement) -> dict[str, Any]:
         "rate": rate(code),
         "entropy": entropy(measured.counts),
         "counts": whole_if_possible(measured.counts),
+        **cell_balance([measured.counts[span] for span in spans_of(code.sizes)]),
+        **overview(code),
         **code.facts(),
     }
     if tables == 1:
@@ -33,6 +37,30 @@ def figures(data: Dataset, code: Code, measured: Measurement) -> dict[str, Any]:
         "counts": [facts["counts"][span] for span in spans_of(code.sizes)],
         "unused": int((measured.counts == 0).sum()),
     }
+
+
+def overview(code: Code) -> dict[str, Any]:
+    """Return the code in one line, and the bytes that a vector's packed indices take."""
+    return {"structure": code.describe(), "code_bytes": row_bytes(code.sizes)}
+
+
+def cell_balance(counts: Sequence[Floats]) -> dict[str, Any]:
+    """Return how uneven each table's cells are. Both figures are 1 if the cells are equal.
+
+    `imbalance` is K Σ share², as in faiss: the factor by which the work of scanning a random
+    vector's cell exceeds that with equal cells.
+    """
+    shares = [own / own.sum() for own in counts]
+    facts = {
+        "imbalance": [max(len(own) * float((own * own).sum()), 1.0) for own in shares],
+        "largest_cell": [largest_cell(own) for own in counts],
+    }
+    return {key: each if len(each) > 1 else each[0] for key, each in facts.items()}
+
+
+def largest_cell(counts: Floats) -> float:
+    """Return the greatest of one table's counts ÷ their mean."""
+    return max(float(counts.max() * len(counts) / counts.sum()), 1.0)
 
 
 def snr_db(variance: float, distortion: float) -> float | None:

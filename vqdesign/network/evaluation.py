@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import whole_if_possible
 from vqdesign.codes.context import Context
-from vqdesign.codes.facts import entropy, rate, snr_db
+from vqdesign.codes.facts import cell_balance, entropy, overview, rate, snr_db
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.training import TrainingSet, training_set
@@ -86,6 +86,8 @@ def figures(
         "rate": rate(code),
         "entropy": sum(map(entropy, measured.counts)),
         "counts": counts if len(counts) > 1 else counts[0],
+        **cell_balance(measured.counts),
+        **overview(code),
         "unused": sum(part.count(0) for part in counts),
         "decoders": [
             {"name": decoder.name, "weight": decoder.weight, "distortion": error, "unused": unused}
