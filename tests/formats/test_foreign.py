@@ -20,7 +20,6 @@ import pandas as pd
 import PIL.Image
 import pyarrow as pa
 import pyarrow.feather
-import pyarrow.parquet
 import pytest
 import scipy.io
 
@@ -72,12 +71,10 @@ def counted(dtype, x=X):
 HTK = struct.pack(">IIHH", 60, 100_000, 12, 9) + X.astype(">f4").tobytes()
 IDX = struct.pack(">4B2I", 0, 0, 8, 2, 60, 3) + X.astype("u1").tobytes()
 NPZ = written(lambda file: np.savez(file, x=X))
-PARQUET = written(lambda file: pa.parquet.write_table(ARROW, file))
 MARK = struct.pack("<I", 12)
 FORMATS = [
     ("safetensors", safetensors()),
     (".npz", NPZ),
-    ("Parquet", PARQUET),
     ("Arrow", written(lambda file: pa.feather.write_feather(ARROW, file))),
     ("Arrow", written(arrow_stream)),
     ("GGUF", b"GGUF" + struct.pack("<IQQ", 3, 1, 0) + X.tobytes()),
@@ -157,7 +154,7 @@ def test_the_advised_command_skips_the_header(save, name, contents, options):
 
 
 @pytest.mark.parametrize(
-    "contents", [NPZ, PARQUET, pickle.dumps(X), picture("png"), safetensors()], ids=range(5)
+    "contents", [NPZ, pickle.dumps(X), picture("png"), safetensors()], ids=range(4)
 )
 def test_the_advised_python_converts_the_file(save, contents):
     call = refusal(save("x.bin", contents)).partition(" by ")[2]

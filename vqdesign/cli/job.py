@@ -84,18 +84,19 @@ class Job:
         `outputs` maps what a message calls each output to its path; --report is added here.
         `reads` lists every input. None stands for one that was not given.
         """
+        from vqdesign.formats.folders import input_files
         from vqdesign.formats.output import SamePlace, check_outputs
         from vqdesign.formats.stream import check_readable
 
-        reads = list(reads)
-        if reads.count("-") > 1:
+        files = input_files(path for path in reads if path is not None)
+        if files.count("-") > 1:
             raise click.UsageError("standard input (-) can be read only once")
         try:
-            check_outputs({**outputs, "--report": self.report_path}, reads)
+            check_outputs({**outputs, "--report": self.report_path}, files)
         except SamePlace as error:
             raise click.UsageError(error.message.command_line) from error
-        for path in reads:
-            if path not in (None, "-"):
+        for path in files:
+            if path != "-":
                 check_readable(str(path))
         if self.artifacts is not None:
             from vqdesign.formats.artifacts import Artifacts

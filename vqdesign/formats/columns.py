@@ -12,7 +12,7 @@ from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.options import NeedsOption, ReadOptions
-from vqdesign.formats.table import NumericText, Table, column_label
+from vqdesign.formats.table import NestedNumbers, NumericText, Table, column_label
 from vqdesign.wording import listed, quoted
 
 # Matched against a heading's words, in lower case with one space between them.
@@ -37,25 +37,43 @@ class ColumnChoice(NamedTuple):
 
 
 def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
-    """Take the columns that the user lists, or else all that the reader did not exclude."""
-    if not (table.names or table.excluded or options.weights or options.columns is not None):
+    """Take the columns that the user lists, or else the only column of lists, or else all that
+    the reader did not exclude.
+    """
+    if not (
+        table.names
+        or table.excluded
+        or table.lists
+        or options.weights
+        or options.columns is not None
+    ):
         return ColumnChoice(range(table.width), None, [])  # a row of pictures is too wide to list
     weight = None
     if options.weights is not None and not table.weighted:
         weight = _find(table, options.weights.strip(), option("weights"))
+        if weight in table.lists:
+            raise InputError(f"{table.name}: {table.label(weight)} holds lists, not weights")
     if options.columns is not None:
-        chosen = [column for column in _listed_columns(table, options.columns) if column != weight]
+        chosen = [column for column in listed_columns(table, options.columns) if column != weight]
         notes = []
     else:
         excluded = table.excluded | _cell_distortion(table)
-        refuse_numeric_text(table)
-        chosen = [c for c in range(table.width) if c != weight and c not in excluded]
-        notes = [
-            f"left out {column_label(column, table.names)}: {why}"
-            for column, why in sorted(excluded.items())
-            if column != weight
-        ]
-        for column in set(_named(table, "weight")) & set(chosen):
+        numbers = [c for c in range(table.width) if c != weight and c not in excluded]
+        if chosen := _only_list(table):
+            others = [c for c in range(table.width) if c not in (*chosen, weight)]
+            # A column with no reason has another role.
+            left = [column_label(c, table.names) for c in others if excluded.get(c) != ""]
+            note = f"the vectors are {table.label(chosen[0])}; left out {listed(left)}"
+            notes = [note] * bool(left)
+        else:
+            refuse_numeric_text(table)
+            chosen = numbers
+            notes = [
+                f"left out {column_label(column, table.names)}: {why}"
+                for column, why in sorted(excluded.items())
+                if column != weight and why
+            ]
+        for column in set(_named(table, "weight")) & set(numbers) - set(table.lists):
             label = column_label(column, table.names)
             raise NeedsOption(
                 f"{table.name}: {label} could be the rows' weights or a coordinate",
@@ -64,11 +82,27 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
             )
     if not chosen:
         raise InputError(f"{table.name}: has no column of numbers left to take as coordinates")
-    return ColumnChoice(chosen, weight, notes)
+    return ColumnChoice(table.expanded(chosen), weight, notes)
+
+
+def _only_list(table: Table) -> list[int]:
+    """Return the column of lists, if there is one. Several are refused."""
+    lists = [column for column in table.lists if column not in table.excluded]
+    if lists[1:]:
+        raise NeedsOption(
+            f"{table.name}: {listed(list(map(table.label, lists)))} all hold lists of numbers",
+            f"choose the vectors with {option('columns')}",
+        )
+    return lists
 
 
 def refuse_numeric_text(table: Table) -> None:
     for column, cell in table.excluded.items():
+        if isinstance(cell, NestedNumbers):
+            raise NeedsOption(
+                f"{table.name}: {table.label(column)} holds nested numbers, {quoted(cell)}",
+                f"save each vector as one flat list, or choose others with {option('columns')}",
+            )
         if isinstance(cell, NumericText):
             raise NeedsOption(
                 f"{table.name}: {column_label(column, table.names)} holds numbers that are "
@@ -120,19 +154,20 @@ def _cell_distortion(table: Table) -> dict[int, str]:
     return {table.width - 1: "it is each cell's distortion"} if table.names == written else {}
 
 
-def _listed_columns(table: Table, text: str) -> list[int]:
+def listed_columns(table: Table, text: str, name: str = "columns") -> list[int]:
+    """Return the stored columns that `text` lists, which is the value of the option `name`."""
     columns: list[int] = []
     for item in [text] if _named(table, text) else map(str.strip, text.split(",")):
         if (span := re.fullmatch(r"(\d+)-(\d*)", item)) and not _named(table, item):
-            first = _find(table, span[1], option("columns"))
-            last = _find(table, span[2], option("columns")) if span[2] else table.width - 1
+            first = _find(table, span[1], option(name))
+            last = _find(table, span[2], option(name)) if span[2] else table.width - 1
             if last < first:
-                raise InputError(f"{option('columns')}: the range {item} runs backwards")
+                raise InputError(f"{option(name)}: the range {item} runs backwards")
             columns += range(first, last + 1)
         else:
-            columns.append(_find(table, item, option("columns")))
+            columns.append(_find(table, item, option(name)))
     if len(set(columns)) < len(columns):
-        raise InputError(f"{option('columns')}: {quoted(text)} names a column twice")
+        raise InputError(f"{option(name)}: {quoted(text)} names a column twice")
     return columns
 
 

@@ -11,6 +11,8 @@ from vqdesign.formats.suffixes import RAW_TYPES
 from vqdesign.formats.table import Table
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+# Text may start with PAR1 too, but not with a control character, as a page or the footer does.
+_PARQUET = re.compile(rb"PAR1.{0,200}?[\0-\x08\x15]", re.DOTALL)
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
@@ -27,6 +29,10 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
         return hdf5_table(stream, options)
     if stream.head.startswith(npy.SIGNATURE):
         return npy.npy_table(stream, options.dim)
+    if _PARQUET.match(stream.head):
+        from vqdesign.formats.parquet import parquet_table
+
+        return parquet_table(stream)
     is_binary = is_raw(stream, options.dtype)
     if is_binary or _CONTROL.search(stream.head):
         _refuse_foreign(stream, options)
@@ -46,7 +52,7 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
 
 def is_raw(stream: Stream, dtype: str | None = None) -> bool:
     """Whether `stream` can only be numbers with no header."""
-    if is_hdf5(stream) or stream.head.startswith(npy.SIGNATURE):
+    if is_hdf5(stream) or stream.head.startswith(npy.SIGNATURE) or _PARQUET.match(stream.head):
         return False
     if stream.suffix in (*_TEXT_SUFFIXES, *raw.VECS_TYPES):
         return False
@@ -55,7 +61,7 @@ def is_raw(stream: Stream, dtype: str | None = None) -> bool:
 
 def _refuse_foreign(stream: Stream, options: ReadOptions) -> None:
     foreign.refuse_signed(stream)
-    if stream.suffix in (".h5", ".hdf5", ".nc"):
+    if stream.suffix in (".h5", ".hdf5", ".nc", ".parquet"):
         raise InputError(f"{stream.name}: is damaged, or is not the {stream.suffix} it is named")
     typed = options.dtype or stream.suffix in RAW_TYPES
     if not typed and stream.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

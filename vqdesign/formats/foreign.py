@@ -20,9 +20,7 @@ _SIGNATURES = {
     rb"PK\x03\x04.{26}[^\0]{1,255}?/data\.pkl": "is PyTorch's; " + _SAVE("torch.load(FILE)"),
     rb"PK\x03\x04|PK\x05\x06": "is a zip archive or a workbook; unpack it, or save a sheet as CSV",
     rb"\xd0\xcf\x11\xe0": "is an Excel workbook; save the sheet as CSV",
-    rb"PAR1": "is Parquet; " + _SAVE("numpy.column_stack([numpy.stack(c.to_numpy()) for c in "
-    "pyarrow.parquet.read_table(FILE).columns])"),
-    rb"ARROW1|FEA1|\xff{4}....\x10\0\0\0": "is Arrow or Feather; save the table as CSV or .npy",
+    rb"ARROW1|FEA1|\xff{4}....\x10\0\0\0": "is Arrow or Feather; save the table as Parquet",
     rb"MATLAB \d": "is a MATLAB file older than 7.3; save it with save(..., '-v7.3')",
     rb"CDF[\x01\x02\x05]": f"is classic NetCDF; convert it by nccopy {option('k')} nc4 FILE x.nc",
     rb"RIF[FX]....(WAVE|AVI )|RF64|riff\.\x91|fLaC|OggS|NIST_1A|FORM....AIF|\.snd\0|caff\0"

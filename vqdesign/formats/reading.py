@@ -14,13 +14,14 @@ from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block, BlockBuffer
 from vqdesign.formats.columns import ColumnChoice, choose_columns, without_identifiers
 from vqdesign.formats.detect import open_table
+from vqdesign.formats.folders import input_files
 from vqdesign.formats.limits import check_room, check_shape
 from vqdesign.formats.names import Heading, as_names, column_order, permutation
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
-from vqdesign.formats.table import Piece, Table, column_label
+from vqdesign.formats.table import Piece, Table
 
 Paths = Sequence[FilePath]
 
@@ -32,7 +33,7 @@ class OpenInput(NamedTuple):
 
     `blocks(None)` yields them all, once. If `grain` is not 0, the input is seekable: `length` is
     exact, and `blocks` also takes a range of vectors whose ends are multiples of `grain`. `linked`
-    is as in `Table`.
+    and `starts` are as in `Table`.
     """
 
     d: int
@@ -40,6 +41,7 @@ class OpenInput(NamedTuple):
     grain: int
     blocks: Callable[[range | None], Iterator[Block]]
     linked: Callable[[], tuple[Stamp, ...]] = tuple
+    starts: tuple[int, ...] = ()
 
 
 class InputColumns(NamedTuple):
@@ -116,6 +118,7 @@ def _all_blocks(
     paths: Paths, options: ReadOptions, notes: list[str] | None, earlier: list[InputColumns] | None
 ) -> Iterator[tuple[Block, str, int]]:
     """Yield each block, its input's name, and how many rows to make room for."""
+    paths = input_files(paths)
     earlier, empties = [] if earlier is None else earlier, EmptyInputs(paths, notes)
     for path in paths:
         stamp = stamp_of(path)
@@ -137,7 +140,8 @@ def open_rows(
         table = open_table(stream, options)
         choice = choose_columns(table, options)
         if notes is not None:
-            said = [f"{table.name}: {note}" for note in table.notes + choice.notes]
+            about = getattr(path, "folder", table.name)
+            said = [f"{about}: {note}" for note in table.notes + choice.notes]
             notes += [note for note in said if note not in notes]
         width = len(choice.coordinates)
         d = options.dim if options.dim and not table.cut else width
@@ -153,14 +157,15 @@ def open_rows(
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
             checked = checked_blocks(table, choice, stored)
-            if options.columns is None and not (stored and stored.start):
+            is_list = choice.coordinates[0] >= table.width
+            if options.columns is None and not (is_list or (stored and stored.start)):
                 checked = without_identifiers(table, choice.coordinates, checked)
             return checked if d == width else _recut(table.name, checked, d)
 
         seekable = table.seekable and stream.path is not None and length and not rest
-        yield OpenInput(
-            d, length, width // math.gcd(width, d) if seekable else 0, blocks, table.linked
-        )
+        grain = width // math.gcd(width, d) if seekable else 0
+        starts = tuple(row * width // d for row in table.starts if not row * width % d)
+        yield OpenInput(d, length, grain, blocks, table.linked, starts)
 
 
 def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:
@@ -199,6 +204,8 @@ def checked_blocks(table: Table, choice: ColumnChoice, run: range | None) -> Ite
         if not len(piece.values):
             continue
         rows = piece.values[:, :d]
+        if rows.dtype == np.float16:  # NumPy computes slowly in this type, and numba not at all
+            rows = rows.astype(np.float32)
         if rows.dtype.kind == "f" and not _is_within(rows, -LARGEST):
             row, column = np.argwhere(~(np.abs(rows, dtype=np.longdouble) <= LARGEST))[0]
             raise _refusal(_where(table, piece, row, columns[column]), rows[row, column], -LARGEST)
@@ -227,7 +234,7 @@ def _refusal(where: str, value: float, least: float) -> InputError:
 
 
 def _where(table: Table, piece: Piece, row: Any, column: int | None) -> str:
-    label = "" if column is None else f", {column_label(column, table.names)}"
+    label = "" if column is None else f", {table.label(column)}"
     return f"{table.name}, {piece.place(int(row))}{label}"
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +17,11 @@ from vqdesign.formats.columns import (
     refuse_identifier,
 )
 from vqdesign.formats.detect import open_table
+from vqdesign.formats.folders import input_files
 from vqdesign.formats.names import Heading, NamedRows, as_names, column_order
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.reading import EmptyInputs, Paths, checked_blocks, column_labels
+from vqdesign.formats.stamp import stamp_of
 from vqdesign.formats.stream import open_stream
 from vqdesign.formats.table import Piece, Table, column_label
 from vqdesign.formats.text.layout import TEXT
@@ -72,7 +73,7 @@ class RoleReader:
         try:
             return self._joined(paths, roles)
         except InputError as error:
-            if "side" not in roles or self.as_text or not all(Path(p).is_file() for p in paths):
+            if "side" not in roles or self.as_text or not all(map(stamp_of, input_files(paths))):
                 raise
             self.layout = known
             self.as_text = True  # labels such as 1, 2 and 3+ fail as numbers
@@ -92,6 +93,7 @@ class RoleReader:
         return RoleValues(joined, np.concatenate(weights) if weights else None)
 
     def blocks(self, paths: Paths, roles: tuple[str, ...]) -> Iterator[RoleValues]:
+        paths = input_files(paths)
         widths, empties = None, EmptyInputs(paths, self.notes)
         for path in paths:
             with empties.skipping(), open_stream(path) as stream:
@@ -102,7 +104,7 @@ class RoleReader:
                     raise InputError(f"{table.name}: its columns are not those of the first input")
                 ordered = {role: self._reordered(table, role, found[role]) for role in roles}
                 for block in _read(table, ordered, weight, self.as_text):
-                    if by_default:
+                    if by_default and ordered["input"][0] < table.width:
                         names = column_labels(table, columns := ordered["input"])
                         suspect = find_identifier(block.roles["input"], names)
                         refuse_identifier(table, columns, suspect)
@@ -127,7 +129,7 @@ class RoleReader:
             if (text := given.get(role)) is not None:
                 found[role] = self._listed(table, text, role)
             elif (saved := self._saved(table, role)) is not None:
-                found[role] = saved
+                found[role] = table.expanded(saved)
         if self.sources:
             listed = [self._listed(table, text, "spec") for text in self.sources]
             found["input"], self.widths = sum(listed, []), list(map(len, listed))  # noqa: RUF017
@@ -137,14 +139,14 @@ class RoleReader:
             raise InputError(f"{table.name}: the code needs {_OPTIONS[role]}; name its columns")
         notes, by_default = table.notes, roles[0] == "input" and "input" not in found
         if roles[0] not in found:
-            taken = {column for columns in found.values() for column in columns}
+            taken = {column for columns in found.values() for column in table.stored(columns)}
             if roles[0] == "side" and table.width == 1:
-                found["side"] = [0]
+                found["side"] = table.expanded([0])
             else:
                 hidden = replace(table, excluded=table.excluded | dict.fromkeys(taken, ""))
                 choice = choose_columns(hidden, self.options)
                 found[roles[0]] = list(choice.coordinates)
-                notes = notes + [note for note in choice.notes if not note.endswith(": ")]
+                notes = notes + choice.notes
         elif roles[0] == "input" and self.options.weights is None:
             notes = notes + _unused_weights(table, found)
         self.notes += [
@@ -198,6 +200,7 @@ def _unused_weights(table: Table, found: dict[str, list[int]]) -> list[str]:
 
 
 def _named(table: Table, columns: list[int]) -> dict[str, Any]:
+    columns = table.stored(columns)
     names = [name.casefold() for name in table.names or ()]
     own = [names[column] for column in columns if column < len(names)]
     unique = len(own) == len(columns) and all(names.count(name) == 1 for name in own)

@@ -1,9 +1,11 @@
 """Inputs that are too large to hold: runs of rows that can be read again, in any order."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.errors import InputError
 from vqdesign.formats.blocks import Block, BlockBuffer
+from vqdesign.formats.folders import input_files
 from vqdesign.formats.limits import check_shape, held_rows
 from vqdesign.formats.names import Heading, Named
 from vqdesign.formats.options import NoRows, ReadOptions
@@ -33,6 +36,7 @@ class FileShard:
     options: ReadOptions
     earlier: tuple[InputColumns, ...]
     grain: int = 1  # a run starts at a multiple of this
+    starts: tuple[int, ...] = ()  # if given, a run from any other row must read its way there
 
     def blocks(self) -> Iterator[Block]:
         path, earlier = self.stamp.path, list(self.earlier)
@@ -51,6 +55,7 @@ class ArrayShard:
     run: range
     whole: Block
     grain: int = 1
+    starts: tuple[int, ...] = ()
 
     def blocks(self) -> Iterator[Block]:
         yield self.whole.part(self.run.start, self.run.stop)
@@ -61,34 +66,35 @@ class ArrayShard:
 
 @dataclass(frozen=True)
 class SpooledShard:
-    """A run of rows that were parsed once and kept. `pieces` start at the rows `starts`."""
+    """A run of rows that were parsed once and kept. `pieces` start at the rows `offsets`."""
 
     name: str
     run: range
     stamp: Stamp | None
     options: ReadOptions
     spool: Spool
-    starts: list[int]
+    offsets: list[int]
     pieces: list[tuple[Any, Any]]
     grain: int = 1
+    starts: tuple[int, ...] = ()
 
     def blocks(self) -> Iterator[Block]:
         """A piece belongs to the run that holds its first row."""
-        first, last = np.searchsorted(self.starts, [self.run.start, self.run.stop])
+        first, last = np.searchsorted(self.offsets, [self.run.start, self.run.stop])
         for rows, weights in self.pieces[first:last]:
             yield Block(self.spool.read(*rows), weights and self.spool.read(*weights))
 
     def identity(self) -> Any:
-        return self.stamp and (self.run, self.stamp, self.options, self.starts)
+        return self.stamp and (self.run, self.stamp, self.options, self.offsets)
 
     def add(self, block: Block) -> None:
-        """Append rows. `starts` ends with the number of rows so far."""
+        """Append rows. `offsets` ends with the number of rows so far."""
         step = piece_rows(block.rows.shape[1])
         for start in range(0, len(block.rows), step):
             rows, weights = block.part(start, start + step)
             kept = None if weights is None else self.spool.write(weights)
             self.pieces.append((self.spool.write(rows), kept))
-            self.starts.append(self.starts[-1] + len(rows))
+            self.offsets.append(self.offsets[-1] + len(rows))
 
 
 View = Callable[[Floats], Floats]  # a frozen dataclass that treats each row alone
@@ -129,8 +135,10 @@ class Shards:
                 continue
             even = -(-len(part.run) // -(-len(part.run) // rows))
             step = -(-even // part.grain) * part.grain
-            starts = range(0, len(part.run), step)
-            cut += [replace(part, run=part.run[start : start + step]) for start in starts]
+            ends = [*part.run[::step], part.run.stop]
+            if part.starts:
+                ends = _moved_to_starts(ends, part.starts)
+            cut += [replace(part, run=range(*pair)) for pair in pairwise(ends)]
         return cut
 
     def whole(self) -> Block:
@@ -143,12 +151,21 @@ class Shards:
         return buffer.whole()
 
 
+def _moved_to_starts(ends: list[int], starts: tuple[int, ...]) -> list[int]:
+    """Move each cut on to the next of the `starts`, so that no row group is decoded twice."""
+    later = (bisect_left(starts, end) for end in ends[1:-1])
+    inner = {starts[i] for i in later if i < len(starts) and starts[i] < ends[-1]}
+    return [ends[0], *sorted(inner), ends[-1]]
+
+
 @dataclass(frozen=True)
 class NamedShards(Shards, Named):
     heading: Heading = Heading()  # noqa: RUF009
 
     def take(self, order: list[int]) -> Shards:
-        parts: Any = [_Reordered(p.name, p.run, p.grain, p, tuple(order)) for p in self.parts]
+        parts: Any = [
+            _Reordered(p.name, p.run, p.grain, p.starts, p, tuple(order)) for p in self.parts
+        ]
         return Shards(tuple(parts), self.d, self.scheduler)
 
 
@@ -159,6 +176,7 @@ class _Reordered:
     name: str
     run: Any
     grain: int
+    starts: tuple[int, ...]
     shard: Shard
     order: tuple[int, ...]
 
@@ -186,6 +204,7 @@ def open_shards(
         opener = _Opener(options, notes, [] if earlier is None else earlier, task)
         if scheduler is not None:
             opener.buffer = None
+        paths = input_files(paths)
         empties = EmptyInputs(paths, notes)
         for path in paths:
             with empties.skipping():
@@ -220,7 +239,9 @@ class _Opener:
             if stamp is not None and (remote or rows.grain):
                 run = range(rows.length) if rows.grain else None
                 buffer = self._room_for(rows.length)
-                self.parts.append(FileShard(name, run, stamp, self._options, before, rows.grain))
+                self.parts.append(
+                    FileShard(name, run, stamp, self._options, before, rows.grain, rows.starts)
+                )
                 for number, block in enumerate(rows.blocks(None) if buffer is not None else ()):
                     self._keep(block, 0 if number else rows.length)
                 return

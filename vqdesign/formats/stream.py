@@ -70,6 +70,10 @@ class Stream:
         copy.seek(0)
         return copy
 
+    def seekable_path(self) -> str:
+        """Return a name by which a library can open all the bytes, copying a pipe if need be."""
+        return os.fspath(self.path or f"/dev/fd/{self.spooled().fileno()}")
+
 
 def input_name(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)

@@ -1,8 +1,8 @@
 """What every format's reader gives: columns of numbers, read a piece at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,10 +26,15 @@ class Piece(NamedTuple):
     place: Callable[[int], str]
     weights: Numbers | None = None
     cells: Callable[[int], list[str]] | None = None  # in text, any column as it is written
+    kept: Sequence[Any] = ()  # an Arrow or NumPy array for each of the table's `kept` columns
 
 
 class NumericText(str):
     """A cell such as "12 kg". As the reason to exclude a column, it causes a refusal."""
+
+
+class NestedNumbers(NumericText):
+    """A type such as a list of lists, whose numbers cannot be read."""
 
 
 @dataclass
@@ -37,6 +42,9 @@ class Table:
     """An opened input. `read(columns, run)` yields those columns, in the stored type, once.
 
     `run` is None for every row. It may be a range of rows only if the table is `seekable`.
+
+    A stored column may hold a list in each row. Users count it as one column, but `read` takes
+    each of its values as a column of its own, and these are numbered from `width` on.
     """
 
     name: str
@@ -55,6 +63,30 @@ class Table:
     seekable: bool = False
     # Checks any other files that hold its values, and returns their stamps.
     linked: Callable[[], tuple[Stamp, ...]] = tuple
+    # For each column of lists, the columns that stand for its values.
+    lists: dict[int, range] = field(default_factory=dict)
+    # If not every row can be reached directly, those that can, such as the first of a row group.
+    starts: tuple[int, ...] = ()
+    # Stored columns that each piece must bring along as they are. Extend it before `read`.
+    kept: list[int] = field(default_factory=list)
+
+    def add_list(self, column: int, length: int) -> None:
+        start = self.width + sum(map(len, self.lists.values()))
+        self.lists[column] = range(start, start + length)
+
+    def expanded(self, columns: Iterable[int]) -> list[int]:
+        """Return stored columns as `read` takes them: each list as its values."""
+        return [each for column in columns for each in self.lists.get(column, [column])]
+
+    def stored(self, columns: Iterable[int]) -> list[int]:
+        """Return the stored columns that hold these, each once. It undoes `expanded`."""
+        owners = {each: column for column, values in self.lists.items() for each in values}
+        return list(dict.fromkeys(owners.get(column, column) for column in columns))
+
+    def label(self, column: int) -> str:
+        (owner,) = self.stored([column])
+        value = "" if owner == column else f", value {self.lists[owner].index(column) + 1}"
+        return column_label(owner, self.names) + value
 
 
 def column_label(column: int, names: Sequence[str] | None) -> str:
@@ -70,11 +102,11 @@ def numbered(blocks: Iterator[Numbers], run: range | None) -> Iterator[Piece]:
     """Place the rows of `blocks`, which are those of `run`, by counting them."""
     start = 1 + (run.start if run else 0)
     for block in blocks:
-        yield Piece(block, _counting_from(start))
+        yield Piece(block, counting_from(start))
         start += len(block)
 
 
-def _counting_from(start: int) -> Callable[[int], str]:
+def counting_from(start: int) -> Callable[[int], str]:
     return lambda row: f"row {start + row}"
 
 

@@ -32,6 +32,12 @@ _NUMERIC_TEXT_FORMS = (
 )
 _NUMERIC_TEXT = re.compile("|".join(_NUMERIC_TEXT_FORMS))
 _DATE = re.compile(r"\d+(?:\.\d+){2,}|\d+ ?(?:st|nd|rd|th|[ap]m|[AP]M)")  # or a version, or a rank
+_ITEM = r"(?:[-+\d.,\s…]|[eE](?=[-+\d])|-?(?:nan|inf|NaN|Infinity)|NULL|None|np\.\w+\([^()]*\))"
+_LIST = re.compile(
+    r"\s*(?:\[(.*)\]|\{(.*)\}|\((.*,.*)\)|(?:array|tensor)\(\[(.*)\](?:,\s*\w+=[^,]+)*\))\s*", re.S
+)
+_ITEMS = re.compile(rf"(?=.*\d){_ITEM}*+", re.S)
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _COMMENT = re.compile(r"\s*(?:#|%|//)")
 
 
@@ -68,6 +74,19 @@ def find_numeric_text(cells: list[str]) -> str | None:
     words = [cell for cell in cells if cell and not is_missing(cell)]
     found = list(filter(is_numeric_text, words))
     return found[0] if 2 * len(found) > len(words) else None
+
+
+def list_items(cell: str) -> list[str]:
+    """Split a cell such as [1, 2], {1,2} or NumPy's [1. 2.]. Any other cell has no items."""
+    found = _LIST.fullmatch(cell)
+    inner = _NUMPY_SCALAR.sub(r"\1", found[found.lastindex or 0]) if found else ""
+    return [item.strip() for item in inner.split(",")] if "," in inner else inner.split()
+
+
+def is_list(cell: str) -> bool:
+    """Whether `cell` is meant as a list of numbers, even if some are missing."""
+    found = _LIST.fullmatch(cell)
+    return bool(found and _ITEMS.fullmatch(found[found.lastindex or 0]))
 
 
 def is_missing(cell: str) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from vqdesign.formats.stream import Stream
 from vqdesign.kernels.pool import thread_count
 
+Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 # Each call of the parser starts a thread of its own to read, so calls should be few.
@@ -65,15 +66,15 @@ def unaligned(chunk: bytes) -> bytes:
 
 
 def map_ahead(
-    work: Callable[[bytes], Result], chunks: Iterable[bytes]
-) -> Iterator[tuple[bytes, Result]]:
+    work: Callable[[Chunk], Result], chunks: Iterable[Chunk]
+) -> Iterator[tuple[Chunk, Result]]:
     """Yield each chunk with its result, in order, while threads work on the next few."""
     first = list(islice(chunks := iter(chunks), 2))
     chunks = chain(first, chunks)
     if len(first) < 2 or (threads := min(thread_count(), _MOST_THREADS)) == 1:
         yield from ((chunk, work(chunk)) for chunk in chunks)
         return
-    started: deque[tuple[bytes, Future[Result]]] = deque()
+    started: deque[tuple[Chunk, Future[Result]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for chunk in chunks:
             started.append((chunk, pool.submit(work, chunk)))

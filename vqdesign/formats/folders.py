@@ -1,0 +1,86 @@
+"""A folder of Parquet part files, as Spark, Dask, DuckDB and others write one table."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from vqdesign.errors import InputError
+from vqdesign.formats.stream import open_stream
+from vqdesign.formats.suffixes import FilePath
+from vqdesign.wording import listed, quoted
+
+_SPLIT = re.compile(r"(.+)-\d{5}-of-\d{5}")  # Hugging Face's train-00000-of-00002.parquet
+
+
+class PartFile(str):
+    """The path of a file in a `folder`, whose name stands for all of them in a note."""
+
+    folder = ""
+
+
+def input_files(paths: Iterable[FilePath]) -> list[FilePath]:
+    """Return `paths`, with each folder replaced by its part files."""
+    return [
+        file
+        for path in paths
+        for file in (
+            _parts(os.fspath(path)) if path not in ("", "-") and _is_folder(path) else [path]
+        )
+    ]
+
+
+def _is_folder(path: FilePath) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112  (Path.is_dir raises where it may not look)
+
+
+def _parts(folder: str) -> list[FilePath]:
+    """Return them in the order of their numbers: part-2 comes before part-10."""
+    if any(Path(folder).glob("_delta_log")) or any(Path(folder).glob("metadata/*.metadata.json")):
+        raise InputError(
+            f"{folder}: is a Delta or Iceberg table, whose files may hold deleted rows; "
+            "export it as plain Parquet"
+        )
+    files = sorted(_parquet_files(Path(folder)), key=_natural)
+    if not files:
+        raise InputError(f"{folder}: is a folder with no Parquet files; name the files in it")
+    if len(tables := sorted({_table_of(file.relative_to(folder)) for file in files})) > 1:
+        raise InputError(
+            f"{folder}: holds several tables or splits ({listed(list(map(quoted, tables)))}); "
+            "name the files of those that you want"
+        )
+    parts = list(map(PartFile, files))
+    for part in parts:
+        part.folder = folder
+    return list(parts)
+
+
+def _parquet_files(folder: Path) -> Iterator[Path]:
+    """Writers start the names of markers, checksums and unfinished files with _ or a dot."""
+    try:
+        paths = list(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {error.strerror}") from error
+    for path in paths:
+        if path.name.startswith(("_", ".")) and "=" not in path.name:
+            continue
+        if _is_folder(path):
+            yield from _parquet_files(path)
+        elif path.suffix.lower() == ".parquet":
+            yield path
+        elif path.is_file() and path.stat().st_size:  # Hive and Athena give no extension
+            with open_stream(path) as stream:
+                yield from [path] * stream.head.startswith(b"PAR1")
+
+
+def _natural(path: Path) -> list[str | int]:
+    return [int(t) if i % 2 else t for i, t in enumerate(re.split(r"(\d+)", str(path)))] + [
+        str(path)
+    ]
+
+
+def _table_of(file: Path) -> str:
+    """Subfolders such as year=2024 are partitions of one table. Others set tables apart."""
+    split = _SPLIT.match(file.name)
+    names = [name for name in file.parent.parts if "=" not in name]
+    return "/".join([*names, f"{split[1]}-*" if split else "*"])
