@@ -87,7 +87,9 @@ def from_source(folder: Path, baseline: Path) -> None:
     compileall.compile_dir(baseline / "vqdesign", quiet=1)
     table = Table("A first run from source, in seconds", "command", "now", "0.2.0", "ratio ≤ 0.5")
     for command in (DESIGN, PROOF):
-        (ours,), (theirs,) = (runs(folder, source, command, 1) for source in (ROOT, baseline))
+        sources = ROOT, baseline
+        times = [[runs(folder, source, command, 1)[0] for source in sources] for _ in range(2)]
+        ours, theirs = np.min(times, axis=0)
         table.row(f"`{command}`", ours, theirs, ours / theirs, met=ours <= theirs / 2)
 
 
