@@ -76,7 +76,10 @@ class Structure:
 
 @dataclass(frozen=True)
 class Spec:
-    """What is wanted: k codewords in each table of a code, found with this effort."""
+    """What is wanted: k codewords in each table of a code, found with this effort.
+
+    With `bits`, that budget takes the place of k, which is then 1 until a code is chosen.
+    """
 
     k: int
     epsilon: float | None = None
@@ -87,6 +90,8 @@ class Spec:
     joint: bool = False  # whether the stages of a residual code are refined together
     init: tuple[Floats, ...] | None = None  # tables to improve
     at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
+    bits: int | None = None  # the most that one vector's indices may take
+    trellis: int | None = None  # its states, if the code is a trellis
 
     @property
     def start(self) -> Floats | None:
@@ -130,4 +135,6 @@ class Spec:
     def facts(self) -> dict[str, Any]:
         """Return the settings that every report gives."""
         effort = self.effort.value
-        return {"k": self.k, "epsilon": self.epsilon, "effort": effort, "method": self.method}
+        facts = {"k": self.k, "epsilon": self.epsilon, "effort": effort, "method": self.method}
+        budget = {"bits": self.bits, "trellis": self.trellis}
+        return facts | {key: value for key, value in budget.items() if value}

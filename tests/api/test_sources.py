@@ -190,7 +190,7 @@ def test_the_fingerprint_is_of_the_distribution():
         (lambda: source("gauss-markov:0.99999999999999", 4), "weaken the correlation"),
         (lambda: vqdesign.design(source(PLANE_MIXTURE), 2, column_weights=[1, 1e20]), "far apart"),
         (lambda: source("uniform", 0), "at least 1"),
-        (lambda: source("uniform", 10**6), "at most 256"),
+        (lambda: source("uniform", 10**6), "at most 1024"),
         (lambda: source(PLANE_MIXTURE, 3), "length 2, not 3"),
         (lambda: vqdesign.design("gaussian", 2), r"vqdesign.source\('gaussian'\)"),
         (

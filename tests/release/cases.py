@@ -58,6 +58,12 @@ def coded(function, x, *args, **options):
 design = partial(coded, "design")
 
 
+def budgeted(x, **options):
+    result = vq.design(x, **options)
+    indices = vq.encode(blobs(300, result.code.d, seed=2) / 2, result)
+    return outcome(result) | {"indices": indices, "vectors": vq.decode(indices, result)}
+
+
 def streamed(function, *args, **options):
     with streaming():
         found = function(*args, **options)
@@ -118,6 +124,13 @@ case("streamed/regions", streamed, design, blobs(30_000, 6), 60, effort="fast")
 for effort in EFFORTS:
     case(f"streamed/{effort}/d1", streamed, design, blobs(15_000, 1), 6, effort=effort)
     case(f"streamed/{effort}/d12", streamed, design, tails(2000, 12), 6, effort=effort)
+
+# Trellis codes. Their tables cannot be exported, so the indices and vectors pin them.
+for states in (4, 256):
+    case(f"trellis/{states}", budgeted, blobs(1500, 12), bits=29, trellis=states)
+case("trellis/high-rate", budgeted, tails(1500, 6), bits=47, trellis=8, weights=weights(1500))
+case("trellis/streamed", streamed, budgeted, tails(9000, 4), bits=3, trellis=8, effort="fast")
+case("trellis/source", on_source, budgeted, "laplacian", 8, bits=16, trellis=32, effort="fast")
 
 MIXTURE = {
     "weights": [0.75, 0.25],

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
+from vqdesign.api.budget import with_budget
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
@@ -82,8 +83,10 @@ def _shared(stages: Pipeline, **facts: Any) -> dict[str, Any]:
 @shared_parameters
 def design(
     x: Vectors,
-    k: int,
+    k: int | None = None,
     *,
+    bits: int | None = None,
+    trellis: int | None = None,
     weights: ArrayLike | None = None,
     epsilon: float | None = None,
     effort: str = "normal",
@@ -106,7 +109,12 @@ def design(
     ----------
     {x}
     k : int
-        The number of codewords, in each table if the code has several.
+        The number of codewords, in each table if the code has several. Give this or `bits`.
+    bits : int, optional
+        In place of `k`, the most bits that one vector's indices may take.
+    trellis : int, optional
+        With `bits`, design a trellis-coded quantizer of 4, 8, 32 or 256 states. More states are
+        slower, with less distortion.
     {weights}
     {epsilon}
     {effort}
@@ -144,7 +152,10 @@ def design(
     >>> vqdesign.design([3, 3, 7], 16, at_most=True).codebook.tolist()
     [[3.0], [7.0]]
     """
-    spec = as_spec(k, epsilon, effort, method)
+    spec = as_spec(1 if k is None else k, epsilon, effort, method)
+    shape = {"split": split, "residual": residual, "beam": beam}
+    others = {"step": step, "init": init, "fix": fix, "at_most": at_most or None}
+    spec = with_budget(spec, k, bits, trellis, shape, others)
     if method == "paper" and any(given is not None for given in (step, init, fix)):
         raise InputError(
             f"{option('step')}, {option('init')} and {option('fix')} need "

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.data.validation import as_count
 from vqdesign.distributions.shapes import GAUSSIAN, LAPLACIAN, UNIFORM
-from vqdesign.distributions.source import MOST_DIMENSIONS, Source, mixture
+from vqdesign.distributions.source import MOST_DIMENSIONS, MOST_MIXED_DIMENSIONS, Source, mixture
 from vqdesign.errors import InputError, option
 from vqdesign.formats.mixture import mixture_arrays, read_mixture
 
@@ -86,7 +86,7 @@ def _correlation(text: str) -> float:
 
 def _mixture(name: str, where: str, contents: Any, d: int | None) -> Source:
     try:
-        weights, means, covariances = mixture_arrays(contents, MOST_DIMENSIONS)
+        weights, means, covariances = mixture_arrays(contents, MOST_MIXED_DIMENSIONS)
         if d not in (None, means.shape[1]):
             raise InputError(
                 f"its means have length {means.shape[1]}, not {d}; leave out {option('dim')}"

@@ -22,7 +22,15 @@ from vqdesign.formats.suffixes import matrix_format
 
 
 @click.command(cls=Command)
-@options.k_option
+@click.option(
+    "-k", "k", type=options.COUNT, metavar="K", help="The number of codewords (clusters)."
+)
+@click.option(
+    "--bits",
+    type=options.COUNT,
+    metavar="B",
+    help="In place of -k, the most bits that one vector's indices may take.",
+)
 @click.option(
     "--at-most",
     is_flag=True,
@@ -54,6 +62,13 @@ from vqdesign.formats.suffixes import matrix_format
     "slower, with less distortion. Default: a greedy search.",
 )
 @click.option(
+    "--trellis",
+    type=options.COUNT,
+    metavar="STATES",
+    help="With --bits, design a trellis-coded quantizer (TCQ) of 4, 8, 32 or 256 states. More "
+    "states are slower, with less distortion.",
+)
+@click.option(
     "--step",
     type=options.POSITIVE,
     metavar="X",
@@ -83,7 +98,7 @@ from vqdesign.formats.suffixes import matrix_format
 def design(
     job: Job,
     inputs: Inputs,
-    k: int,
+    k: int | None,
     output: str,
     certificate: str | None,
     init: tuple[str, ...],
@@ -112,6 +127,7 @@ def design(
       vqdesign design --source gaussian --dim 2 -k 64 --epsilon 0.1
     """
     options.check_certificate(certificate, settings["epsilon"])
+    _check_budget(k, settings["bits"], output, certificate)
     split, stages = settings["split"], settings["residual"] or 1
     settings["split"] = split[0] if split and len(split) == 1 else split
     in_parts = settings["split"] not in (None, 1)
@@ -148,6 +164,15 @@ def design(
         for warning in lost_weights(result.code, format):
             warn(warning)
     exit_unless_proven(result, settings["epsilon"])
+
+
+def _check_budget(k: int | None, bits: int | None, output: str, certificate: str | None) -> None:
+    if (k is None) == (bits is None):
+        raise click.UsageError("give either -k, the number of codewords, or --bits for each vector")
+    if bits and matrix_format(output) != "h5":
+        raise click.UsageError("--bits may need several tables; give -o a name that ends in .h5")
+    if bits and certificate is not None:
+        raise click.UsageError("--certificate needs -k in place of --bits")
 
 
 def _check_outputs(output: str, certificate: str | None, kind: str) -> None:

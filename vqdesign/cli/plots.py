@@ -29,7 +29,8 @@ def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> byt
         " × ".join(map(str, code.sizes)) if len(code.sizes) <= 4 else f"{len(code.sizes)} tables of"
     )
     size += f" {code.sizes[0]}" * (len(code.sizes) > 4)
-    axes = _over_data(shown, cells.ravel(), f"{size} codewords, distortion {distortion:.4g}")
+    what = f"{size} codewords" if code.structure else f"{code.kind} code"
+    axes = _over_data(shown, cells.ravel(), f"{what}, distortion {distortion:.4g}")
     _mark(axes, shown, code.decode(used))
     if code.d <= 2:
         _trace_cells(axes, code)

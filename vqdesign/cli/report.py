@@ -26,11 +26,12 @@ _SUMMARISED = {
         "advice",
     ),
     *("source", "estimated", "distortion_error", "tables", "streamed"),
-    *("imbalance", "largest_cell", "structure", "code_bytes"),
+    *("imbalance", "largest_cell", "structure", "code_bytes", "trellis"),
 }
 # The label and text of a field whose name would not explain it. Any other is listed by its name.
 _WORDING = {
     "beam": ("beam", "{} (candidates kept after each stage)"),
+    "bits": ("budget", "{} bits per vector"),
     "bound_among": ("compared with", "{}"),
     "cells": ("cells", "{} (the distortion is theirs, with a codeword for each)"),
     "ctype": ("C type", "{}"),
@@ -122,6 +123,9 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
 
     bounded = "radius" if "radius" in known else "distortion"
     in_tables = {"tables": " in each of {} tables"} if known.get("tables", 1) != 1 else {}
+    # The indices of a trellis, say, have no one number of codewords.
+    is_composed = "code" in known and "tables" not in known and "structure" in known
+    sizes = {"k": "{}", **in_tables} if "k" in known and not is_composed else {}
     return {
         "vectors": phrase(
             source="source {}",
@@ -130,10 +134,10 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
             streamed=" (streamed, not held in memory)",
             d=", dimension {}",
         ).removeprefix(", "),
-        "codewords" if "k" in known else "search": phrase(
-            k="{}", **in_tables, effort=", effort {}", method=", method {}"
+        "codewords" if sizes else "search": phrase(
+            **sizes, effort=", effort {}", method=", method {}"
         ).removeprefix(", "),
-        "structure": phrase(structure="{}") if in_tables else "",
+        "structure": phrase(structure="{}") if in_tables or is_composed else "",
         "distortion": phrase(
             distortion="{} mean squared error per vector",
             distortion_per_sample=", {} per dimension",
@@ -141,10 +145,10 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         + _accuracy(known),
         "SNR": f"{known['snr_db']:.2f} dB" if "snr_db" in known else "",
         "rate": phrase(rate="{} bits per vector")
-        + (phrase(code_bytes=", packed in {} B") if in_tables else ""),
+        + (phrase(code_bytes=", packed in {} B") if in_tables or is_composed else ""),
         "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
         "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
-        "balance": _balance(known) if "imbalance" in known else "",
+        "balance": _balance(known) if "imbalance" in known and sizes else "",
         "lower bound": phrase(lower_bound=f"{{}} (the least possible {bounded} is no lower)"),
         "upper bound": phrase(upper_bound=f"{{}} (the least possible {bounded} is no higher)"),
         "proof": _ratio(known) if "ratio" in known else "",

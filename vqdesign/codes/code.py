@@ -42,7 +42,7 @@ class Code(ABC):
     Attributes
     ----------
     kind : str
-        "plain", "product", "residual" or "network".
+        Such as "plain", "product", "residual", "trellis" or "network".
     d : int
         The length of the vectors that it encodes.
     sizes : tuple of int
@@ -297,9 +297,20 @@ class Code(ABC):
 
         def weighed(rows: Numbers) -> tuple[Indices, Floats]:
             indices = encode(rows)[0]
-            return indices, squared_lengths(rows - self.decode(indices), column_weights)
+            return indices, self.errors(rows, indices, column_weights)
 
         return weighed
+
+    def errors(self, rows: Numbers, indices: Indices, column_weights: Floats | None) -> Floats:
+        """Return each row's squared error from what its indices decode to."""
+        errors = np.empty(len(rows))
+
+        def work(a: int, b: int) -> None:
+            gaps = np.subtract(rows[a:b], self.decode(indices[a:b]), order="C")
+            errors[a:b] = squared_lengths(gaps, column_weights)
+
+        map_blocks(work, len(rows), BLOCK_VALUES // 4 // self.d + 32)
+        return errors
 
 
 def squared_lengths(rows: Floats, column_weights: Floats | None) -> Floats:

@@ -19,6 +19,9 @@ KINDS = {
     "product-residual": "vqdesign.codes.tables:from_record",
     "product-of-codes": "vqdesign.codes.product:Product.from_record",
     "residual-of-codes": "vqdesign.codes.additive:Additive.from_record",
+    "trellis": "vqdesign.codes.trellis:from_record",
+    "gain-shape": "vqdesign.codes.gain:from_record",
+    "scaled": "vqdesign.codes.scaling:from_record",
     "rotated": "vqdesign.codes.rotation:from_record",
     "network": "vqdesign.network.record:from_record",
 }

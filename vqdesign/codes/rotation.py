@@ -22,6 +22,8 @@ class Rotation(Transform):
 
     matrix: Floats = field(repr=False)
 
+    adjective = "rotated"
+
     @cached_property
     def _panels(self) -> tuple[Floats, Floats]:
         from vqdesign.kernels.linalg import pack_panels

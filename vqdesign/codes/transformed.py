@@ -18,6 +18,8 @@ from vqdesign.spec import Structure
 class Transform(ABC):
     """Changes how a code sees the vectors: their coordinates, or the metric between them."""
 
+    adjective = "transformed"  # what a report calls a code behind it
+
     @abstractmethod
     def encoder(self, code: Code, slack: float, exact_errors: bool) -> Encoder:
         """Return the encoder of vectors as they are given, with their errors in its metric."""
@@ -48,6 +50,8 @@ class ColumnWeights(Transform):
     """A weight on each column's squared error. The codewords stay in the data's own units."""
 
     weights: Floats
+
+    adjective = "weighted"
 
     @property
     def column_weights(self) -> Floats:
@@ -80,7 +84,13 @@ class Transformed(Code):
 
     @property
     def kind(self) -> str:
-        return "transformed" if self.column_weights is None else self.inner.kind
+        own = f"{self.transform.adjective} " if self.column_weights is None else ""
+        return own + self.inner.kind
+
+    def describe(self) -> str:
+        if self.structure:
+            return super().describe()
+        return f"{self.inner.describe()}, {self.transform.adjective}"
 
     @property
     def d(self) -> int:

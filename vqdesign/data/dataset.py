@@ -98,6 +98,10 @@ class Dataset(ABC):
     def sample(self, count: int) -> "TrainingSet":
         """Return rows in memory that show the data: all of them, or about `count`."""
 
+    def fresh_sample(self, count: int) -> "TrainingSet | None":
+        """Return about `count` rows that are independent of `sample`, if more can be drawn."""
+        return None
+
     @abstractmethod
     def coreset(self, k: int, effort: Effort) -> "TrainingSet":
         """Return weighted rows in memory, on which k codewords have about their true distortion."""

@@ -9,11 +9,13 @@ from vqdesign.arrays import Floats
 from vqdesign.distributions.shapes import Shape
 from vqdesign.errors import InputError
 from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.eigen import symmetric_eigen
 from vqdesign.kernels.linalg import principal_axes, product
 
 # For each d, the greatest K at which boxes still measure a codebook closely.
 BOX_LIMITS = {1: math.inf, 2: math.inf, 3: 4096, 4: 256}
 _FLATTEST = 1e-13
+_JACOBI = 256  # dimensions, up to which the slower and more accurate eigensolver is used
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,7 @@ def component(weight: float, mean: Floats, covariance: Floats) -> Component:
     if variances.min() <= 0:
         raise InputError(f"a variance is {variances.min():g}; each must be above 0")
     if (covariance != np.diag(variances)).any():
-        variances, axes = principal_axes(covariance)
+        variances, axes = (principal_axes if d <= _JACOBI else symmetric_eigen)(covariance)
         if variances[-1] <= _FLATTEST * variances[0]:
             raise InputError(
                 "the covariance is not positive definite, or only just; weaken the correlation"

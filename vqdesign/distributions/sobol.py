@@ -115,7 +115,7 @@ def _irreducibles(count: int) -> list[int]:
 
     found, polynomial = list[int](), 3
     while len(found) < count:
-        if not any(divides(factor, polynomial) for factor in found[:24]):  # enough to degree 13
+        if not any(divides(factor, polynomial) for factor in found[:40]):  # enough to degree 15
             found.append(polynomial)
         polynomial += 2
     return found

@@ -31,7 +31,7 @@ class SourceSolver(Solver):
     def why_unprovable(self, quantizer: Quantizer) -> str:
         if (parts := quantizer.parts()) is None:
             return (
-                "on a source, a residual code's distortion is only an estimate: use no "
+                "on a source, the distortion of a residual or trellis code is an estimate: use no "
                 f"{option('epsilon')}"
             )
         return next(filter(None, (beyond_boxes(*part.codebook.shape) for part in parts)), "")

@@ -23,7 +23,8 @@ from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option, position
 from vqdesign.formats.limits import check_source_stages
 
-MOST_DIMENSIONS = 256
+MOST_DIMENSIONS = 1024
+MOST_MIXED_DIMENSIONS = 256  # of a mixture, which has a covariance for each component
 MOST_CODEWORDS = 1 << 16
 MOST_VALUES = 1 << 24  # in a coreset
 COARSEST = 0.01  # the share by which boxes may overstate a distortion
@@ -67,6 +68,9 @@ class Source(Mixture, Dataset):
 
     def sample(self, count: int) -> TrainingSet:
         return training_set(*sobol_points(self, count))
+
+    def fresh_sample(self, count: int) -> TrainingSet:
+        return training_set(*sobol_points(self, count, "hold out"))
 
     def coreset(self, k: int, effort: Effort) -> TrainingSet:
         """Return a quasi-Monte Carlo sample: Sobol points, mapped to the distribution."""

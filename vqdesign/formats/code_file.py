@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vqdesign.arrays import Numbers
+from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError, either
 from vqdesign.formats import codec2, faiss_index
 from vqdesign.formats.columns import choose_columns
@@ -30,6 +30,16 @@ class Record(NamedTuple):
     arrays: Mapping[str, Numbers]
     attributes: Mapping[str, Any]
     columns: Names = None
+
+
+def stored_vector(record: Record, name: str, length: int | None = None) -> Floats:
+    """Return a dataset that must be a list of finite numbers, of this length if one is given."""
+    values = np.asarray(record.arrays[name])
+    is_list = values.dtype.kind in "iuf" and values.ndim == 1 and values.size
+    if not (is_list and length in (None, values.size) and np.isfinite(values).all()):
+        count = f"{length} " if length else ""
+        raise InputError(f"is damaged: its dataset {name!r} is not a list of {count}finite numbers")
+    return values.astype(np.float64)
 
 
 def table_names(kind: str, count: int) -> list[str]:

@@ -43,7 +43,7 @@ def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Desig
 
 
 def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
-    if spec.structure.is_bare:
+    if spec.structure.is_bare and not spec.bits:
         check_size(data, spec.k, spec.constraints)
         run = pipeline_for(data, spec, artifacts)
         found, proof = run.final, None if spec.epsilon is None else run.proof
@@ -66,6 +66,10 @@ def _finish(data: Dataset, spec: Spec, code: Code, started: float, improve: bool
 def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
     """Return the code. It is no worse than any that the specification gives to start from."""
     structure, held = spec.structure, data.in_memory
+    if spec.trellis:
+        from vqdesign.codes.training.trellis import train_trellis  # few runs need it
+
+        return train_trellis(data, spec)
     if held is None:
         data.check_size(spec.k, structure.stages)
     if structure.tables == 1:

@@ -1,0 +1,44 @@
+"""A transform that makes column weights plain squared error, for a code that cannot use them."""
+
+from dataclasses import dataclass, field
+
+from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.code import Code
+from vqdesign.codes.composite import Build, nested_codes, nested_record
+from vqdesign.codes.transformed import Transform, Transformed
+from vqdesign.data.quantizer import Encoder
+from vqdesign.errors import InputError
+from vqdesign.formats.code_file import Record, stored_vector
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Transform):
+    """The inner code sees each column times its positive factor."""
+
+    factors: Floats = field(repr=False)
+
+    adjective = "scaled"
+
+    def encoder(self, code: Code, slack: float, exact_errors: bool) -> Encoder:
+        encode_inner, whole = code.weighted_encoder(None, slack, False), Transformed(self, code)
+
+        def encode(rows: Numbers) -> tuple[Indices, Floats]:
+            indices = encode_inner(rows * self.factors)[0]
+            return indices, whole.errors(rows, indices, None)
+
+        return encode
+
+    def restore(self, decoded: Floats) -> Floats:
+        return decoded / self.factors
+
+    def record(self, inner: Record) -> Record:
+        whole = nested_record("scaled", [inner])
+        return whole._replace(arrays={**whole.arrays, "factors": self.factors})
+
+
+def from_record(record: Record, build: Build) -> Code:
+    codes = nested_codes(record, build)
+    factors = stored_vector(record, "factors", codes[0].d)
+    if len(codes) > 1 or factors.min() <= 0:
+        raise InputError("is damaged: it needs one inner code, and positive factors")
+    return Transformed(Scaling(factors), codes[0])
