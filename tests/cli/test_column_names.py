@@ -244,3 +244,13 @@ def test_damaged_names_are_refused(out, stored):
     with h5py.File("c.h5", "r+") as file:
         file.attrs["column_names"] = stored
     assert "c.h5: is damaged" in out("encode x.csv --codebook c.h5", 1)
+
+
+@pytest.mark.parametrize("heading", ["sample_weight", "Weights", "SampleWeight", "row weight"])
+def test_a_column_headed_as_weights_is_no_coordinate(run, save, heading):
+    name = save("x.csv", f"height,body_weight,{heading}\n0.5,2.5,3\n4.5,6.5,1\n")
+    refusal = run("design", name, "-k", 1, status=1).stderr
+    advised = refusal.split("give ")[1].split(",")[0].split()
+    assert run("design", name, "-k", 1, *advised).stdout == "1.5,3.5\n"
+    with pytest.raises(InputError, match="could be the rows' weights"):
+        vqdesign.design(pd.read_csv(name), 1)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import VECTORS, InputError, element, option, position
-from vqdesign.formats.columns import COUNTS_ROWS, find_identifier
+from vqdesign.formats.columns import COUNTS_ROWS, find_identifier, weight_columns
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted
 
@@ -52,7 +52,7 @@ def as_matrix(values: ArrayLike, what: str = VECTORS, first_row: int = 0) -> Num
 def _check_frame(names: list[str], rows: Numbers, what: str) -> None:
     """A DataFrame often has columns that describe its rows, and are no coordinates."""
     found = find_identifier(rows[: piece_rows(rows.shape[1])], names)
-    weights = (column for column, name in enumerate(names) if name.casefold() == "weight")
+    weights = weight_columns(names)
     if found := found or next(((column, "could be the rows' weights") for column in weights), None):
         renaming = "" if found[1] == COUNTS_ROWS else "under another name, or "
         raise InputError(

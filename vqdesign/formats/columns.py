@@ -23,6 +23,11 @@ _IDENTIFIER = re.compile(
     r"|classes|category|cluster|group|target|outcome|species|type|digit|subject|speaker|fold)"
     r"|(?:id|idx|label) .*|(?:row|line|record) ?num|name|user|item|patient|participant|#"
 )
+_WEIGHT = re.compile(
+    r"(?:(?:sample|sampling|row|instance|case|obs|observation|survey|freq|frequency)[ _.-]?)?"
+    r"weights?",
+    re.IGNORECASE,
+)
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|^#$")
 _FIRST_ROWS = 64
 COUNTS_ROWS = "counts the rows"
@@ -73,11 +78,12 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
                 for column, why in sorted(excluded.items())
                 if column != weight and why
             ]
-        for column in set(_named(table, "weight")) & set(numbers) - set(table.lists):
-            label = column_label(column, table.names)
+        for column in sorted(set(weight_columns(table.names)) & set(numbers) - set(table.lists)):
+            label, heading = column_label(column, table.names), (table.names or [])[column]
+            named = column + 1 if " " in heading else heading.lower()
             raise NeedsOption(
                 f"{table.name}: {label} could be the rows' weights or a coordinate",
-                f"give {option('weights', 'weight')}, or list the coordinates with "
+                f"give {option('weights', named)}, or list the coordinates with "
                 f"{option('columns')}",
             )
     if not chosen:
@@ -94,6 +100,11 @@ def _only_list(table: Table) -> list[int]:
             f"choose the vectors with {option('columns')}",
         )
     return lists
+
+
+def weight_columns(names: Sequence[str] | None) -> list[int]:
+    """Return the columns that are headed as the rows' weights, such as `sample_weight`."""
+    return [column for column, name in enumerate(names or ()) if _WEIGHT.fullmatch(name)]
 
 
 def refuse_numeric_text(table: Table) -> None:

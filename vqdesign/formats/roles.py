@@ -15,6 +15,7 @@ from vqdesign.formats.columns import (
     choose_columns,
     find_identifier,
     refuse_identifier,
+    weight_columns,
 )
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.folders import input_files
@@ -194,8 +195,8 @@ def _unused_weights(table: Table, found: dict[str, list[int]]) -> list[str]:
     return [
         f"left out {column_label(column, table.names)}: give {option('weights')} to weigh the "
         "rows by it"
-        for column, name in enumerate(table.names or ())
-        if name.casefold() == "weight" and not any(column in own for own in found.values())
+        for column in weight_columns(table.names)
+        if not any(column in own for own in found.values())
     ]
 
 
