@@ -254,3 +254,31 @@ def test_a_column_headed_as_weights_is_no_coordinate(run, save, heading):
     assert run("design", name, "-k", 1, *advised).stdout == "1.5,3.5\n"
     with pytest.raises(InputError, match="could be the rows' weights"):
         vqdesign.design(pd.read_csv(name), 1)
+
+
+@pytest.mark.parametrize(
+    "remark, separator", [("# made today", " "), ("% made today, by hand", ",")]
+)
+def test_a_remark_does_not_name_the_columns(run, save, remark, separator):
+    rows = "0.5,9.5\n9.5,0.5\n"
+    remarked = save("remarked.txt", f"{remark}\n{rows.replace(',', separator)}")
+    later = save("later.txt", "# made later\n" + rows.replace(",", " "))
+    named = save("named.csv", "a,b\n" + rows)
+    for training in (named, remarked):
+        run("design", training, "-k", 2, "-o", "c.h5")
+        for name in (remarked, later, named):
+            assert run("encode", name, "--codebook", "c.h5").stdout == "0\n1\n"
+    assert run("decode", save("i.txt", "0\n1\n"), "--codebook", "c.h5").stdout == rows
+    # The true names outrank a remark, so the last file is put in their order.
+    swapped = save("swapped.csv", "b,a\n9.5,0.5\n0.5,9.5\n")
+    encoded = run("encode", remarked, named, swapped, "--codebook", "c.h5")
+    assert encoded.stdout == "0\n1\n" * 3
+
+
+def test_a_header_from_savetxt_still_orders_the_columns(run):
+    rows = np.array([[0.5, 9.5], [9.5, 0.5]])
+    for header in ("a b", "b a", "b c"):
+        np.savetxt(f"{header}.txt", rows if header == "a b" else rows[:, ::-1], header=header)
+    run("design", "a b.txt", "-k", 2, "-o", "c.h5")
+    assert run("encode", "b a.txt", "--codebook", "c.h5").stdout == "0\n1\n"
+    assert "--by-position" in run("encode", "b c.txt", "--codebook", "c.h5", status=1).stderr

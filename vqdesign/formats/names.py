@@ -17,6 +17,10 @@ from vqdesign.wording import listed, quoted
 
 Names = tuple[str, ...] | None
 
+# Starts each name that is a word of a comment. "# x y" names two columns and "# made today" does
+# not, and only the other side of a match can tell which it is.
+COMMENT_MARK = "# "
+
 _NUMBER = re.compile(r"([-+]?\d+([.,]\d*)?([eE][-+]?\d+)?)?")
 _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with one of these
 
@@ -58,7 +62,13 @@ def as_names(labels: Iterable[Any] | None) -> Names:
     """Return the labels, or None if they only number the columns, as 0, 1, 2 or x1, x2, x3 do."""
     names = () if labels is None else tuple(str(label).strip() for label in labels)
     axes = {f"x{axis + 1}" for axis in range(len(names))}
-    return None if set(map(_key, names)) == axes or all(map(_NUMBER.fullmatch, names)) else names
+    numbers = all(_NUMBER.fullmatch(name.removeprefix(COMMENT_MARK)) for name in names)
+    return None if numbers or set(map(_key, names)) == axes else names
+
+
+def may_be_remark(names: Names) -> bool:
+    """Return whether the names are the words of a comment, and so perhaps no names at all."""
+    return names is not None and all(name.startswith(COMMENT_MARK) for name in names)
 
 
 def column_order(
@@ -67,7 +77,8 @@ def column_order(
     """Return where each `wanted` column stands among `own`, or None if none has to move.
 
     If either side has no names, columns match by position. Other names are refused, unless they
-    may be `renamed` and the two sides share none. The message calls the sides `what` and `other`.
+    may be `renamed` and the two sides share none, or one side may be a remark and no word that they
+    share has moved. The message calls the sides `what` and `other`.
     """
     if own is None or wanted is None or own == wanted:
         return None
@@ -77,6 +88,10 @@ def column_order(
     if renamed and not have & need:
         return None
     if len(own) == len(wanted):
+        pairs = zip(map(_key, own), map(_key, wanted), strict=True)
+        moved = any(mine != theirs and mine in need for mine, theirs in pairs)
+        if not moved and (may_be_remark(own) or may_be_remark(wanted)):
+            return None
         way = "rename them, or match them in order " + either(
             "by passing an array, or by_position=True to files()", "with --by-position"
         )
@@ -112,7 +127,8 @@ def header_line(names: Sequence[str], separator: str) -> bytes:
 
 
 def _key(name: str) -> str:
-    return name.strip().removeprefix("'").casefold()  # `header_line` may add the quote
+    bare = name.removeprefix(COMMENT_MARK).strip()
+    return bare.removeprefix("'").casefold()  # `header_line` may add the quote
 
 
 def _shown(names: Sequence[str]) -> str:

@@ -16,7 +16,7 @@ from vqdesign.formats.columns import ColumnChoice, choose_columns, without_ident
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.folders import input_files
 from vqdesign.formats.limits import check_room, check_shape
-from vqdesign.formats.names import Heading, as_names, column_order, permutation
+from vqdesign.formats.names import COMMENT_MARK, Heading, as_names, column_order, may_be_remark, permutation
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
@@ -169,15 +169,19 @@ def open_rows(
 
 
 def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:
-    names = table.names or []
+    names = [COMMENT_MARK * table.maybe_remark + name for name in table.names or ()]
     return [names[column] for column in columns] if names and max(columns) < len(names) else None
 
 
 def _reference(first: InputColumns, own: InputColumns) -> InputColumns:
     """Return the input that later ones follow: the first with names, or else with any labels."""
-    if bool(first.heading.names) == bool(own.heading.names):
+    ours, theirs = own.heading.names, first.heading.names
+    if ours and theirs and permutation(ours, theirs) is None:  # a remark, which counts as no names
+        named = own if may_be_remark(theirs) and not may_be_remark(ours) else first
+    elif bool(theirs) == bool(ours):
         return own if own.labels and not first.labels else first
-    named = first if first.heading.names else own
+    else:
+        named = first if theirs else own
     return named._replace(heading=named.heading._replace(partial=True))
 
 

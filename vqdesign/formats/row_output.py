@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign.arrays import Numbers
-from vqdesign.formats.names import Names, header_line
+from vqdesign.formats.names import Names, header_line, may_be_remark
 from vqdesign.formats.output import write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.formats.table import piece_rows
@@ -24,6 +24,7 @@ def write_rows(
 
     Returns the number of rows. Text and HDF5 keep the `names` of the columns.
     """
+    names = None if may_be_remark(names) else names
     with writing(path) as file:
         if kind not in ("npy", "h5"):
             with zipping(path, file) as file:

@@ -63,6 +63,8 @@ class Table:
     seekable: bool = False
     # Checks any other files that hold its values, and returns their stamps.
     linked: Callable[[], tuple[Stamp, ...]] = tuple
+    # The names are the words of a comment, which could also be a remark.
+    maybe_remark: bool = False
     # For each column of lists, the columns that stand for its values.
     lists: dict[int, range] = field(default_factory=dict)
     # If not every row can be reached directly, those that can, such as the first of a row group.

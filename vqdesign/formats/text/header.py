@@ -26,6 +26,7 @@ class Preamble:
     body: list[Row]  # the sampled rows of data
     first_line: int  # the one after the header and titles
     notes: list[str]
+    maybe_remark: bool = False  # the names are from a comment that could also be prose
 
 
 def split_preamble(
@@ -62,16 +63,16 @@ def split_preamble(
             raise NoRows(f"{name}: has a header but no rows of numbers")
     if skipped := [str(row.line) for row in rows[:above] if not header or row.line != header.line]:
         notes.append(f"skipped line{'s' * (len(skipped) > 1)} {listed(skipped)}, above the data")
-    names = header.cells if header else None
+    names, maybe_remark = header.cells if header else None, False
     if names is None and options.header is not False:
-        names = _commented_names(lines[: body[0].line - 1], separator, width)
+        names, maybe_remark = _commented_names(lines[: body[0].line - 1], separator, width)
     last = max((row for row in rows if row.line < body[0].line), default=None)
     first_line = last.line + 1 if last else 1
     if last and lines[last.line - 1].count('"') % 2:  # it goes on in the next line
         first_line = body[0].line
     if not header and skipped:  # a title may have an empty row below it
         first_line = next(n for n in count(first_line) if lines[n - 1].strip(",;|\t \n"))
-    return Preamble(_trimmed(names) if names else None, width, body, first_line, notes)
+    return Preamble(_trimmed(names) if names else None, width, body, first_line, notes, maybe_remark)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -250,9 +251,15 @@ def _is_axis_of_labels(labels: list[str], rows: list[Row], numeric: list[int]) -
         return False
 
 
-def _commented_names(above: list[str], separator: str, width: int) -> list[str] | None:
-    """numpy.savetxt writes its header as a comment. A line of units may follow it."""
+def _commented_names(above: list[str], separator: str, width: int) -> tuple[list[str] | None, bool]:
+    """numpy.savetxt writes its header as a comment. A line of units may follow it.
+
+    Also return whether that comment could be a remark: "# x y" and "# made today" look alike.
+    """
     comments = takewhile(is_comment, filter(str.strip, reversed(above)))
-    split = [split_cells(line.strip().lstrip("#%/"), separator) for line in islice(comments, 2)]
-    fitting = list(takewhile(lambda cells: len(cells) == width, split))
-    return fitting[-1 if _are_units(fitting[0]) else 0] if fitting else None
+    texts = [line.strip().lstrip("#%/") for line in islice(comments, 2)]
+    split = (split_cells(text, separator) for text in texts)
+    if not (fitting := list(takewhile(lambda cells: len(cells) == width, split))):
+        return None, False
+    place = len(fitting) - 1 if _are_units(fitting[0]) else 0
+    return fitting[place], width == 1 or " " in texts[place].strip()

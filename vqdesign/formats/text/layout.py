@@ -49,6 +49,7 @@ class Layout:
     excluded: dict[int, str]
     notes: list[str]
     marked: bool = False  # every row starts as a comment does, so none can be one
+    maybe_remark: bool = False  # as in `Table`
 
 
 def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
@@ -79,9 +80,8 @@ def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
     notes = top.notes + ["commas are read as decimal marks"] * any("," in cell for cell in cells)
     padding = max(0, top.width - width)
     marked = all(is_comment(lines[row.line - 1]) for row in top.body)
-    return Layout(
-        separator, decimal, top.first_line, width, padding, top.names, excluded, notes, marked
-    )
+    cut = separator, decimal, top.first_line, width, padding
+    return Layout(*cut, top.names, excluded, notes, marked, top.maybe_remark)
 
 
 def _plain_layout(name: str, lines: list[str], options: ReadOptions) -> Layout | None:

@@ -62,7 +62,7 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
 
     length = int(1.05 * stream.size * len(lines) / len(top))
     table = Table(stream.name, layout.width, read, layout.names, layout.excluded)
-    table.notes, table.length = layout.notes, length
+    table.notes, table.length, table.maybe_remark = layout.notes, length, layout.maybe_remark
     return table
 
 
