@@ -167,7 +167,7 @@ def test_a_command_that_holds_every_row_refuses_too_many(run, expected, monkeypa
 
 def test_one_among_many_zeros(run, small):
     with h5py.File("x.h5", "w") as file:
-        file.create_dataset("x", (2**20 + 8,), np.uint8, chunks=(4096,))[-1] = 1
+        file.create_dataset("x", data=np.zeros(2**20 + 8, np.uint8), chunks=(4096,))[-1] = 1
     run("design", "x.h5", "-k", 1, "-o", "out.csv", "--report", "report.json")
     assert json.loads(Path("report.json").read_text())["n"] == 2**20 + 8
     assert float(Path("out.csv").read_text()) == pytest.approx(1 / (2**20 + 8), rel=1e-14)
@@ -179,3 +179,6 @@ def test_limits_are_refused_before_any_row_is_read(run, save):
             file.create_dataset(name, shape, np.uint8, chunks=True)
     for name, k in (("long", 1), ("wide", 1), ("fine", 2**24)):
         assert "but the limit" in run("design", "x.h5", "--dataset", name, "-k", k, status=1).stderr
+    text = save("x.csv", "0.5,1.5,2.5\n" * 1000 + "0.5,bad,2.5\n")
+    for command in ("design", "estimate", "reduce"):
+        assert "but the limit" in run(command, text, "-k", 2**24, status=1).stderr

@@ -145,7 +145,9 @@ class Job:
             more = " and the other inputs" * (len(inputs.paths) > 1)
             raise InputError(f"{input_name(inputs.paths[0])}{more}: {error}") from error
 
-    def read_set(self, inputs: Inputs, like_last: bool = False) -> "TrainingSet | Shards":
+    def read_set(
+        self, inputs: Inputs, like_last: bool = False, k: int = 1
+    ) -> "TrainingSet | Shards":
         """As `read_training_set`, but a set that is too large to hold is left to be streamed."""
         from vqdesign.formats.shards import open_shards
 
@@ -153,13 +155,13 @@ class Job:
             self._earlier.clear()
         with self._timing("read"):
             reading = inputs.options, self.notes, self._earlier, inputs.scheduler
-            opened = open_shards(inputs.paths, *reading)
+            opened = open_shards(inputs.paths, *reading, k)
         return self._prepare(inputs, opened)
 
-    def read_data(self, inputs: Inputs) -> "TrainingSet | Shards | Source":
-        """Return the distribution that --source names, or else the training set."""
+    def read_data(self, inputs: Inputs, k: int = 1) -> "TrainingSet | Shards | Source":
+        """Return the distribution that --source names, or else the set to train `k` codewords."""
         if inputs.source is None:
-            return self.read_set(inputs)
+            return self.read_set(inputs, k=k)
         from vqdesign.api.sources import source
 
         return source(inputs.source, inputs.options.dim)

@@ -39,7 +39,7 @@ def estimate(job: Job, inputs: Inputs, k: int, output: str, **settings: Any) -> 
     job.check_paths({"the estimate (-o)": output}, inputs.paths)
     from vqdesign.formats.matrices import saved_report
 
-    report = vqdesign.estimate(job.read_data(inputs), k, **settings).report()
+    report = vqdesign.estimate(job.read_data(inputs, k), k, **settings).report()
     job.finish(report, {output: json_bytes(saved_report(report))})
 
 
@@ -97,7 +97,7 @@ def _write_table(
     job.check_paths({"the table (-o)": output, "--plot": plot}, inputs.paths)
     from vqdesign.formats.matrices import matrix_bytes
 
-    data = job.read_data(inputs)
+    data = job.read_data(inputs, k)
     result = getattr(vqdesign, stage)(data, k, **settings)
     report, (names, table) = result.report(), result.table()
     files = {output: matrix_bytes(output, table, report, dataset=stage, names=list(names))}

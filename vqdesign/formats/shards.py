@@ -15,7 +15,7 @@ from vqdesign.arrays import Floats
 from vqdesign.errors import InputError
 from vqdesign.formats.blocks import Block, BlockBuffer
 from vqdesign.formats.folders import input_files
-from vqdesign.formats.limits import check_shape, held_rows
+from vqdesign.formats.limits import check_codebook_size, check_shape, held_rows
 from vqdesign.formats.names import Heading, Named
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.reading import EmptyInputs, InputColumns, Paths, open_rows
@@ -195,10 +195,12 @@ def open_shards(
     notes: list[str] | None = None,
     earlier: list[InputColumns] | None = None,
     scheduler: Any = None,
+    k: int = 1,
 ) -> Block | Shards:
     """Return all the rows if they are few enough to hold, and otherwise a way to read them again.
 
     Text, gzip and pipes are parsed once, into a temporary file. For a scheduler, nothing is read.
+    A `k` past the limit is refused as soon as the length of a vector is known.
     """
     with progress.task("read", unit="rows") as task:
         opener = _Opener(options, notes, [] if earlier is None else earlier, task)
@@ -208,7 +210,7 @@ def open_shards(
         empties = EmptyInputs(paths, notes)
         for path in paths:
             with empties.skipping():
-                opener.add(path, scheduler is not None)
+                opener.add(path, scheduler is not None, k)
     if opener.buffer is not None:
         return opener.buffer.whole()
     return Shards(tuple(part for part in opener.parts if part.run != range(0)), opener.d, scheduler)
@@ -229,11 +231,12 @@ class _Opener:
         self.buffer: BlockBuffer | None = BlockBuffer()
         self.d, self._spool = 0, Spool()
 
-    def add(self, path: FilePath, remote: bool) -> None:
+    def add(self, path: FilePath, remote: bool, k: int) -> None:
         name, stamp, before = input_name(path), stamp_of(path), tuple(self._earlier)
         if remote and stamp is None and (path == "-" or os.path.exists(path)):  # noqa: PTH110
             raise InputError(f"{name}: workers can read only files; save it where they can see it")
         with open_rows(path, self._options, self._notes, self._earlier, stamp) as rows:
+            check_codebook_size(k, rows.d)
             stamp = stamp and replace(stamp, linked=rows.linked())
             self.d = rows.d
             if stamp is not None and (remote or rows.grain):
