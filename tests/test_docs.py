@@ -179,7 +179,8 @@ def test_the_options_that_a_page_names_exist(page):
     known = {
         flag for c in COMMANDS.values() for p in c.params for flag in p.opts + p.secondary_opts
     }
-    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("benchmarks/**/*.py"))
+    scripts = [*ROOT.glob("benchmarks/**/*.py"), *ROOT.glob("tests/release/*.py")]
+    sources = "".join(path.read_text(encoding="utf-8") for path in scripts)
     known |= {"--help", *re.findall(r'add_argument\(\s*"(--[\w-]+)', sources)}
     known |= {word for _, code in blocks(PAGES[page]) for word in code.split()}  # other programs'
     prose = re.sub(r"^```.*?^```$", "", PAGES[page], flags=re.MULTILINE | re.DOTALL)
