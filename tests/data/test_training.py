@@ -12,7 +12,7 @@ from vqdesign.codes.facts import entropy
 from vqdesign.data.canonical import order_rows
 from vqdesign.data.hashing import PRIME, hash_rows, weighted_hash_sum
 from vqdesign.data.training import find_extent, training_set
-from vqdesign.kernels.zcurve import Curve
+from vqdesign.kernels.zcurve import ZCurve
 
 
 def as_bytes(data):
@@ -63,7 +63,7 @@ def test_integers_that_round_to_one_float_merge():
 
 def test_rows_whose_hashes_collide_are_ordered_by_value():
     rows = np.random.default_rng(0).integers(0, 4, (200, 2)).astype(float)
-    one_place = Curve(np.zeros(2), np.full(2, 1e9))
+    one_place = ZCurve(np.zeros(2), np.full(2, 1e9))
     order, first = order_rows(rows, np.zeros(200, np.uint64), one_place)
     assert rows[order[first]].tolist() == np.unique(rows, axis=0).tolist()
 

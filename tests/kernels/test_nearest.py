@@ -9,7 +9,7 @@ from tests.support.naive import SHAPES, rows_of, squared_distances
 from vqdesign.kernels import nearest as module
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import using_threads
-from vqdesign.kernels.zcurve import Curve, near_together
+from vqdesign.kernels.zcurve import ZCurve, near_together
 
 
 @pytest.fixture(params=["direct", "filter", "pivots"])
@@ -143,7 +143,7 @@ def test_narrower_vectors_without_int16_products():
 def test_curve_interleaves_the_bits_of_the_coordinates():
     steps = np.random.default_rng(0).integers(0, 256, (50, 3))
     keys = np.zeros(50, np.uint64)
-    Curve(np.zeros(3), np.full(3, 256.0)).prefix(steps.astype(float), keys)
+    ZCurve(np.zeros(3), np.full(3, 256.0)).prefix(steps.astype(float), keys)
     naive = [
         sum(
             (value >> bit & 1) << (3 * bit + axis)

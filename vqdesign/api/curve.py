@@ -26,7 +26,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.facts import rate, snr_db
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.curve import codebooks
-from vqdesign.codes.training.weighted import unstretch
+from vqdesign.codes.training.weighted import in_data_units
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
 from vqdesign.effort import Effort
@@ -139,21 +139,19 @@ def curve(
         metric = (
             None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
         )
-        stretched = data.project(slice(None), metric)
-        stretched.check_size(spec.k)
-        found = codebooks(stretched, spec, wanted)
+        scaled = data.project(slice(None), metric)
+        scaled.check_size(spec.k)
+        found = codebooks(scaled, spec, wanted)
         tables = [f.codebook for f in found]
         if metric is not None:
-            tables = [unstretch(t, data, slice(None), metric, spec) for t in tables]
+            tables = [in_data_units(t, data, slice(None), metric, spec) for t in tables]
         codes = [compose([table], Structure(column_weights=metric)) for table in tables]
         measured = [
             f.measured if metric is None else data.measure(code)
             for f, code in zip(found, codes, strict=True)
         ]
         distortions = [each.distortion for each in measured]
-        points = [
-            _point(*pair, stretched.variance) for pair in zip(codes, distortions, strict=True)
-        ]
+        points = [_point(*pair, scaled.variance) for pair in zip(codes, distortions, strict=True)]
         if any(each.distortion_error is None for each in measured):
             for point, each in zip(points, measured, strict=True):
                 point["estimated"] = each.distortion_error is None

@@ -11,7 +11,7 @@ _SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
-class View:
+class PlotSample:
     """`rows` are drawn by weight; `chosen` are their places in a training set."""
 
     rows: Floats
@@ -23,7 +23,7 @@ class View:
         return points @ self.axes
 
 
-def view(vectors: Vectors) -> View:
+def view(vectors: Vectors) -> PlotSample:
     data = as_dataset(vectors).sample(4 * _SAMPLE)
     rows, weights = data.rows, data.weights
     running = np.cumsum(weights)
@@ -32,9 +32,11 @@ def view(vectors: Vectors) -> View:
     chosen = np.random.default_rng(0).permutation(chosen)
     rows = rows[chosen]
     if data.d <= 2:
-        return View(rows, chosen, np.eye(data.d), 1.0)
+        return PlotSample(rows, chosen, np.eye(data.d), 1.0)
     centred = rows[: max(4_000_000 // data.d, 500)] - rows.mean(axis=0)
     _, lengths, directions = np.linalg.svd(centred, full_matrices=False)
     axes = directions[:2].T * np.where(directions[:2].sum(axis=1) < 0, -1, 1)
     powers = lengths * lengths
-    return View(rows, chosen, axes, float(powers[:2].sum() / powers.sum()) if powers.any() else 1.0)
+    return PlotSample(
+        rows, chosen, axes, float(powers[:2].sum() / powers.sum()) if powers.any() else 1.0
+    )

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from vqdesign.api.datasets import Vectors
 from vqdesign.api.results import Points
-from vqdesign.api.view import View, view
+from vqdesign.api.view import PlotSample, view
 from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
 
@@ -78,7 +78,7 @@ def _axes(title: str) -> Any:
     return axes
 
 
-def _over_data(shown: View, cells: Any, title: str) -> Any:
+def _over_data(shown: PlotSample, cells: Any, title: str) -> Any:
     axes, places = _axes(title), shown.project(shown.rows)
     if places.shape[1] == 1:
         low, high = places.min(), places.max()
@@ -100,11 +100,11 @@ def _over_data(shown: View, cells: Any, title: str) -> Any:
     return axes
 
 
-def _is_sparse(shown: View) -> bool:
+def _is_sparse(shown: PlotSample) -> bool:
     return len(np.unique(shown.chosen)) <= 2000
 
 
-def _mark(axes: Any, shown: View, points: Floats) -> None:
+def _mark(axes: Any, shown: PlotSample, points: Floats) -> None:
     places = shown.project(points[:: len(points) // _MOST_MARKS + 1])
     heights = places[:, 1] if places.shape[1] == 2 else np.zeros(len(places))
     largest = 70 if _is_sparse(shown) else 22  # well above the rows' dots

@@ -12,7 +12,7 @@ from vqdesign.check.verdict import Verdict, judge
 from vqdesign.codes.code import Code, squared_lengths
 from vqdesign.codes.tables import compose, recompose
 from vqdesign.codes.training.parallel import each_part
-from vqdesign.codes.training.weighted import unstretch
+from vqdesign.codes.training.weighted import in_data_units
 from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Encoder, Part
@@ -43,7 +43,7 @@ def among_products(
         scaled, solver = scale_columns(table, weights), solver_for(data.project(span, weights))
         proof = solver.prove(scaled, epsilon, effort, improve=improve)
         if not np.array_equal(proof.codebook, scaled):
-            table = unstretch(proof.codebook, data, span, weights, Spec(len(table)))
+            table = in_data_units(proof.codebook, data, span, weights, Spec(len(table)))
         return table, proof
 
     found = each_part("prove", prove_part, parts, one_at_a_time=data.in_memory is None)

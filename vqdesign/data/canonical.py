@@ -13,7 +13,7 @@ from vqdesign.data.validation import as_doubles
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.pool import map_blocks, map_items
 from vqdesign.kernels.simd import aligned_zeros, prefetch, unsigned
-from vqdesign.kernels.zcurve import CURVE_AXES, Curve, sort_in_halves
+from vqdesign.kernels.zcurve import CURVE_AXES, ZCurve, sort_in_halves
 
 _BLOCK_VALUES = 1 << 17
 _U = np.uint64
@@ -66,7 +66,7 @@ def _run_weights(first: Flags, weights: Floats | None) -> Floats:
     return totals
 
 
-def order_rows(rows: Numbers, keys: Bits, curve: Curve) -> tuple[Ints, Flags]:
+def order_rows(rows: Numbers, keys: Bits, curve: ZCurve) -> tuple[Ints, Flags]:
     """Return the canonical order, and where each run of equal rows starts in it.
 
     `keys` come in as the rows' hashes, and are overwritten.

@@ -23,7 +23,7 @@ from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import centroids, moments, moments_and_outlier
 from vqdesign.kernels.nearest import nearest
 from vqdesign.kernels.pool import map_blocks
-from vqdesign.kernels.zcurve import Curve
+from vqdesign.kernels.zcurve import ZCurve
 
 _SLAB = 16 * BLOCK  # rows encoded at a time: all their labels could outweigh narrow rows
 
@@ -196,7 +196,7 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
     if rows.shape[1] == 1:
         return TrainingSet(*merge_scalars(rows[:, 0], masses), fingerprint(list(sums)))
     rows = np.ascontiguousarray(rows)
-    order, first = order_rows(rows, hashes, Curve(low, high))
+    order, first = order_rows(rows, hashes, ZCurve(low, high))
     hashes = hashes[:0].copy()  # frees them before the rows are copied
     return TrainingSet(*merge_rows(rows, masses, order, first), fingerprint(list(sums)))
 

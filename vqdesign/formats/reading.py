@@ -16,7 +16,14 @@ from vqdesign.formats.columns import ColumnChoice, choose_columns, without_ident
 from vqdesign.formats.detect import open_table
 from vqdesign.formats.folders import input_files
 from vqdesign.formats.limits import check_room, check_shape
-from vqdesign.formats.names import COMMENT_MARK, Heading, as_names, column_order, may_be_remark, permutation
+from vqdesign.formats.names import (
+    COMMENT_MARK,
+    Heading,
+    as_names,
+    column_order,
+    may_be_remark,
+    permutation,
+)
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream

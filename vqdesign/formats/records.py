@@ -14,7 +14,7 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
-Record = TypeVar("Record")
+Stored = TypeVar("Stored")
 
 
 def write_record(record: Any, archive: zipfile.ZipFile) -> Any:
@@ -44,7 +44,7 @@ def write_record(record: Any, archive: zipfile.ZipFile) -> Any:
     return describe(record, "")
 
 
-def read_record(kind: type[Record], description: Any, archive: zipfile.ZipFile) -> Record:
+def read_record(kind: type[Stored], description: Any, archive: zipfile.ZipFile) -> Stored:
     """Build what `write_record` stored. A damaged archive may raise any exception.
 
     Only classes that `kind`'s annotations lead to are built, whatever the archive names.

@@ -11,7 +11,7 @@ CURVE_BITS = 24
 CURVE_AXES = 8  # later columns are ignored
 
 
-class Curve:
+class ZCurve:
     def __init__(self, low: Floats, high: Floats) -> None:
         axes = min(len(low), CURVE_AXES)
         self._bits = CURVE_BITS // axes
@@ -41,7 +41,7 @@ def near_together(rows: Floats) -> Indices:
     """Return an order of the rows in which most neighbours are near each other."""
     # A few stray rows should not squeeze the rest into one place.
     probes = np.sort(rows[:: len(rows) // 1024 + 1, :CURVE_AXES], axis=0)
-    curve = Curve(probes[len(probes) // 512], probes[-1 - len(probes) // 512])
+    curve = ZCurve(probes[len(probes) // 512], probes[-1 - len(probes) // 512])
     keys = np.arange(len(rows), dtype=np.uint64) << np.uint64(CURVE_BITS)
     map_blocks(
         lambda start, stop: curve.prefix(rows[start:stop], keys[start:stop]), len(rows), 1 << 16

@@ -20,7 +20,7 @@ MOST_WORK = 4 * 10**9
 _WAYS_OUT = f"use fewer rows, smaller sizes, or {option('method', 'adaptive')}"
 
 # The columns of a source among those of the tables, and its net.
-Nets = list[tuple[list[int], Floats]]
+DecoderNets = list[tuple[list[int], Floats]]
 
 
 def count_encoders(inputs: int, k: int, scalar: bool) -> int:
@@ -40,7 +40,7 @@ def check_encoders(inputs: int, k: int, scalar: bool) -> None:
         )
 
 
-def snapped(tables: Floats, nets: Nets) -> Floats:
+def snapped(tables: Floats, nets: DecoderNets) -> Floats:
     """Return the tables with each source's columns moved to the nearest point of its net."""
     flat = tables.reshape(-1, tables.shape[2]).copy()
     for columns, net in nets:
@@ -49,7 +49,7 @@ def snapped(tables: Floats, nets: Nets) -> Floats:
 
 
 def best_labels(
-    points: LloydPoints, transitions: Transitions, start: Solution, nets: Nets, scalar: bool
+    points: LloydPoints, transitions: Transitions, start: Solution, nets: DecoderNets, scalar: bool
 ) -> Indices:
     """Return the best encoder. `on_line` says that the points are scalars, in ascending order."""
     count, (entries, levels, d) = len(start.labels), start.tables.shape

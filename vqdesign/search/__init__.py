@@ -21,5 +21,6 @@ Read in this order:
 - swaps.py: leaving a local optimum
 - finish.py: the exact measurement, which uses large_k.py where K is near n
 - tiles.py, candidates.py and scan.py: what makes the assignment step fast
+- lloyd.py: the plain Lloyd loop, which streamed sets, sources and codes of several tables use
 - scalar.py and draft.py: the special cases d = 1 and `Effort.DRAFT`
 """

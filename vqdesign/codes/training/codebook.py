@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.codes.training.weighted import relocate_tied, stretched, unstretch
+from vqdesign.codes.training.weighted import in_data_units, relocate_tied, scaled_spec
 from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet, training_set
@@ -45,7 +45,7 @@ def train_table(
 ) -> Floats:
     """Return K codewords for these columns. With `pad`, any that are not needed repeat the last."""
     weights = spec.structure.column_weights
-    part, scaled = data.project(span, weights), stretched(spec)
+    part, scaled = data.project(span, weights), scaled_spec(spec)
     if not pad:
         check_size(part, spec.k, scaled.constraints)
     if (
@@ -56,7 +56,7 @@ def train_table(
         codewords = np.unique(enough + 0.0, axis=0)
     else:
         codewords = _search(part, scaled, artifacts, pad)
-    codewords = unstretch(codewords, data, span, weights, spec)
+    codewords = in_data_units(codewords, data, span, weights, spec)
     held = data.in_memory
     if not pad and weights is not None and spec.constraints.step and held is not None:
         codewords = relocate_tied(codewords, held.rows[:, span].copy(), weights, spec.constraints)

@@ -17,7 +17,7 @@ from vqdesign.spec import Spec, Structure
 _SAME = 2.0**-48  # relative differences below this come from the scaling
 
 
-def stretched(spec: Spec) -> Spec:
+def scaled_spec(spec: Spec) -> Spec:
     """Return the specification of one table in the scaled columns, where the error is plain."""
     if (weights := spec.structure.column_weights) is None:
         return spec
@@ -29,7 +29,7 @@ def stretched(spec: Spec) -> Spec:
     return replace(spec, constraints=Constraints(fixed, step), init=init, structure=Structure())
 
 
-def unstretch(
+def in_data_units(
     codewords: Floats, data: Dataset, span: slice, weights: Floats | None, spec: Spec
 ) -> Floats:
     """Return scaled codewords in the data's units, with no trace of rounding in those known there.

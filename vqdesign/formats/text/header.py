@@ -72,7 +72,9 @@ def split_preamble(
         first_line = body[0].line
     if not header and skipped:  # a title may have an empty row below it
         first_line = next(n for n in count(first_line) if lines[n - 1].strip(",;|\t \n"))
-    return Preamble(_trimmed(names) if names else None, width, body, first_line, notes, maybe_remark)
+    return Preamble(
+        _trimmed(names) if names else None, width, body, first_line, notes, maybe_remark
+    )
 
 
 def _trimmed(cells: list[str]) -> list[str]:
