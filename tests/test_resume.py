@@ -158,7 +158,7 @@ def test_a_pair_proof_resumes(monkeypatch, tmp_path):
     check_resumes(monkeypatch, tmp_path, work, "pairs", 4)
 
 
-@pytest.mark.parametrize("name", ["statistics-part", "gather-part", "sum-part"])
+@pytest.mark.parametrize("name", ["statistics-part", "collect-part", "sum-part"])
 def test_a_pass_resumes_in_its_middle(monkeypatch, tmp_path, small, name):
     np.save(tmp_path / "x.npy", blobs(30_000, 2))
     threads = itertools.cycle([1, 1, 2])

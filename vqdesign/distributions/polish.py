@@ -31,7 +31,7 @@ def polish(source: Source, codebook: Floats, effort: Effort) -> Floats:
     if not source.fits_boxes(len(codebook)):
         return codebook
     if source.d == 1:
-        with progress.task("polish", None, "rounds") as task:
+        with progress.task("refine", None, "rounds") as task:
             return _lloyd_max(source, np.sort(codebook, axis=0), task) + 0.0
     budget = effort.pick(fast=1.5e5, normal=3e6, best=5e7)  # boxes, over all rounds
     boxes = _BOXES_PER_CODEWORD[source.d] * max(len(codebook), 8)
@@ -45,7 +45,7 @@ def polish(source: Source, codebook: Floats, effort: Effort) -> Floats:
 def _lloyd(source: Source, codebook: Floats, boxes: float, rounds: int) -> Floats:
     """Run Lloyd's algorithm with momentum, on integrals over about so many boxes."""
     cells, momentum = integrate_within(source, codebook, boxes), Nesterov(codebook)
-    with Lloyd[Floats]("polish", rounds, 1e-12) as lloyd:
+    with Lloyd[Floats]("refine", rounds, 1e-12) as lloyd:
         lloyd.best = codebook
         while True:
             centroids = codebook + cells.mean_residuals

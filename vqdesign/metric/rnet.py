@@ -70,7 +70,7 @@ class Nets:
         rows, tree = self.rows, self._tree
         covered, waiting = np.zeros(len(rows), np.bool_), new_stack(tree)
         count = start = 0
-        with progress.task("thin", len(rows), "rows") as task:
+        with progress.task("r-net", len(rows), "rows") as task:
             while start < len(rows) and count < len(net):
                 room = net[count : count + max(count // 4, 32)]
                 kept, stop, tiles = _mark_balls(tree, rows, start, square, covered, waiting, room)

@@ -4,7 +4,7 @@ Each kind of code and of data has its own two steps, which its trainer writes as
 `Lloyd` does the rest: it counts the rounds, keeps the best result, says when to stop, shows
 progress and saves checkpoints.
 
-    with Lloyd[Floats]("polish", rounds=12, tolerance=1e-4) as lloyd:
+    with Lloyd[Floats]("refine", rounds=12, tolerance=1e-4) as lloyd:
         while lloyd.running:
             distortion, centroids = assign(codebook)
             lloyd.record(codebook, distortion)

@@ -107,7 +107,7 @@ def _moved(array: Numbers, room: int) -> Numbers:
 class Gathering(Job[RowTable]):
     """Collects the distinct rows that `choice` keeps, at most `most`, each of d values."""
 
-    name = "gather"
+    name = "collect"
 
     choice: RowFilter
     d: int
@@ -131,7 +131,7 @@ class Gathering(Job[RowTable]):
 class Merging(Gathering):
     """A gathering that keeps most rows, so each task must be small."""
 
-    name = "merge"
+    name = "deduplicate"
     task_values = 1 << 22
 
 

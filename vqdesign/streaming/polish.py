@@ -66,7 +66,7 @@ def _polish(
     if len(codewords) == 1 and not constraints.n_fixed:
         passes, tolerance = 2, 0.0  # one pass finds the mean, which is optimal, and one measures it
     momentum = HeavyBall()
-    with Lloyd[MeasuredCodebook]("polish", passes, tolerance) as lloyd:
+    with Lloyd[MeasuredCodebook]("refine", passes, tolerance) as lloyd:
         while lloyd.running:
             order = lexicographic(joined := constraints.join(codewords))
             codebook, free = joined[order], np.argsort(order)[constraints.n_fixed :]

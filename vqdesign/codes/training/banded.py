@@ -77,7 +77,7 @@ def _by_stages(
             table = inlier_first(table, rest.rows[:, inside], spec.structure.column_weights)
         tables[part].append(table)
 
-    with progress.task("design", shape.stages * len(bands), "bands") as task:
+    with progress.task("design", shape.stages * len(bands), "steps") as task:
         for stage in range(shape.stages):
             for band in bands:
                 start, stop = spans[band[0]].start, spans[band[-1]].stop

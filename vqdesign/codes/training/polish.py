@@ -26,7 +26,7 @@ def polish_tables(
     structure = structure_of(code)
     # Stages of one codeword all have the same mean residual, so they must share the move.
     stride = 1 / structure.stages if max(code.sizes) == 1 else 1.0
-    with Lloyd[Code]("polish", rounds, tolerance, step_back=True, stride=stride) as lloyd:
+    with Lloyd[Code]("refine", rounds, tolerance, step_back=True, stride=stride) as lloyd:
         while lloyd.running:
             sums = data.codeword_sums(code, structure.spans, scale)
             lloyd.record(code, sums.distortion)
