@@ -201,3 +201,13 @@ def test_the_links_of_a_page_lead_somewhere(page):
 def test_the_python_page_lists_every_public_name():
     listed = re.findall(r"`(?:vqdesign\.)?(\w+)`", PAGES["docs/python.md"])
     assert not set(vqdesign.__all__) - set(listed)
+
+
+def test_the_readme_links_every_page():
+    assert not [page for page in PAGES if page != "README.md" and page not in PAGES["README.md"]]
+
+
+def test_the_glossary_is_a_table_that_defines_each_term_once():
+    _, rows = PAGES["docs/glossary.md"].split("| term | meaning |\n|---|---|\n")
+    terms = [row.split("|")[1].strip().lower() for row in rows.splitlines()]
+    assert len(set(terms)) == len(terms)
