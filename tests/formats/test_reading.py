@@ -75,7 +75,7 @@ def test_several_files_are_one_set_whatever_their_types_and_column_order(save):
 
 def test_missing_files_and_folders(save):
     assert "No such file" in refusal("x.csv")
-    assert "Is a directory" in refusal(".")
+    assert "is a folder with no Parquet files" in refusal(".")
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.csv.gz", "x.npy", "x.h5"])
