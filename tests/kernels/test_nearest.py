@@ -8,15 +8,18 @@ import pytest
 from tests.support.naive import SHAPES, rows_of, squared_distances
 from vqdesign.kernels import nearest as module
 from vqdesign.kernels.nearest import nearest
+from vqdesign.kernels.nearest.byte_codebook import byte_codebook
+from vqdesign.kernels.nearest.byte_filter import filter_in_bytes
 from vqdesign.kernels.pool import using_threads
 from vqdesign.kernels.zcurve import ZCurve, near_together
 
 
-@pytest.fixture(params=["direct", "filter", "pivots"])
+@pytest.fixture(params=["direct", "filter", "pivots", "bytes"])
 def way(request, monkeypatch):
     """Make the estimates favour one way, wherever it can be taken."""
     monkeypatch.setattr(module, "_FILTER_CYCLES", 1e30 if request.param == "direct" else -1e30)
     monkeypatch.setattr(module, "_PIVOT_CYCLES", -1e30 if request.param == "pivots" else 1e30)
+    monkeypatch.setattr(module, "_BYTE_CYCLES", -1e30 if request.param == "bytes" else 1e30)
 
 
 def assert_exact(rows, codebook):
@@ -54,6 +57,58 @@ def test_rows_almost_midway_between_two_codewords(way, d):
     assert_exact(
         np.vstack([rows, 50 * draws.normal(size=(40, d))])[draws.permutation(3040)], codebook
     )
+
+
+def wide_rows(kind, n, d):
+    draws = np.random.default_rng(0)
+    normal = draws.normal(size=(n, d))
+    return {
+        "normal": normal,
+        "signs": np.sign(normal),  # many ties, and the greatest sums of products
+        "one direction": np.sign(normal[:, :1]) * (1 + normal * 0.3),
+        "half the columns": np.sign(normal) * (np.arange(d) % 4 < 2),
+        "heavy tails": normal * normal * normal,
+        "uneven lengths": normal * draws.uniform(0.5, 2, (n, 1)) + 1e6,
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["normal", "signs", "one direction", "half the columns", "heavy tails", "uneven lengths"],
+)
+@pytest.mark.parametrize(("k", "d"), [(1100, 37), (70, 128), (500, 301)])
+@pytest.mark.parametrize("biased", [False, True])
+def test_the_filter_in_bytes_settles_wide_rows_by_itself(kind, k, d, biased):
+    codebook, rows = np.split(wide_rows(kind, k + 250, d), [k])
+    rows[:20] = codebook[:20]
+    rows[20:60] = (
+        codebook[:40] + codebook[squared_distances(codebook[:40], codebook).argsort()[:, 1]]
+    ) / 2
+    draws = np.random.default_rng(1)
+    weights = draws.integers(1, 4, d).astype(float) if biased else np.ones(d)
+    bias = draws.integers(-d, 0, k).astype(float) if biased else np.empty(0)
+    naive = sum(np.square(rows[:, [j]] - codebook[:, j]) * weights[j] for j in range(d))
+    labels = np.empty(len(rows), np.int32)
+    filter_in_bytes(rows, codebook, bias, byte_codebook(codebook, weights, bias), labels)
+    settled = labels >= 0
+    assert settled.mean() > 0.5
+    assert np.array_equal(labels[settled], (naive + bias if biased else naive).argmin(1)[settled])
+
+
+def test_bytes_allow_for_rounding_errors_that_all_point_one_way():
+    """The second codeword rounds away from the row, and the first towards it."""
+    rows, codebook = np.ones((1, 64)), np.full((4, 64), [[9.51], [10.49], [-9.51], [-10.49]])
+    codebook[:, 0] = [127, 127, -127, -127]
+    bias = -np.square(codebook).sum(axis=1) + [-120, 0, 0, 0]  # the second wins by 3.48
+    labels = np.empty(1, np.int32)
+    filter_in_bytes(rows, codebook, bias, byte_codebook(codebook, np.ones(64), bias), labels)
+    assert labels.tolist() == [1]
+
+
+@pytest.mark.parametrize("scale", [1e-140, 1e-99, 1e-30, 1e30, 1e100])
+def test_wide_rows_of_any_size(way, scale):
+    rows, codebook = np.split(wide_rows("normal", 400, 40) * scale, [300])
+    assert_exact(rows, codebook)
 
 
 def test_ties_go_to_the_lowest_index(way):
@@ -135,7 +190,13 @@ def test_slabs_on_any_threads(way, monkeypatch):
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 features")
 def test_narrower_vectors_without_int16_products():
-    chosen = ["-k", "test_matches_naive_twin and pivots", "-p", "no:cacheprovider", __file__]
+    chosen = [
+        "-k",
+        "test_matches_naive_twin and (pivots or bytes)",
+        "-p",
+        "no:cacheprovider",
+        __file__,
+    ]
     cpu = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2,+avx"}
     subprocess.run([sys.executable, "-m", "pytest", *chosen], env=os.environ | cpu, check=True)
 

@@ -57,9 +57,9 @@ class Codebook(Code):
     def weighted_encoder(
         self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
     ) -> Encoder:
-        from vqdesign.kernels.nearest import nearest
+        from vqdesign.kernels.nearest import NearestSearch
 
-        tree = None
+        search, tree = NearestSearch(self.codewords, column_weights), None
         if slack:
             from vqdesign.metric.neighbours import Neighbours
 
@@ -67,7 +67,7 @@ class Codebook(Code):
 
         def encode(rows: Numbers) -> tuple[Indices, Floats]:
             if tree is None or not tree.prunes:
-                labels, errors = nearest(rows, self.codewords, column_weights=column_weights)
+                labels, errors = search(rows)
             else:
                 labels, errors = tree.search(scale_columns(as_doubles(rows), column_weights))
             return labels[:, None], errors

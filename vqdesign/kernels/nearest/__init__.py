@@ -3,8 +3,10 @@
 With few codewords, every distance is computed (`kernels/columns.py`). Otherwise distances in int16
 leave a few candidates, and float64 decides among them (`filtering.py`, on `grid.py` and
 `int16.py`). The filter skips codewords that the triangle inequality rules out for a whole group of
-rows, so with many codewords the rows are first grouped by the nearest of √K pivots. Only the speed
-depends on these choices, so they may follow the threads and the CPU.
+rows, so with many codewords the rows are first grouped by the nearest of √K pivots. In many
+dimensions that skips little, and a filter in int8 takes its place (`byte_filter.py`, on
+`byte_codebook.py` and `int8.py`). Only the speed depends on these choices, so they may follow the
+threads and the CPU.
 """
 
 import math
@@ -13,15 +15,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Ints, Numbers
+from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.columns import TILE, compare_all, distances_to_labels, in_place, readable
 from vqdesign.kernels.jit import kernel
+from vqdesign.kernels.nearest.byte_codebook import ByteCodebook, byte_codebook
+from vqdesign.kernels.nearest.byte_filter import BLOCK, GIVEN_UP, filter_in_bytes
 from vqdesign.kernels.nearest.filtering import UNSETTLED, filter_nearest, filter_scratch
 from vqdesign.kernels.nearest.grid import MOST_COLUMNS, CodewordClusters, grid_scratch
+from vqdesign.kernels.nearest.int8 import NATIVE
 from vqdesign.kernels.pool import map_blocks, map_items, thread_count
 from vqdesign.kernels.simd import unsigned
 
 _TASK_CYCLES = 1 << 18  # less work is not worth another thread
 _FILTER_CYCLES, _PIVOT_CYCLES = 100_000, 400_000  # to set up each, in Python
+_BYTE_CYCLES = 300_000 if NATIVE else math.inf
 _SLAB_VALUES = 1 << 20
 _BANDS = 32
 
@@ -42,34 +49,52 @@ def nearest(
     code length, that is the encoder of entropy-constrained quantization. The distance that is
     returned leaves the bias out.
     """
-    (k, d), n = codebook.shape, len(rows)
-    if rows.shape[1] != d or not k:
-        raise ValueError(f"cannot search {codebook.shape} codewords for {rows.shape} rows")
-    codebook = np.require(codebook, np.float64, ["C", "W", "A", "E"])
-    weights = np.ones(d) if column_weights is None else np.array(column_weights, np.float64)
-    biases = np.empty(0) if bias is None else np.array(bias, np.float64)
-    if bias is not None and not (biases.shape == (k,) and (np.abs(biases) < 1e300).all()):
-        raise ValueError(f"bias must be {k} numbers within ±1e300, one for each codeword")
-    labels, errors = np.empty(n, np.int32), np.empty(n)
+    return NearestSearch(codebook, column_weights, bias=bias)(rows)
 
-    def work(a: int, b: int) -> None:
-        slab, found = readable(rows[a:b]), (labels[a:b], errors[a:b])
-        _Search(slab, codebook, weights, biases, *found).run()
-        if bias is not None:
-            distances_to_labels(slab, codebook, weights, *found)
 
-    # A slab stays in the cache between its passes, and has enough rows to repay its grids.
-    slabs = n // max(_SLAB_VALUES // (d + 3), 32 * k, 4096)
-    if slabs > 1 and slabs >= 2 * (threads := thread_count()):
-        map_blocks(work, n, -(-n // (slabs - slabs % threads)))
-    elif n:
-        work(0, n)
-    return labels, errors
+class NearestSearch:
+    """`nearest` for one codebook, which is prepared once for any number of calls."""
+
+    def __init__(
+        self, codebook: Floats, column_weights: Floats | None = None, *, bias: Floats | None = None
+    ) -> None:
+        k, d = codebook.shape
+        self.codebook = np.require(codebook, np.float64, ["C", "W", "A", "E"])
+        self.weights = np.ones(d) if column_weights is None else np.array(column_weights, float)
+        self.bias = np.empty(0) if bias is None else np.array(bias, np.float64)
+        if bias is not None and not (self.bias.shape == (k,) and (np.abs(self.bias) < 1e300).all()):
+            raise ValueError(f"bias must be {k} numbers within ±1e300, one for each codeword")
+
+    def __call__(self, rows: Numbers) -> tuple[Indices, Floats]:
+        (k, d), n = self.codebook.shape, len(rows)
+        if rows.shape[1] != d or not k:
+            raise ValueError(f"cannot search {self.codebook.shape} codewords for {rows.shape} rows")
+        labels, errors = np.empty(n, np.int32), np.empty(n)
+
+        def work(a: int, b: int) -> None:
+            slab, found = readable(rows[a:b]), (labels[a:b], errors[a:b])
+            search = _Search(slab, self.codebook, self.weights, self.bias, *found)
+            if search.suits_bytes() and (table := self._in_bytes):
+                search.run_in_bytes(table)
+            else:
+                search.run()
+
+        # A slab stays in the cache between its passes, and has enough rows to repay its grids.
+        slabs = n // max(_SLAB_VALUES // (d + 3), 32 * k, 4096)
+        if slabs > 1 and slabs >= 2 * (threads := thread_count()):
+            map_blocks(work, n, -(-n // (slabs - slabs % threads)))
+        elif n:
+            work(0, n)
+        return labels, errors
+
+    @cached_property
+    def _in_bytes(self) -> ByteCodebook | None:
+        return byte_codebook(self.codebook, self.weights, self.bias)
 
 
 @dataclass
 class _Search:
-    """Fills `labels` and `errors` for one slab. With a `bias`, only the labels are meaningful."""
+    """Fills `labels` and `errors` for one slab."""
 
     rows: Numbers
     codebook: Floats
@@ -88,6 +113,38 @@ class _Search:
         elif len(rest := (self._lifted() if len(self.bias) else self)._filter()):
             found = np.empty(len(rest), np.int32), np.empty(len(rest))
             _directly(self.rows.take(rest, axis=0), *code, *found)
+            self.labels[rest], self.errors[rest] = found
+        if len(self.bias):
+            distances_to_labels(self.rows, self.codebook, self.weights, self.labels, self.errors)
+
+    def suits_bytes(self) -> bool:
+        """Whether the filter in int8 promises to be the quickest way."""
+        n, (k, d) = len(self.rows), self.codebook.shape
+        cycles = _BYTE_CYCLES + k * (60 + 3 * d) + n * _byte_cycles(k, d)
+        rival = min(n * _direct_cycles(k, d), _grid_cycles(k, d) + n * _row_cycles(k, d))
+        return cycles < rival and d < MOST_COLUMNS and self._pivots(cycles) is None
+
+    def run_in_bytes(self, table: ByteCodebook) -> None:
+        """Filter in int8. Rows whose codewords lie too close for that go the other ways."""
+        n, (k, d) = len(self.rows), self.codebook.shape
+        affordable = 8 + k / 64  # codewords to measure for each row, in the time that int8 saves
+        self.labels[:] = GIVEN_UP
+
+        def work(start: int, end: int) -> None:
+            stop = min(start + BLOCK, end)  # a short trial comes first
+            while start < end:
+                rows, labels = self.rows[start:stop], self.labels[start:stop]
+                measured = filter_in_bytes(rows, self.codebook, self.bias, table, labels)
+                found = np.maximum(labels, 0), self.errors[start:stop]
+                distances_to_labels(rows, self.codebook, self.weights, *found)
+                if measured > affordable * len(rows):
+                    break
+                start, stop = stop, min(stop + 8 * BLOCK, end)
+
+        map_blocks(work, n, -(-n // _tasks(n * _byte_cycles(k, d), BLOCK * _byte_cycles(k, d))))
+        if len(rest := np.flatnonzero(self.labels == GIVEN_UP)):
+            found = np.empty(len(rest), np.int32), np.empty(len(rest))
+            _Search(self.rows.take(rest, 0), self.codebook, self.weights, self.bias, *found).run()
             self.labels[rest], self.errors[rest] = found
 
     def _lifted(self) -> "_Search":
@@ -139,12 +196,15 @@ class _Search:
         step = -(-groups // _tasks(len(order) * _row_cycles(k, d) + groups * _grid_cycles(k, d)))
         return sum(map_items(work, [cuts[g : g + step + 1] for g in range(0, groups, step)]))
 
-    def _pivots(self) -> Indices | None:
-        """Return the codewords to group the rows by, if that promises to save time."""
+    def _pivots(self, rival: float = math.inf) -> Indices | None:
+        """Return the codewords to group the rows by, if that promises to save time.
+
+        It must beat the filter without groups, and also a `rival` way of so many cycles.
+        """
         n, (k, d) = len(self.rows), self.codebook.shape
         count, scan = min(math.isqrt(k), n // 128), n * (_row_cycles(k, d) - _row_cycles(0, d))
         grouping = _PIVOT_CYCLES + (n + k) * (_row_cycles(count, d) + 12 + d / 2)
-        if count < 8 or grouping > 0.6 * scan:
+        if count < 8 or grouping > min(0.6 * scan, rival):
             return None
         pivots = (np.arange(count) * k // count).astype(np.int32)
         codewords = self.codebook[pivots]
@@ -152,7 +212,7 @@ class _Search:
         apart = (np.square(codewords[own, None] - codewords) * self.weights).sum(axis=2)
         share = float((apart <= 4 * squares[:, None]).mean())  # what the triangle inequality leaves
         rest = share * scan + min(2 * share, 1) * count * _grid_cycles(k, d)
-        return pivots if grouping + rest < 0.9 * scan else None
+        return pivots if grouping + rest < min(0.9 * scan, rival) else None
 
     def _clusters(self, pivots: Indices | None) -> CodewordClusters:
         k = len(self.codebook)
@@ -204,6 +264,11 @@ def _direct_cycles(k: int, d: int) -> float:
 def _row_cycles(k: int, d: int) -> float:
     """Estimate what the filter spends on a row that it compares with k codewords."""
     return 20 + 2 * d + k * (d + d % 2 + 1) / 64
+
+
+def _byte_cycles(k: int, d: int) -> float:
+    """As `_row_cycles`, for the filter in int8."""
+    return 350 + 2 * d + k * (d + -d % 8 + 44) / 128
 
 
 def _grid_cycles(k: int, d: int) -> float:

@@ -27,7 +27,7 @@ FAR = 2**31 - 1
 MOST_COLUMNS = 1 << 14  # rounding more would blur much of the grid
 
 STEPS = 32_000  # from the middle to the edge; within it, |x − c|² ÷ 2 fits int32
-_ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest whole number in the last bits
+ROUNDER = 1.5 * 2.0**52  # adding this leaves the nearest whole number in the last bits
 _RINGS = 256
 
 
@@ -63,7 +63,7 @@ def grid_scratch(k: int, d: int) -> tuple[Int16Grid, tuple[Indices, Floats, Indi
 @inline
 def round_tile(tile: Floats, grid: Int16Grid, sign: float, rounded: Indices, line: int) -> None:
     """Round onto the grid, from `line` on. A row beyond the edge gets only its length right."""
-    pairs, edge, rounder = len(grid.origin) // 2, splat(STEPS + 700.0), splat(_ROUNDER)
+    pairs, edge, rounder = len(grid.origin) // 2, splat(STEPS + 700.0), splat(ROUNDER)
     for lane in range(0, TILE, DOUBLE_LANES):
         even = odd = splat(0.0)
         for pair in range(pairs):

@@ -33,7 +33,7 @@ _ALWAYS = _FEATURE == "sse2" and binding.get_process_triple().startswith("x86_64
 _NATIVE = _ALWAYS or target().has(_FEATURE)
 
 
-def _products(builder: Any, a: Any, b: Any) -> Any:
+def emit_pair_products(builder: Any, a: Any, b: Any) -> Any:
     if _NATIVE:
         halves = [builder.bitcast(v, ir.VectorType(ir.IntType(16), 2 * LANES)) for v in (a, b)]
         return call(builder, _INSTRUCTION, _INTS, halves)
@@ -45,7 +45,7 @@ def _products(builder: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def pair_products(typing: Any, a: Any, b: Any) -> Any:
     """Read each int32 lane as two int16, and return the sum of their two products."""
-    return a(a, a), lambda context, builder, _, args: _products(builder, *args)
+    return a(a, a), lambda context, builder, _, args: emit_pair_products(builder, *args)
 
 
 @intrinsic
@@ -91,7 +91,7 @@ def least_scores(typing: Any, tile: Any, lane: Any, codewords: Any, at: Any, pai
                 address = place(rows, loop.index, side * LANES)
                 values = builder.load(builder.bitcast(address, _INTS.as_pointer()), align=4)
                 for factor, each in zip(factors, variables, strict=True):
-                    more = _products(builder, values, factor)
+                    more = emit_pair_products(builder, values, factor)
                     builder.store(builder.add(builder.load(each), more), each)
         least = [reduce(lesser, map(builder.load, variables)) for variables in sums]
         return internals.make_tuple(context, builder, signature.return_type, least)
