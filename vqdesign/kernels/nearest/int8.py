@@ -10,6 +10,7 @@ if the values that it takes from each vector have a length of at most 181, as 18
 """
 
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -116,7 +117,7 @@ def score_panel(
                     for side, each in zip(codewords, own, strict=True):
                         more = _add_products(builder, builder.load(each), values, side)
                         builder.store(more, each)
-            for whole, each in zip(sum(totals, []), sum(sums, []), strict=True):
+            for whole, each in zip(chain(*totals), chain(*sums), strict=True):
                 more = _widened(builder, builder.load(each))
                 builder.store(builder.add(builder.load(whole), more), whole)
 
