@@ -282,3 +282,16 @@ def test_a_header_from_savetxt_still_orders_the_columns(run):
     run("design", "a b.txt", "-k", 2, "-o", "c.h5")
     assert run("encode", "b a.txt", "--codebook", "c.h5").stdout == "0\n1\n"
     assert "--by-position" in run("encode", "b c.txt", "--codebook", "c.h5", status=1).stderr
+
+
+@pytest.mark.parametrize("scenario", ["side-info --side 3", "remote --target 3"])
+def test_a_remark_does_not_name_a_networks_columns(out, scenario):
+    rows = X.to_numpy()[:, :3] + 0.01
+    np.savetxt("remarked.txt", rows, header="made by hand")
+    np.savetxt("later.txt", rows, header="from the lab")
+    pd.DataFrame(rows, columns=list("abs")).to_csv("named.csv", index=False)
+    files = "remarked.txt", "later.txt", "named.csv"
+    for training in files[::2]:
+        out(f"network {scenario} {training} -k 2 -o c.h5")
+        for command in ("encode", "evaluate"):
+            assert len({out(f"{command} {name} --codebook c.h5") for name in files}) == 1

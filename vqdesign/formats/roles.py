@@ -178,11 +178,12 @@ class RoleReader:
         own = [] if self.options.by_position else [name.casefold() for name in table.names or ()]
         if names and own and all(own.count(name) == 1 for name in names):
             return [own.index(name) for name in names]
-        return (
-            numbers
-            if table.width == self.layout["width"] and not (names and as_names(own))
-            else None
-        )
+        named = names and as_names(own)
+        if named and (table.maybe_remark or self.layout[role].get("maybe_remark")):
+            # As in `column_order`, a remark names nothing unless a shared word has moved.
+            places = zip(names, numbers, strict=True)
+            named = any(name in own and own.index(name) != place for name, place in places)
+        return numbers if table.width == self.layout["width"] and not named else None
 
 
 def _are_labels(side: Numbers) -> bool:
@@ -205,7 +206,8 @@ def _named(table: Table, columns: list[int]) -> dict[str, Any]:
     names = [name.casefold() for name in table.names or ()]
     own = [names[column] for column in columns if column < len(names)]
     unique = len(own) == len(columns) and all(names.count(name) == 1 for name in own)
-    return {"numbers": columns, "names": own if unique else None}
+    saved = {"numbers": columns, "names": own if unique else None}
+    return saved | {"maybe_remark": True} if table.maybe_remark else saved
 
 
 def _read(
