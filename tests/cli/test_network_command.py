@@ -260,3 +260,13 @@ def test_every_command_counts_the_same_codewords(design, run):
         ("export", "code.h5", "--format", "c", "-o", "code.h"),
     ):
         assert json.loads(run(*command, "--report", "-").stdout)["k"] == 12
+
+
+def test_a_report_gives_the_k_of_encode_and_only_the_heaviest_of_many_decoders(run):
+    np.save("few.npy", np.random.default_rng(0).normal(size=(100, 2)))
+    asked = "network descriptions few.npy -k 2,2,2,2,2 --loss 0.1 --effort fast -o five.h5"
+    designed = run(*asked.split()).stderr
+    for report in (designed, run("encode", "few.npy", "--codebook", "five.h5").stderr):
+        assert "codewords 32" in " ".join(report.split())
+    lines = [line for line in designed.splitlines() if line.startswith("decoder")]
+    assert len(lines) == 17 and "1+2+3+4+5" in lines[0] and "16 more" in lines[-1]

@@ -11,6 +11,7 @@ import click
 from vqdesign.wording import excess, percent
 
 _MOST_NOTES = 12
+_MOST_DECODERS = 16
 # Fields that `_summary` words together, or that only the JSON report holds.
 _SUMMARISED = {
     *("n", "d", "k", "distinct_rows", "distortion", "distortion_per_sample", "snr_db", "rate"),
@@ -95,9 +96,7 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     known = {key: value for key, value in report.items() if value is not None}
     counts = [count for count in known.get("counts", ()) if isinstance(count, int | float)]
     yield from (line for line in _summary(known, counts).items() if line[1])
-    for decoder in known.get("decoders", ()) if len(known.get("decoders", ())) > 1 else ():
-        figures = f"distortion {_figure(decoder['distortion'])}, weight {decoder['weight']:.4g}"
-        yield "decoder", f"{decoder['name']!r}: {figures}"
+    yield from (("decoder", text) for text in _decoders(known.get("decoders", [])))
     for key, value in known.items():
         if key == "unused" and (counts or not value):  # the cell sizes tell it, or there are none
             continue
@@ -115,6 +114,18 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "note", f"and {len(notes) - _MOST_NOTES:,} more, which --report lists"
 
 
+def _decoders(decoders: list[Mapping[str, Any]]) -> Iterator[str]:
+    """Describe each of several decoders or, of very many, those that count most."""
+    hidden = len(decoders) - _MOST_DECODERS
+    if hidden > 0:
+        decoders = sorted(decoders, key=lambda each: -each["weight"])[:_MOST_DECODERS]
+    for decoder in decoders if len(decoders) > 1 else ():
+        figures = f"distortion {_figure(decoder['distortion'])}, weight {decoder['weight']:.4g}"
+        yield f"{decoder['name']!r}: {figures}"
+    if hidden > 0:
+        yield f"and {hidden:,} more of no greater weight, which --report lists"
+
+
 def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
     """Return the lines that most reports open with. A line with nothing to say is empty."""
 
@@ -125,7 +136,8 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
     in_tables = {"tables": " in each of {} tables"} if known.get("tables", 1) != 1 else {}
     # The indices of a trellis, say, have no one number of codewords.
     is_composed = "code" in known and "tables" not in known and "structure" in known
-    sizes = {"k": "{}", **in_tables} if "k" in known and not is_composed else {}
+    has_k = "k" in known and ("scenario" in known or not is_composed)
+    sizes = {"k": "{}", **in_tables} if has_k else {}
     return {
         "vectors": phrase(
             source="source {}",
