@@ -141,7 +141,7 @@ def design(
     outputs = {"the codebook (-o)": output, "--certificate": certificate, "--plot": plot}
     job.check_paths(outputs, [*inputs.paths, *init, fix, validate])
 
-    data = job.read_data(inputs, k)
+    data = job.read_data(inputs, k or 1)
     from vqdesign.codes.export import lost_weights
     from vqdesign.codes.files import code_bytes
 
