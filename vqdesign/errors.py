@@ -15,6 +15,8 @@ package: in an `InputError`, a result's advice, a report's notes and a warning.
 
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 # No file name or argument can hold a NUL, and `wording.quoted` escapes it in other user text.
@@ -104,6 +106,17 @@ class InputError(ValueError):
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickle without `__init__`, to which a subclass may give other arguments."""
         return ValueError.__new__, (type(self), *self.args), vars(self)
+
+
+@contextmanager
+def renaming(name: str, wording: str) -> Iterator[None]:
+    """Reword a parameter in errors, where a check is shared with a caller that has another."""
+    try:
+        yield
+    except InputError as error:
+        if option(name) not in (text := error.message.marked):
+            raise
+        raise InputError(text.replace(option(name), wording)) from None
 
 
 class TooFewRowsError(InputError):

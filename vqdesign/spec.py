@@ -9,23 +9,37 @@ from vqdesign.arrays import Floats
 from vqdesign.constraints import FREE, Constraints
 from vqdesign.data.columns import spans_of, weights_in
 from vqdesign.effort import Effort
+from vqdesign.errors import InputError, option
+from vqdesign.formats.packed import row_bytes
 
 
 @dataclass(frozen=True)
 class Structure:
     """The shape of a code made of codebooks: parts side by side, each a sum of `stages`.
 
-    Its tables are listed part by part. With no `widths`, one part covers every column.
+    Its tables are listed part by part. With no `widths`, one part covers every column. A `coarse`
+    table comes before them all, and they code its residuals.
     """
 
     widths: tuple[int, ...] = ()
     stages: int = 1
     beam: int = 1  # partial sums that the encoder keeps after each stage
     column_weights: Floats | None = None
+    cosine: bool = False  # whether vectors are scaled to length 1 first
+    coarse: int = 0  # the codewords in a coarse table, if there is one
+
+    def __post_init__(self) -> None:
+        if self.cosine and self.column_weights is not None:
+            raise InputError(
+                f"{option('cosine')} takes no {option('column_weights')}, as a row's length could "
+                "be meant with them or without; scale the columns yourself"
+            )
 
     @property
     def kind(self) -> str:
         """Its name in reports, files and messages."""
+        if self.coarse:
+            return "coarse"
         return "residual" if self.stages > 1 else "product" if self.parts > 1 else "plain"
 
     @property
@@ -34,18 +48,24 @@ class Structure:
 
     @property
     def tables(self) -> int:
-        return self.parts * self.stages
+        return self.parts * self.stages + bool(self.coarse)
+
+    @property
+    def fine(self) -> "Structure":
+        """The code behind any scaling to length 1, and after any coarse table."""
+        return replace(self, cosine=False, coarse=0)
 
     @property
     def is_bare(self) -> bool:
         """Whether it is one codebook for plain squared error, which any matrix file can hold."""
-        return self.tables == 1 and self.column_weights is None
+        return self.tables == 1 and self.column_weights is None and not self.cosine
 
     @property
     def spans(self) -> list[slice]:
         """The columns that each table covers."""
         parts = spans_of(self.widths) or [slice(None)]
-        return [span for span in parts for _ in range(self.stages)]
+        whole = [slice(0, parts[-1].stop)] if self.coarse else []
+        return whole + [span for span in parts for _ in range(self.stages)]
 
     def part(self, number: int) -> "Structure":
         """Return one part, as if it were the whole code."""
@@ -58,13 +78,18 @@ class Structure:
         stages = f"{self.stages} stages of " * (self.stages > 1)
         beam = f", beam {self.beam}" * (self.beam > 1)
         weights = ", with column weights" * (self.column_weights is not None)
-        return parts + stages + codewords + beam + weights
+        coarse = f"{self.coarse} coarse codewords, then " * bool(self.coarse)
+        return coarse + parts + stages + codewords + beam + weights + ", by cosine" * self.cosine
 
     def facts(self) -> dict[str, Any]:
         """Return the fields that a report gives about it."""
         facts: dict[str, Any] = {}
         if self.tables > 1:
             facts = {"code": self.kind, "tables": self.tables}
+        if self.coarse:
+            facts["coarse"] = self.coarse
+        if self.cosine:
+            facts["cosine"] = True
         if self.stages > 1:
             facts["beam"] = self.beam
         if self.parts > 1:
@@ -92,6 +117,7 @@ class Spec:
     at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
     bits: int | None = None  # the most that one vector's indices may take
     trellis: int | None = None  # its states, if the code is a trellis
+    padded: bool = False  # whether a table may repeat codewords, if the rows need fewer than k
 
     @property
     def start(self) -> Floats | None:
@@ -111,6 +137,27 @@ class Spec:
     def improvable(self) -> bool:
         """Whether a better codebook that a proof comes upon may take the place of the one found."""
         return self.constraints.free and self.method == "adaptive"
+
+    def coarse_stage(self) -> "Spec":
+        """Return the specification of the coarse table, which holds any fixed codewords."""
+        shape = self.structure
+        plain = Structure((sum(shape.widths),), 1, 1, shape.column_weights, shape.cosine)
+        init = self.init and self.init[:1]
+        return replace(self, k=shape.coarse, structure=plain, init=init, bits=None, trellis=None)
+
+    def fine_stage(self) -> "Spec":
+        """Return that of the code for the coarse table's residuals."""
+        constraints, init = replace(self.constraints, fixed=None), self.init and self.init[1:]
+        spent = 8 * row_bytes((self.structure.coarse,))  # a coarse index is packed in whole bytes
+        if self.bits is not None and self.bits <= spent:
+            raise InputError(
+                f"{option('bits')} is {self.bits}, but the index of {option('coarse')} alone takes "
+                f"{spent}; raise it"
+            )
+        bits, shape = self.bits and self.bits - spent, self.structure.fine
+        return replace(
+            self, constraints=constraints, structure=shape, init=init, bits=bits, padded=True
+        )
 
     def part(self, number: int) -> "Spec":
         """Return the specification of one part of a product code."""

@@ -113,8 +113,8 @@ def test_tables_of_one_width_are_not_guessed_to_be_stages(name, kind):
 
 
 def test_another_kind_of_faiss_index_is_not_read_as_raw_numbers(save):
-    with pytest.raises(InputError, match="is not a flat, product or residual index"):
-        vqdesign.load_code(save("ivf.index", b"IwFl" + bytes(20)), dim=6)
+    with pytest.raises(InputError, match="is not a flat, product, residual or IVF index"):
+        vqdesign.load_code(save("ivf.index", b"IHNf" + bytes(20)), dim=6)
 
 
 @pytest.mark.parametrize("format", ["c", "codec2", "sptk", "faiss"])

@@ -13,9 +13,10 @@ from vqdesign import InputError
 from vqdesign.codes import registry
 from vqdesign.codes.additive import Additive
 from vqdesign.codes.codebook import Codebook
-from vqdesign.codes.composite import nested_codes, nested_record
+from vqdesign.codes.composite import nested_codes
 from vqdesign.codes.product import Product
 from vqdesign.codes.transformed import ColumnWeights, Transform, Transformed
+from vqdesign.formats.code_file import nested_record
 
 
 @dataclass(frozen=True, eq=False)

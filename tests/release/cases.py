@@ -40,7 +40,7 @@ def coded(function, x, *args, **options):
     result = getattr(vq, function)(x, *args, **options)
     code, found = result.code, outcome(result)
     probes = blobs(300, found["report.d"], seed=2) / 2
-    found["tables"] = vq.export(code, "npy").contents
+    found["tables"] = code.tables if code.kind == "coarse" else vq.export(code, "npy").contents
     found["indices"] = indices = vq.encode(probes, code)
     given = {key: options[key] for key in ("weights", "side", "target") if key in options}
     decoder = {"side": options["side"][:300]} if "side" in options else {}
@@ -114,6 +114,13 @@ for kind, options in KINDS.items():
     case(f"rows/{kind}", design, blobs(1500, 4), 8, **options)
     case(f"streamed/{kind}", streamed, design, blobs(9000, 4), 8, **options)
     case(f"source/{kind}", on_source, design, "gauss-markov:0.5", 4, 8, effort="fast", **options)
+for kind, options in {
+    "cosine": {"cosine": True, "epsilon": 0.5},
+    "coarse": {"coarse": 5, "split": 2},
+    "coarse-cosine": {"coarse": 5, "residual": 2, "beam": 2, "cosine": True},
+}.items():
+    case(f"rows/{kind}", design, blobs(1500, 4), 8, **options)
+    case(f"streamed/{kind}", streamed, design, blobs(9000, 4), 8, **options)
 case("rows/weights", design, blobs(1500, 4), 8, weights=weights(1500))
 case("rows/weights-d1", design, blobs(1500, 1), 8, weights=weights(1500))
 case("rows/step-d1", design, blobs(1500, 1), 8, step=1)

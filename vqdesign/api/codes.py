@@ -15,7 +15,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.context import Context
 from vqdesign.codes.files import code_bytes, load
-from vqdesign.codes.tables import code_of_tables, recompose, structure_of
+from vqdesign.codes.tables import code_of_tables, recompose, structure_of, under_cosine
 from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import VECTORS, InputError, Message, either, option
 from vqdesign.formats.names import Names, column_order
@@ -83,7 +83,7 @@ def save_code(path: FilePath, codebook: CodeLike) -> None:
     ----------
     path : path
         A name in .h5 holds any code, with the names of its columns and a result's report. CSV and
-        .npy hold only one table, without column weights.
+        .npy hold only one table, without column weights or `cosine`.
     codebook : array of shape (k, d), Code, Design or path
 
     Returns
@@ -99,6 +99,8 @@ def save_code(path: FilePath, codebook: CodeLike) -> None:
     code = as_code(codebook)
     if code.column_weights is not None and matrix_format(path) != "h5":
         raise InputError(f"{path}: cannot hold column weights; name a file that ends in .h5")
+    if code.cosine and matrix_format(path) != "h5":
+        raise InputError(f"{path}: cannot say that it is for cosines; name a file that ends in .h5")
     check_outputs({"path": path})
     report = codebook.report() if hasattr(codebook, "report") else {}
     write_files({path: code_bytes(path, code, report)})
@@ -111,11 +113,12 @@ def as_code(
     beam: int | None = None,
     tables_for: str | None = None,
     columns: Names = None,
+    cosine: bool = False,
 ) -> Code:
     """Return a checked code for vectors of length d. `column_weights` and `beam` replace its own.
 
     `tables_for` names a purpose that only tables of codewords can serve. `columns` names those of
-    the vectors, which the caller then puts `in_order`.
+    the vectors, which the caller then puts `in_order`. `cosine` makes it a code for directions.
     """
     code: Any = getattr(codebook, "code", codebook)
     first = code[0] if isinstance(code, list | tuple) and code else code
@@ -138,6 +141,8 @@ def as_code(
         changes["column_weights"] = weights_for(
             column_weights, code.d, code.columns or columns, bool(order)
         )
+    if cosine and not code.cosine:
+        code = under_cosine(code, "codebook")
     if not changes:
         return code
     structure = structure_of(code, "a beam or column weights")

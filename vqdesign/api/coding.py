@@ -18,7 +18,8 @@ from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.context import Context
 from vqdesign.data.validation import as_doubles, as_matrix, check_range
-from vqdesign.errors import InputError, option
+from vqdesign.errors import VECTORS, InputError, element, option
+from vqdesign.formats.blocks import Block
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.pool import map_blocks, using_threads
 
@@ -34,6 +35,7 @@ def encode(
     slack: float = 0.0,
     beam: int | None = None,
     column_weights: WeightsLike | None = None,
+    cosine: bool = False,
     threads: int | None = None,
 ) -> Indices:
     """Replace each vector by the index of its nearest codeword.
@@ -45,6 +47,7 @@ def encode(
     {slack}
     {beam}
     {column_weights}
+    {cosine}
     {threads}
 
     Returns
@@ -61,7 +64,9 @@ def encode(
         return next(encode_blocks([x], as_code(codebook, math.prod(np.shape(x)[1:]))))
     with using_threads(threads):
         rows = as_rows(x)
-        code = as_code(codebook, rows.d, column_weights, beam, columns=names_of(rows))
+        code = as_code(
+            codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine
+        )
         return next(encode_blocks([rows], code, slack=slack))
 
 
@@ -104,6 +109,8 @@ def encode_blocks(
         as_code(code, rows.shape[1])
         if not quick:
             _check_rows(rows, done)
+        if code.cosine:
+            Block(rows, None).refuse_zeros(lambda row: element(VECTORS, done + row))  # noqa: B023
         indices, errors = encoder(rows)
         if quick and not errors.max() < 1e100:
             _check_rows(rows, done)
@@ -218,6 +225,7 @@ def evaluate(
     weights: ArrayLike | None = None,
     beam: int | None = None,
     column_weights: WeightsLike | None = None,
+    cosine: bool = False,
     side: ArrayLike | None = None,
     target: ArrayLike | None = None,
     threads: int | None = None,
@@ -231,6 +239,7 @@ def evaluate(
     {weights}
     {beam}
     {column_weights}
+    {cosine}
     {side_and_target}
     {threads}
 
@@ -250,9 +259,12 @@ def evaluate(
     started = progress.clock()
     with using_threads(threads):
         given = sized(x)
-        code = as_code(codebook, given.d, column_weights, beam, columns=names_of(given))
+        code = as_code(
+            codebook, given.d, column_weights, beam, columns=names_of(given), cosine=cosine
+        )
         context = as_context(code, Context(side=side, target=target))
-        data = as_dataset(*code.join_context(in_order(given, code.columns), weights, context))
+        joined = code.join_context(in_order(given, code.columns), weights, context)
+        data = as_dataset(*joined, cosine=code.cosine)
         measured, facts = code.evaluate(data)
     facts |= proof_facts(None)
     seconds = {"evaluate": progress.clock() - started}

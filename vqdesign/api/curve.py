@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -25,12 +24,12 @@ from vqdesign.check.claim import ratio
 from vqdesign.codes.code import Code
 from vqdesign.codes.facts import rate, snr_db
 from vqdesign.codes.tables import compose
-from vqdesign.codes.training.curve import codebooks
+from vqdesign.codes.training.curve import codebooks, on_sphere
 from vqdesign.codes.training.weighted import in_data_units
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError, Message, option
+from vqdesign.errors import InputError, Message, option, renaming
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.pool import using_threads
 from vqdesign.spec import Structure
@@ -94,6 +93,7 @@ def curve(
     epsilon: float | None = None,
     effort: str = "normal",
     column_weights: WeightsLike | None = None,
+    cosine: bool = False,
     validate: Vectors | None = None,
     threads: int | None = None,
 ) -> Curve:
@@ -111,6 +111,7 @@ def curve(
     {epsilon}
     {effort}
     {column_weights}
+    {cosine}
     {validate}
     {threads}
 
@@ -132,20 +133,23 @@ def curve(
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     spec = as_spec(wanted[-1], None, effort)
     started = progress.clock()
-    with using_threads(threads), _naming_sizes():
-        data = as_dataset(x, weights, spec.k)
+    with using_threads(threads), renaming("k", f"the largest of {option('sizes')}"):
+        data = as_dataset(x, weights, spec.k, cosine=cosine)
         check_curve_size(wanted, data.d)
-        held_out = None if validate is None else as_held_out(validate, data.d, names_of(x))
+        held_out = None if validate is None else as_held_out(validate, data.d, names_of(x), cosine)
         metric = (
             None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
         )
+        shape = Structure(column_weights=metric, cosine=bool(cosine))
         scaled = data.project(slice(None), metric)
         scaled.check_size(spec.k)
         found = codebooks(scaled, spec, wanted)
+        if cosine:
+            found = on_sphere(data, spec, found)
         tables = [f.codebook for f in found]
         if metric is not None:
             tables = [in_data_units(t, data, slice(None), metric, spec) for t in tables]
-        codes = [compose([table], Structure(column_weights=metric)) for table in tables]
+        codes = [compose([table], shape) for table in tables]
         measured = [
             f.measured if metric is None else data.measure(code)
             for f, code in zip(found, codes, strict=True)
@@ -206,14 +210,3 @@ def _prove(
             advice = Message(f"at K = {point['k']}, {proof.advice}")
     listed = [point["lower_bound"] for point in points]
     return {"lower_bounds": listed, "certified": advice is None, "advice": advice}
-
-
-@contextmanager
-def _naming_sizes() -> Iterator[None]:
-    """A curve has no parameter `k`, which the checks that it shares with `design` name."""
-    try:
-        yield
-    except InputError as error:
-        if option("k") not in (text := error.message.marked):
-            raise
-        raise InputError(text.replace(option("k"), f"the largest of {option('sizes')}")) from error

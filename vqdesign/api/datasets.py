@@ -3,6 +3,7 @@
 from numpy.typing import ArrayLike
 
 from vqdesign.data.dataset import Dataset
+from vqdesign.data.sphere import unit_block
 from vqdesign.data.training import training_set
 from vqdesign.data.validation import as_matrix, as_weights
 from vqdesign.errors import VECTORS, InputError
@@ -17,11 +18,16 @@ Vectors = ArrayLike | Shards | Dataset
 
 
 def as_dataset(
-    x: Vectors, weights: ArrayLike | None = None, k: int = 1, artifacts: Artifacts | None = None
+    x: Vectors,
+    weights: ArrayLike | None = None,
+    k: int = 1,
+    artifacts: Artifacts | None = None,
+    cosine: bool = False,
 ) -> Dataset:
     """Return a dataset as it is, and rows in canonical form or, if there are many, streamed.
 
-    A `k` past the limit is refused before any row is read.
+    A `k` past the limit is refused before any row is read. With `cosine`, the rows are scaled to
+    length 1 first, so those that are distinct after that decide whether the set is streamed.
     """
     if isinstance(x, str):
         raise InputError(
@@ -32,9 +38,9 @@ def as_dataset(
         x = as_matrix(x)
         check_shape(VECTORS, *x.shape)
         check_codebook_size(k, x.shape[1])
-        if len(x) <= held_rows(x.shape[1]):
-            return training_set(x, weights)
         whole = Block(x, None if weights is None else as_weights(weights, len(x)))
+        if len(x) <= held_rows(x.shape[1]):
+            return training_set(*(unit_block(whole) if cosine else whole))
         x = Shards((ArrayShard(VECTORS, range(len(x)), whole),), x.shape[1])
     elif weights is not None:
         raise InputError(
@@ -43,8 +49,9 @@ def as_dataset(
         )
     check_codebook_size(k, x.d)
     if isinstance(x, Dataset):
-        return x
+        return x.on_sphere() if cosine else x
     from vqdesign.streaming.dataset import held_or_streamed  # few runs need it
+    from vqdesign.streaming.sphere import unit_set
 
     with keeping(artifacts, {"version": VERSION}, tidy=False):
-        return held_or_streamed(x)
+        return unit_set(x) if cosine else held_or_streamed(x)

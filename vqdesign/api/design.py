@@ -17,11 +17,19 @@ from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Bracket, Design, Points, design_result
-from vqdesign.api.spec import as_constraints, as_held_out, as_spec, lined_up, with_structure
+from vqdesign.api.spec import (
+    as_constraints,
+    as_held_out,
+    as_spec,
+    front_of_code,
+    lined_up,
+    with_structure,
+)
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, option, renaming
 from vqdesign.formats.artifacts import Artifacts
+from vqdesign.formats.limits import check_codebook_size
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
 from vqdesign.pipeline import Pipeline
@@ -96,6 +104,8 @@ def design(
     split: int | Sequence[int] | None = None,
     residual: int | None = None,
     beam: int | None = None,
+    coarse: int | None = None,
+    cosine: bool = False,
     step: float | None = None,
     column_weights: WeightsLike | None = None,
     init: CodeLike | None = None,
@@ -128,13 +138,17 @@ def design(
     beam : int, optional
         With `residual`, keep this many partial sums after each stage, and refine the stages
         together.
+    coarse : int, optional
+        Start with a codebook of this size, as an IVF index does. The rest of the code, with its K,
+        is for the residuals.
+    {cosine}
     step : float, optional
         Make every value a whole multiple of this.
     {column_weights}
     init : array of shape (k, d), Code, Design or path, optional
         A code to improve. The result is never worse.
     fix : array of shape (m, d), Code, Design or path, optional
-        Codewords that must be among the K.
+        Codewords that must be among the K, or among those of `coarse`.
     {validate}
     at_most : bool, default False
         With fewer than K distinct rows, return those rows instead of refusing.
@@ -165,11 +179,16 @@ def design(
     with using_threads(threads):
         started = progress.clock()
         x, columns, start, fixed, column_weights = lined_up(x, init, fix, column_weights)
-        data = as_dataset(x, weights, spec.k, saved)
-        spec = replace(spec, constraints=as_constraints(data.d, spec.k, step, fixed))
+        coarse, cosine, start, fixed = front_of_code(coarse, cosine, start, fixed)
+        data = as_dataset(x, weights, spec.k, saved, cosine)
+        with renaming("k", option("coarse" if coarse else "k")):
+            check_codebook_size(coarse, data.d)
+            spec = replace(spec, constraints=as_constraints(data.d, coarse or spec.k, step, fixed))
         spec = replace(spec, at_most=bool(at_most))
-        spec = with_structure(spec, data.d, split, residual, beam, column_weights, start)
-        held_out = None if validate is None else as_held_out(validate, data.d, columns)
+        spec = with_structure(
+            spec, data.d, split, residual, beam, column_weights, start, coarse, cosine
+        )
+        held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)
         more: dict[str, Any] = {} if step is None else {"step": spec.constraints.step}

@@ -33,6 +33,9 @@ _SHARED = {
     A folder in which work is saved, so that a stopped or a later run can go on from it.""",
     "column_weights": """column_weights : array of shape (d,), or mapping by name, optional
     A positive weight on each column's squared error. It replaces any that a given code has.""",
+    "cosine": """cosine : bool, default False
+    Compare directions: scale each row to length 1, and each codeword of a plain codebook or a
+    coarse stage. A code remembers it. Squared error is then 2 − 2 × cosine similarity.""",
     "beam": """beam : int, optional
     How many partial sums the search of a residual code keeps, in place of the code's own.""",
     "slack": """slack : float, default 0

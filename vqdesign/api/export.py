@@ -18,7 +18,7 @@ from vqdesign.api.columns import in_order
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Result
 from vqdesign.codes.code import Code
-from vqdesign.codes.export import ExportOptions, Written
+from vqdesign.codes.export import FAISS_FORMATS, ExportOptions, Written
 from vqdesign.codes.files import hdf5_file
 from vqdesign.codes.narrowing import float32_harms
 from vqdesign.errors import InputError, Message, option
@@ -28,14 +28,14 @@ from vqdesign.formats.suffixes import FilePath
 if TYPE_CHECKING:
     from vqdesign.data.training import TrainingSet
 
-FORMATS = ("c", "codec2", "sptk", "faiss", "npy", "csv", "h5")
+FORMATS = ("c", "codec2", "sptk", "faiss", "faiss-ivf", "npy", "csv", "h5")
 # The formats that write float32 unless told otherwise, and the way to keep every digit.
 _NARROW = {
     "c": f"give {option('ctype', 'double')}, or {option('ctype', 'float')} to accept the loss",
     "sptk": f"give {option('sptk_version', 4)} for float64, or {option('sptk_version', 3)} "
     "to accept the loss",
     **dict.fromkeys(
-        ("codec2", "faiss"),
+        ("codec2", *FAISS_FORMATS),
         f"subtract the columns' offsets and design again, or give {option('ctype', 'float')} to "
         "accept the loss",
     ),
@@ -102,14 +102,15 @@ def export(
     Parameters
     ----------
     codebook : array of shape (k, d), Code, Design or path
-    format : {"c", "codec2", "sptk", "faiss", "npy", "csv", "h5"}
+    format : {"c", "codec2", "sptk", "faiss", "faiss-ivf", "npy", "csv", "h5"}
+        "faiss-ivf" makes a plain codebook the coarse quantizer of an `IndexIVFFlat`.
     path : path, optional
         Where to write. Several files are numbered: cb.txt gives cb-1.txt, cb-2.txt. Without a
         path, only the result holds the contents.
     name : str, default "codebook"
         The name of a C header's array.
     ctype : str, default "float"
-        Its type: "float", "double", or "int8_t" to "uint32_t". "codec2" and "faiss" take "float".
+        Its type: "float", "double", or "int8_t" to "uint32_t". Codec2 and faiss take "float".
     frac_bits : int, optional
         The fraction bits of an integer type, which is then "int16_t" by default.
     sptk_version : {3, 4}, default 3
@@ -132,7 +133,7 @@ def export(
     """
     started, code = progress.clock(), as_code(codebook)
     as_choice(format, FORMATS, "format")
-    accepted = format in ("codec2", "faiss") and ctype == "float"
+    accepted = format in ("codec2", *FAISS_FORMATS) and ctype == "float"
     if format != "c" and (name, None if accepted else ctype, frac_bits) != (None, None, None):
         raise InputError(
             f"{option('name')}, {option('ctype')} and {option('frac_bits')} are only for "
@@ -144,7 +145,7 @@ def export(
         raise InputError(
             f"{option('sptk_version')} is only for {option('format', 'sptk')}, and is 3 or 4"
         )
-    facts: dict[str, Any] = {"format": format, "d": code.d, "k": max(code.sizes), **code.facts()}
+    facts: dict[str, Any] = {"format": format, "d": code.d, "k": code.k, **code.facts()}
     if format == "h5":
         written = Written([hdf5_file(code, {})], code)
     else:
@@ -156,7 +157,7 @@ def export(
         from vqdesign.data.training import training_set
 
         data = in_order(data, code.columns, "data")
-        if side is None and target is None:  # sorted once, for both measurements
+        if side is None and target is None and not code.cosine:  # sort once, measure twice
             data, weights = training_set(data, weights), None
         measure = partial(evaluate, data, weights=weights, side=side, target=target)
         facts |= measure(rounded, threads=threads).facts

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from vqdesign.data.named import named_set
+from vqdesign.data.named import Origin, named_set
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
@@ -74,4 +74,4 @@ def files(
     options = ReadOptions(columns, dataset, weights, dim, dtype, header, by_position or None)
     earlier: list[InputColumns] = []
     opened = open_shards(listed, options, None, earlier, scheduler)
-    return named_set(opened, heading_of(earlier))
+    return named_set(opened, heading_of(earlier), Origin(listed, options))

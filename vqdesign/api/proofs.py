@@ -21,6 +21,7 @@ from vqdesign.api.results import Design, Proven, design_result
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim
 from vqdesign.check.parts import PartsClaim
+from vqdesign.check.sphere import CosineClaim
 from vqdesign.check.verdict import Verdict
 from vqdesign.codes import registry
 from vqdesign.codes.code import Code
@@ -79,13 +80,14 @@ def certify(
     weights: ArrayLike | None = None,
     effort: str = "normal",
     column_weights: WeightsLike | None = None,
+    cosine: bool = False,
     threads: int | None = None,
     artifacts: FilePath | None = None,
 ) -> Design:
     """Try to prove that a code, from any tool, is within 1 + epsilon of the best.
 
     The code is left as it is. A product code is compared with others of the same parts. A residual
-    code is compared with any codebook of its rate, and gets no certificate.
+    or coarse code is compared with any codebook of its rate, and gets no certificate.
 
     Parameters
     ----------
@@ -96,6 +98,7 @@ def certify(
     {weights}
     {effort}
     {column_weights}
+    {cosine}
     {threads}
     {artifacts}
 
@@ -118,9 +121,9 @@ def certify(
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         rows = sized(x)
-        code = as_code(codebook, rows.d, column_weights, columns=names_of(rows))
+        code = as_code(codebook, rows.d, column_weights, columns=names_of(rows), cosine=cosine)
         columns = code.columns or names_of(rows)
-        data = as_dataset(in_order(rows, columns), weights, artifacts=saved)
+        data = as_dataset(in_order(rows, columns), weights, artifacts=saved, cosine=code.cosine)
         with keeping(saved, {"version": VERSION, "fingerprint": data.fingerprint, **settings}):
             code, verdict = code.prove(data, epsilon, level)
             measured = data.measure(code)
@@ -192,7 +195,7 @@ def verify(
             code.check_same(k, wanted)
             context = as_context(code, Context(side=side, target=target))
             joined = code.join_context(rows, weights, context)
-        data = as_dataset(*joined)
+        data = as_dataset(*joined, cosine=code.cosine)
         with _about(name):
             claim, facts = code.verify(data, given.claim, given.proof, epsilon)
         return _verified(code, claim, facts, started)
@@ -253,4 +256,7 @@ def _code_of(claim: Claim) -> Code:
     if not isinstance(claim, PartsClaim):
         return Codebook(claim.codebook)
     tables = [part.codebook for part in claim.parts()]
-    return compose(tables, Structure(column_weights=claim.column_weights))
+    return compose(
+        tables,
+        Structure(column_weights=claim.column_weights, cosine=isinstance(claim, CosineClaim)),
+    )

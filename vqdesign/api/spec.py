@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,12 +16,13 @@ from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.arrays import LARGEST, SMALLEST, Floats
 from vqdesign.codes.additive import WIDEST_BEAM
 from vqdesign.codes.code import Code
-from vqdesign.codes.tables import permuted, structure_of
+from vqdesign.codes.tables import compose, permuted, structure_of, under_cosine
 from vqdesign.constraints import Constraints
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count, as_matrix, check_range
 from vqdesign.errors import VECTORS, InputError, either, element, option
+from vqdesign.formats.blocks import Block
 from vqdesign.formats.names import Names, column_order
 from vqdesign.formats.shards import Shards
 from vqdesign.spec import Spec, Structure
@@ -68,6 +70,21 @@ def lined_up(
     return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights)
 
 
+def front_of_code(
+    coarse: int | None, cosine: bool, init: Code | None, fix: Code | None
+) -> tuple[int, bool, Code | None, Code | None]:
+    """Return the size of any coarse table, and `cosine`, which both follow `init` if not given.
+
+    Also return `init` and `fix`, scaled as `cosine` needs.
+    """
+    given = Structure() if init is None else structure_of(init)
+    size = given.coarse if coarse is None else as_count(coarse, option("coarse"))
+    if cosine := bool(cosine) or given.cosine:
+        init = init and under_cosine(init, option("init"))
+        fix = fix and under_cosine(fix, option("fix"))
+    return size, cosine, init, fix
+
+
 def as_constraints(d: int, k: int, step: float | None, fix: CodeLike | None) -> Constraints:
     if step is not None and not (isinstance(step, Real) and SMALLEST <= step <= LARGEST):
         raise InputError(
@@ -102,6 +119,8 @@ def with_structure(
     beam: int | None,
     column_weights: ArrayLike | None,
     init: Code | None,
+    coarse: int = 0,
+    cosine: bool = False,
 ) -> Spec:
     """Add the shape of the code. Whatever is not given follows `init`."""
     if init is not None:
@@ -119,9 +138,21 @@ def with_structure(
     if beam is not None and as_count(beam, option("beam")) > WIDEST_BEAM:
         raise InputError(f"{option('beam')} must be from 1 to {WIDEST_BEAM}, not {beam}")
     weights = None if column_weights is None else as_column_weights(column_weights, d)
-    structure = Structure(widths, stages, int(beam or 1) if stages > 1 else 1, weights)
+    structure = Structure(
+        widths, stages, int(beam or 1) if stages > 1 else 1, weights, cosine, coarse
+    )
+    if cosine and (coarse or structure.tables == 1):
+        _check_spherical(spec)
     spec = replace(spec, structure=structure, joint=beam is not None or init is not None)
     return spec if init is None else replace(spec, init=_checked_tables(init, spec))
+
+
+def _check_spherical(spec: Spec) -> None:
+    why = f"{option('cosine')} scales the codewords to length 1, which"
+    if spec.constraints.step is not None:
+        raise InputError(f"{why} takes them off the grid; leave out {option('step')}")
+    if spec.method == "paper":
+        raise InputError(f"{why} the paper's method cannot; use {option('method', 'adaptive')}")
 
 
 def _as_widths(split: int | Sequence[int], d: int) -> tuple[int, ...]:
@@ -160,6 +191,15 @@ def _given(codebook: CodeLike, d: int, what: str, columns: Names = None) -> Code
 
 def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
     k, shape = spec.k, spec.structure
+    if (has := structure_of(init).coarse) != shape.coarse:
+        raise InputError(
+            f"{option('init')}: has {f'a coarse table of {has}' if has else 'no coarse table'}, "
+            f"but {option('coarse')} is {shape.coarse}; give a code of the same shape, or keep "
+            f"coarse codewords with {option('fix')}"
+        )
+    if has:
+        fine = compose(init.tables[1:], structure_of(init).fine)
+        return (init.tables[0], *_checked_tables(fine, spec.fine_stage()))
     given, widths = (
         [t.shape[1] for t in init.tables],
         np.repeat(shape.widths, shape.stages).tolist(),
@@ -182,13 +222,15 @@ def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
     return init.tables
 
 
-def as_held_out(rows: Vectors, d: int, columns: Names) -> Dataset:
+def as_held_out(rows: Vectors, d: int, columns: Names, cosine: bool = False) -> Dataset:
     rows = in_order(rows, columns, option("validate"), "the training set")
     if not isinstance(rows, str | Dataset | Shards):  # so that a message does not call them x
         rows = as_matrix(rows, option("validate"))
         check_range(rows, what=option("validate"))
+        if cosine:
+            Block(rows, None).refuse_zeros(partial(element, option("validate")))
     try:
-        held_out = as_dataset(rows)
+        held_out = as_dataset(rows, cosine=cosine)
     except InputError as error:
         raise InputError(f"{option('validate')}: {error}") from error
     if held_out.d != d:

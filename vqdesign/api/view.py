@@ -23,8 +23,8 @@ class PlotSample:
         return points @ self.axes
 
 
-def view(vectors: Vectors) -> PlotSample:
-    data = as_dataset(vectors).sample(4 * _SAMPLE)
+def view(vectors: Vectors, cosine: bool = False) -> PlotSample:
+    data = as_dataset(vectors, cosine=cosine).sample(4 * _SAMPLE)
     rows, weights = data.rows, data.weights
     running = np.cumsum(weights)
     chosen = np.searchsorted(running, (np.arange(_SAMPLE) + 0.5) / _SAMPLE * running[-1])

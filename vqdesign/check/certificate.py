@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 # Importing a kind of step or claim registers it. Those of other packages are registered there.
-from vqdesign.check import boxes, pairs, parts, scalar, spectral, spread  # noqa: F401
+from vqdesign.check import boxes, pairs, parts, scalar, spectral, sphere, spread  # noqa: F401
 from vqdesign.check.claim import CLAIMS, Claim
 from vqdesign.check.step import STEPS, Step, is_array, require
 from vqdesign.data.validation import check_range
@@ -72,7 +72,9 @@ class Certificate:
             line, arrays = body[first_line.end() :].split(b"\n", 1)
             header = json.loads(line)
             k = header["claim"].pop("k")
-            kind = next((kind for key, kind in CLAIMS.items() if key in header["claim"]), Claim)
+            kind = next(  # a subclass has its parent's field too, and was registered after it
+                (kind for key, kind in reversed(CLAIMS.items()) if key in header["claim"]), Claim
+            )
             claim = kind(**_decode_fields(header["claim"], arrays))
             proof = _decode(header["proof"], arrays)
             columns = tuple(map(str, header.get("columns", ()))) or None

@@ -71,6 +71,8 @@ def evaluated(
 ) -> dict[str, Any]:
     """Return the arguments of `evaluate`. `given` has the options --side and --target."""
     code = codebook.read_whole(job)
+    # An export is also measured as its readers will use it, who may not scale the rows.
+    inputs = inputs.for_cosine(streamed and codebook.is_cosine(code))
     found = read_for(job, inputs, code, given, streamed)
     return {**found, "codebook": codebook.load(job, found["x"].d, found["x"], whole=code)}
 

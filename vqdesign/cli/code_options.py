@@ -65,6 +65,7 @@ class CodeFiles:
     dtype: str | None = None
     column_weights: tuple[float, ...] | dict[str, float] | None = None
     beam: int | None = None
+    cosine: bool = False
 
     def load(
         self, job: Job, d: int | None, vectors: Any = None, *, whole: "Code | None" = None
@@ -77,7 +78,11 @@ class CodeFiles:
         from vqdesign.api.columns import names_of
 
         code, columns = whole or self.read(job, d), names_of(vectors)
-        return as_code(code, d, self.column_weights, self.beam, columns=columns)
+        return as_code(code, d, self.column_weights, self.beam, columns=columns, cosine=self.cosine)
+
+    def is_cosine(self, whole: "Code | None") -> bool:
+        """Whether the code is known to be for cosines, given the result of `read_whole`."""
+        return self.cosine or (whole is not None and whole.cosine)
 
     def read_whole(self, job: Job) -> "Code | None":
         """Return the code if one file of our own holds it, so that it can say how to read INPUT.
@@ -110,6 +115,18 @@ dtype_option = click.option(
     help="The type of a raw codebook that is not named .f32 or .f64.",
 )
 stored_weights_option = column_weights_option("Default: those stored with the code.")
+stored_cosine_option = click.option(
+    "--cosine",
+    is_flag=True,
+    help="Scale the vectors to length 1, and a plain codebook's codewords too. Default: as stored "
+    "with the code.",
+)
+cosine_option = click.option(
+    "--cosine",
+    is_flag=True,
+    help="Compare directions, as for embeddings: scale each vector to length 1, and the codewords "
+    "of a plain codebook or a coarse stage too (spherical k-means).",
+)
 beam_option = click.option(
     "--beam",
     type=options.COUNT,
@@ -139,7 +156,11 @@ def code_options(*shown: options.Decorator) -> options.Decorator:
     def decorate(command: options.Callback) -> options.Callback:
         @functools.wraps(command)
         def gather(codebook: tuple[str, ...], codebook_dtype: str | None, **given: Any) -> Any:
-            changes = given.pop("column_weights", None), given.pop("beam", None)
+            changes = (
+                given.pop("column_weights", None),
+                given.pop("beam", None),
+                given.pop("cosine", False),
+            )
             return command(codebook=CodeFiles(codebook, codebook_dtype, *changes), **given)
 
         return options.stacked(*shown, dtype_option)(gather)
@@ -147,7 +168,9 @@ def code_options(*shown: options.Decorator) -> options.Decorator:
     return decorate
 
 
-searched_code_options = code_options(codebook_option(), stored_weights_option, beam_option)
+searched_code_options = code_options(
+    codebook_option(), stored_weights_option, stored_cosine_option, beam_option
+)
 
 validate_option = click.option(
     "--validate",
@@ -178,6 +201,6 @@ def read_held_out(job: Job, inputs: Inputs, path: str | None) -> "TrainingSet | 
     return job.read_set(Inputs((path,), inputs.options, scheduler=inputs.scheduler), like_last=True)
 
 
-def refuse_residual_certificate(certificate: str | None, is_residual: bool) -> None:
-    if certificate is not None and is_residual:
-        raise click.UsageError("a residual code has no certificate; leave out --certificate")
+def refuse_residual_certificate(certificate: str | None, kind: str) -> None:
+    if certificate is not None and kind in ("residual", "coarse"):
+        raise click.UsageError(f"a {kind} code has no certificate; leave out --certificate")

@@ -76,14 +76,14 @@ def encode(
 
     started = progress.clock()
     whole = codebook.read_whole(job)
-    blocks = code_inputs.encoder_blocks(job, inputs, whole)
+    blocks = code_inputs.encoder_blocks(job, inputs.for_cosine(codebook.is_cosine(whole)), whole)
     try:
         first = [next(blocks)]
     except NoRows:
         first = []
     code = codebook.load(job, first[0].d if first else inputs.options.dim, *first, whole=whole)
     indices = vqdesign.encode_blocks(chain(first, blocks), code, slack=slack)
-    count = write_indices(output, kind, layout, _counted("encode", indices), code.sizes)
+    count = write_indices(output, kind, layout, _counted("encode", indices), code.packed_sizes)
     job.finish(_report(count, code, started))
 
 
@@ -147,7 +147,7 @@ def decode(
 
     started = progress.clock()
     code = codebook.load(job, dim)
-    blocks = read_indices(indices, is_raw, layout, code.sizes)
+    blocks = read_indices(indices, is_raw, layout, code.packed_sizes)
     decoder["side"] = code_inputs.read_side(job, decoder["side"], code)
     vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
     context = Context(**decoder)
@@ -185,5 +185,5 @@ def _counted(name: str, blocks: Iterable[Any]) -> Iterator[Any]:
 
 
 def _report(count: int, code: Any, started: float) -> dict[str, Any]:
-    shape = {"n": count, "d": code.d, "k": max(code.sizes), **code.facts()}
+    shape = {"n": count, "d": code.d, "k": code.k, **code.facts()}
     return {**shape, "seconds": progress.clock() - started}

@@ -9,6 +9,7 @@ from vqdesign.cli import options
 from vqdesign.cli.code_options import (
     COUNTS,
     column_weights_option,
+    cosine_option,
     plot_option,
     read_held_out,
     validate_option,
@@ -26,6 +27,7 @@ from vqdesign.formats.suffixes import matrix_format
 @options.effort_option
 @options.epsilon_option("Prove each distortion within 1+E of the least, and list the bounds.")
 @column_weights_option("Default: all 1.")
+@cosine_option
 @validate_option
 @plot_option("the curve, and its proven band")
 @options.source_options
@@ -56,6 +58,7 @@ def curve(
 
     from vqdesign.formats.matrices import matrix_bytes
 
+    inputs = inputs.for_cosine(settings["cosine"])
     data = job.read_data(inputs)
     result = vqdesign.curve(data, sizes, validate=read_held_out(job, inputs, validate), **settings)
     report, (names, rows) = result.report(), result.table()

@@ -10,6 +10,7 @@ from vqdesign.cli.code_options import (
     COUNTS,
     CodeFiles,
     column_weights_option,
+    cosine_option,
     dtype_option,
     plot_option,
     read_held_out,
@@ -69,6 +70,14 @@ from vqdesign.formats.suffixes import matrix_format
     "states are slower, with less distortion.",
 )
 @click.option(
+    "--coarse",
+    type=options.COUNT,
+    metavar="N",
+    help="Start with a codebook of N codewords, as an IVF index does. The rest of the code, with "
+    "its K, is for their residuals.",
+)
+@cosine_option
+@click.option(
     "--step",
     type=options.POSITIVE,
     metavar="X",
@@ -86,7 +95,7 @@ from vqdesign.formats.suffixes import matrix_format
     "--fix",
     type=options.FILE,
     metavar="FILE",
-    help="Keep the codewords in this file as they are. They count among the K.",
+    help="Keep the codewords in this file as they are. They count among the K, or --coarse's N.",
 )
 @dtype_option
 @validate_option
@@ -112,8 +121,8 @@ def design(
 
     Each INPUT is CSV or other text, HDF5, .npy, .fvecs, .bvecs or raw numbers, with one vector to
     a row; - is standard input. Several inputs are one training set. The codebook has K distinct
-    rows, in lexicographic order. With --split or --residual, K is for each part or stage, and -o
-    must name an .h5 file.
+    rows, in lexicographic order. With --split or --residual, K is for each part or stage. With
+    those or --coarse, -o must name an .h5 file.
 
     If the proof that --epsilon asks for falls short, the codebook and report are still written, and
     the exit status is 3.
@@ -135,14 +144,14 @@ def design(
         raise click.UsageError("--beam needs --residual")
     if settings["method"] == "paper" and (settings["step"] or init or fix):
         raise click.UsageError("--step, --init and --fix need --method adaptive")
-    _check_outputs(
-        output, certificate, "residual" if stages > 1 else "product" if in_parts else "plain"
-    )
+    kind = "residual" if stages > 1 else "product" if in_parts else "plain"
+    _check_outputs(output, certificate, "coarse" if settings["coarse"] else kind)
     outputs = {"the codebook (-o)": output, "--certificate": certificate, "--plot": plot}
     job.check_paths(outputs, [*inputs.paths, *init, fix, validate])
 
+    inputs = inputs.for_cosine(settings["cosine"])
     data = job.read_data(inputs, k or 1)
-    from vqdesign.codes.export import lost_weights
+    from vqdesign.codes.export import lost_metric
     from vqdesign.codes.files import code_bytes
 
     start = CodeFiles(init, codebook_dtype).read(job, data.d) if init else None
@@ -161,7 +170,7 @@ def design(
         files[plot] = code_picture(plot, data, result.code, result.distortion)
     job.finish(report, files)
     if (format := matrix_format(output)) != "h5":
-        for warning in lost_weights(result.code, format):
+        for warning in lost_metric(result.code, format):
             warn(warning)
     exit_unless_proven(result, settings["epsilon"])
 
@@ -178,4 +187,4 @@ def _check_budget(k: int | None, bits: int | None, output: str, certificate: str
 def _check_outputs(output: str, certificate: str | None, kind: str) -> None:
     if kind != "plain" and matrix_format(output) != "h5":
         raise click.UsageError(f"a {kind} code has several tables; give -o a name that ends in .h5")
-    refuse_residual_certificate(certificate, kind == "residual")
+    refuse_residual_certificate(certificate, kind)

@@ -7,13 +7,19 @@ import click
 
 import vqdesign
 from vqdesign.cli import code_inputs, options
-from vqdesign.cli.code_options import CodeFiles, beam_option, code_options, stored_weights_option
+from vqdesign.cli.code_options import (
+    CodeFiles,
+    beam_option,
+    code_options,
+    stored_cosine_option,
+    stored_weights_option,
+)
 from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job, warn
 from vqdesign.errors import InputError
 from vqdesign.formats.suffixes import named_format
 
-_FORMATS = ("c", "codec2", "sptk", "faiss", "npy", "csv", "h5")
+_FORMATS = ("c", "codec2", "sptk", "faiss", "faiss-ivf", "npy", "csv", "h5")
 _SPTK_VERSIONS = {".f32": 3, ".f64": 4}
 _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"}
 
@@ -22,7 +28,8 @@ _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"
 @click.option(
     "--format",
     type=click.Choice(_FORMATS),
-    help="What to write. Default: by the extension (.h, .f32, .f64, .faiss, .npy, .csv, .h5).",
+    help="What to write. Default: by the extension (.h, .f32, .f64, .faiss, .npy, .csv, .h5). "
+    "faiss-ivf makes a plain codebook the lists of an IndexIVFFlat.",
 )
 @options.output_option(
     "Write it here. Where each table needs a file, cb.txt gives cb-1.txt, cb-2.txt and so on. "
@@ -52,6 +59,7 @@ _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"
 @code_options(
     click.argument("codebook", metavar="CODEBOOK...", nargs=-1, required=True, type=options.FILE),
     stored_weights_option,
+    stored_cosine_option,
     beam_option,
 )
 @options.data_options("Report the distortion on these vectors, before and after rounding.")
@@ -67,6 +75,7 @@ def export(
     \b
     Examples:
       vqdesign export palette.csv --format c --ctype uint8_t -o palette.h
+      vqdesign export lists.h5 --format faiss-ivf -o index.faiss
       vqdesign export stages.h5 --format codec2 -o lsp.txt --data train.csv
     """
     suffix = Path(output).suffix.lower()
@@ -76,10 +85,11 @@ def export(
     format = format or named
     if format not in _FORMATS:
         raise click.UsageError(f"Missing option '--format'. Choose from: {', '.join(_FORMATS)}")
-    if named not in (None, format) or suffix == ".gz":
+    family = format.removesuffix("-ivf")
+    if named not in (None, family) or suffix == ".gz":
         raise click.UsageError(f"--format {format} does not fit the name {output}")
     for option, owner in _ONLY_FOR.items():
-        accepts_loss = format in ("codec2", "faiss") and (option, given[option]) == (
+        accepts_loss = family in ("codec2", "faiss") and (option, given[option]) == (
             "ctype",
             "float",
         )
@@ -97,7 +107,7 @@ def export(
         number_type(given["ctype"], given["frac_bits"])
     except InputError as error:
         raise click.UsageError(error.message.command_line) from error
-    job.check_paths({"the code (-o)": output} if format in ("c", "faiss", "h5") else {}, reads)
+    job.check_paths({"the code (-o)": output} if family in ("c", "faiss", "h5") else {}, reads)
     if inputs.paths:
         given |= code_inputs.evaluated(job, inputs, codebook, {}, streamed=False)
         given["data"] = given.pop("x")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -41,6 +41,10 @@ class Inputs:
     options: ReadOptions
     source: str | None = None
     scheduler: str | None = None
+
+    def for_cosine(self, cosine: bool) -> "Inputs":
+        """If `cosine`, return inputs whose rows are scaled to length 1 before they are sorted."""
+        return replace(self, options=replace(self.options, directions=cosine))
 
 
 @dataclass
@@ -134,13 +138,18 @@ class Job:
         return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs, like_last)))
 
     def _prepare(self, inputs: Inputs, opened: "Block | Shards") -> "TrainingSet | Shards":
-        from vqdesign.data.named import named_set  # late: bad input is refused sooner
+        from vqdesign.data.named import Origin, named_set  # late: bad input is refused sooner
+        from vqdesign.data.sphere import unit_block
+        from vqdesign.formats.blocks import Block
         from vqdesign.formats.reading import heading_of
         from vqdesign.formats.stream import input_name
 
         try:
             with self._timing("prepare"):
-                return named_set(opened, heading_of(self._earlier))
+                if inputs.options.directions and isinstance(opened, Block):
+                    opened = unit_block(opened)
+                origin = Origin(inputs.paths, inputs.options)
+                return named_set(opened, heading_of(self._earlier), origin)
         except InputError as error:
             more = " and the other inputs" * (len(inputs.paths) > 1)
             raise InputError(f"{input_name(inputs.paths[0])}{more}: {error}") from error

@@ -21,14 +21,14 @@ _MOST_MARKS = 20_000
 
 def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> bytes:
     """Draw the codewords over the data. Of a code of several tables, only those in use."""
-    shown, encode = view(data), code.encoder()
+    shown, encode = view(data, code.cosine), code.encoder()
     used, cells = np.unique(encode(shown.rows)[0], axis=0, return_inverse=True)
     if len(code.sizes) == 1:
         used = np.arange(code.sizes[0], dtype=np.int32)[:, None]
     size = (
         " × ".join(map(str, code.sizes)) if len(code.sizes) <= 4 else f"{len(code.sizes)} tables of"
     )
-    size += f" {code.sizes[0]}" * (len(code.sizes) > 4)
+    size += f" {code.k}" * (len(code.sizes) > 4)
     what = f"{size} codewords" if code.structure else f"{code.kind} code"
     axes = _over_data(shown, cells.ravel(), f"{what}, distortion {distortion:.4g}")
     _mark(axes, shown, code.decode(used))
@@ -120,6 +120,8 @@ def _trace_cells(axes: Any, code: Code) -> None:
     count = _PIXELS * (8 if code.d == 1 else 1)
     lines = [np.linspace(low, high, count) for low, high in limits[: code.d]]
     grid = np.stack(np.meshgrid(*lines), axis=-1)
+    if code.cosine:
+        grid[~grid.any(axis=-1)] = 1  # the origin has no direction
     indices = code.encoder()(grid.reshape(-1, code.d))[0].reshape(*grid.shape[:-1], -1)
     if code.d == 1:
         boundaries = lines[0][1:][np.diff(indices, axis=0).any(axis=1)]

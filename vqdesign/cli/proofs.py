@@ -12,6 +12,7 @@ from vqdesign.cli.code_options import (
     codebook_option,
     refuse_residual_certificate,
     searched_code_options,
+    stored_cosine_option,
     stored_weights_option,
 )
 from vqdesign.cli.help import Command
@@ -54,9 +55,10 @@ def certify(
       vqdesign certify train.csv --codebook words.npy --epsilon 0.05
     """
     job.check_paths({"--certificate": certificate}, [*inputs.paths, *codebook.paths])
-    data = job.read_data(inputs)
-    code = codebook.load(job, data.d, data)
-    refuse_residual_certificate(certificate, code.kind == "residual")
+    whole = codebook.read_whole(job)
+    data = job.read_data(inputs.for_cosine(codebook.is_cosine(whole)))
+    code = codebook.load(job, data.d, data, whole=whole)
+    refuse_residual_certificate(certificate, code.kind)
     result = vqdesign.certify(data, code, epsilon, effort=effort, artifacts=artifacts)
     proof = result.certificate
     job.finish(result.report(), {certificate: proof.to_bytes()} if certificate and proof else {})
@@ -72,7 +74,11 @@ def certify(
     help="The proof, from design or certify.",
 )
 @click.option("-k", "k", type=options.COUNT, metavar="K", help="Fail unless it is for this K.")
-@code_options(codebook_option("Fail unless it is for this codebook."), stored_weights_option)
+@code_options(
+    codebook_option("Fail unless it is for this codebook."),
+    stored_weights_option,
+    stored_cosine_option,
+)
 @options.epsilon_option("Fail unless it proves 1+E. Default: whatever it claims.")
 @code_inputs.role_options
 @options.source_options
@@ -98,10 +104,13 @@ def verify(
     job.check_paths({}, [*inputs.paths, certificate, *codebook.paths])
     if codebook.column_weights and not codebook.paths:
         raise click.UsageError("--column-weights needs --codebook: a certificate holds its own")
+    if codebook.cosine and not codebook.paths:
+        raise click.UsageError("--cosine needs --codebook: a certificate says so itself")
     from vqdesign.api.proofs import certified_code
 
     # The code says which columns to read. A pipe can be read only once, and `verify` does that.
     certified = certified_code(certificate) if Path(certificate).is_file() else None
+    inputs = inputs.for_cosine(certified is not None and certified.cosine)
     data = code_inputs.read_for(job, inputs, certified, roles)
     code = codebook.load(job, data["x"].d, data["x"]) if codebook.paths else None
     result = vqdesign.verify(**data, certificate=certificate, k=k, codebook=code, epsilon=epsilon)

@@ -35,6 +35,8 @@ _WORDING = {
     "bits": ("budget", "{} bits per vector"),
     "bound_among": ("compared with", "{}"),
     "cells": ("cells", "{} (the distortion is theirs, with a codeword for each)"),
+    "coarse": ("coarse stage", "{} codewords, before the others"),
+    "cosine": ("cosine", "{} (every figure is for the vectors scaled to length 1)"),
     "ctype": ("C type", "{}"),
     "dimension_estimate": ("dimension estimate", "{} (of the intrinsic dimension)"),
     "distortion_as_designed": ("as designed", "distortion {}, with the code's weights and beam"),
@@ -133,7 +135,8 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         return "".join(form.format(_figure(known[k])) for k, form in forms.items() if k in known)
 
     bounded = "radius" if "radius" in known else "distortion"
-    in_tables = {"tables": " in each of {} tables"} if known.get("tables", 1) != 1 else {}
+    tables = known.get("tables", 1) - ("coarse" in known)
+    in_tables = {"tables": f" in each of {tables:,} tables"} if tables > 1 else {}
     # The indices of a trellis, say, have no one number of codewords.
     is_composed = "code" in known and "tables" not in known and "structure" in known
     has_k = "k" in known and ("scenario" in known or not is_composed)

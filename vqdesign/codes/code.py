@@ -17,6 +17,7 @@ from vqdesign.effort import Effort
 from vqdesign.errors import InputError, element
 from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
+from vqdesign.formats.packed import row_bytes
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
@@ -42,17 +43,19 @@ class Code(ABC):
     Attributes
     ----------
     kind : str
-        Such as "plain", "product", "residual", "trellis" or "network".
+        Such as "plain", "product", "residual", "coarse", "trellis" or "network".
     d : int
         The length of the vectors that it encodes.
     sizes : tuple of int
         How many values each of a vector's indices can take.
     tables : tuple of arrays
-        Its codewords, part by part, and within a part stage by stage.
+        Its codewords, part by part, and within a part stage by stage. A coarse table is first.
     codebook : array of shape (k, d), or Code
         The one table of a plain code. For any other, the code itself.
     column_weights : array of shape (d,), or None
         The weight on each column's squared error.
+    cosine : bool
+        Whether it scales each vector to length 1 before encoding it.
     columns : tuple of str, or None
         The names of the columns that it was designed for.
     distortion : float or None
@@ -114,13 +117,14 @@ class Code(ABC):
         if self.structure:
             return self.structure.facts()
         weights = self.column_weights
-        return {"code": self.kind} | (
+        coarse = {"coarse": self.sizes[0]} if self.kind == "coarse" else {}
+        return {"code": self.kind, **coarse} | (
             {} if weights is None else {"column_weights": weights.tolist()}
         )
 
     def describe(self) -> str:
         """Return its shape in one line, which a report gives as `structure`."""
-        sizes = self.sizes if len(set(self.sizes)) > 1 else self.sizes[:1]
+        sizes = self._fine_sizes if len(set(self._fine_sizes)) > 1 else self._fine_sizes[:1]
         codewords = ", ".join(map(str, sizes)) + (" codeword" if sizes == (1,) else " codewords")
         if self.structure:
             return self.structure.describe(codewords)
@@ -223,10 +227,14 @@ class Code(ABC):
         """Return the tables of each part, and the weight of an error in each of its columns."""
         shape = self.structure
         assert shape is not None, "only a code that is made of tables can be rounded"
-        starts = range(0, len(self.tables), shape.stages)
+        coarse, tables = self.tables[: bool(shape.coarse)], self.tables[bool(shape.coarse) :]
+        starts, spans = range(0, len(tables), shape.stages), shape.fine.spans
         weights = np.ones(self.d) if self.column_weights is None else self.column_weights
-        parts = [self.tables[start : start + shape.stages] for start in starts]
-        return parts, [weights[shape.spans[start]] for start in starts]
+        parts = [
+            (*(table[:, spans[start]] for table in coarse), *tables[start : start + shape.stages])
+            for start in starts
+        ]
+        return parts, [weights[spans[start]] for start in starts]
 
     @property
     def bound_among(self) -> str | None:
@@ -263,6 +271,27 @@ class Code(ABC):
     def column_weights(self) -> Floats | None:
         """The weight on each column's squared error, or None if they count alike."""
         return None
+
+    @property
+    def cosine(self) -> bool:
+        """Whether it scales each vector to length 1. It is then measured on rows so scaled."""
+        return False
+
+    @property
+    def k(self) -> int:
+        """The K of its report: the size of its largest table, leaving aside a coarse one."""
+        return max(self._fine_sizes)
+
+    @property
+    def _fine_sizes(self) -> tuple[int, ...]:
+        return self.sizes[1:] if self.kind == "coarse" else self.sizes
+
+    @property
+    def packed_sizes(self) -> tuple[int, ...]:
+        """`sizes`, as bits are packed. A coarse index fills whole bytes, as it does in faiss."""
+        if self.kind != "coarse":
+            return self.sizes
+        return (256 ** row_bytes(self.sizes[:1]), *self.sizes[1:])
 
     @property
     def is_one_table(self) -> bool:

@@ -1,12 +1,12 @@
 """What the codes that are made of other codes share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.arrays import Floats, Indices
 from vqdesign.codes.code import BLOCK_VALUES, Code
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.codes.lookup import Lookup
@@ -14,7 +14,7 @@ from vqdesign.data.columns import spans_of
 from vqdesign.data.quantizer import Encoder
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
-from vqdesign.formats.code_file import Record, table_record
+from vqdesign.formats.code_file import Record, nested_record, table_record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
 
@@ -81,19 +81,10 @@ def check_nestable(code: Code) -> None:
     """Refuse an inner code with a measure of error of its own: figures and bounds would miss it."""
     if code.column_weights is not None:
         raise InputError("column weights belong to the whole code, not to a code inside it")
+    if code.cosine:
+        raise InputError("scaling to length 1 belongs to the whole code, not to a code inside it")
     if code.roles is not None:
         raise InputError(f"a {code.kind} code cannot be part of another code")
-
-
-def nested_record(kind: str, inner: Sequence[Record]) -> Record:
-    """Return one record of several, whose fields get the prefixes "code1.", "code2." and so on."""
-    arrays: dict[str, Numbers] = {}
-    attributes = {"codes": len(inner)}
-    for number, own in enumerate(inner, 1):
-        prefix = f"code{number}."
-        arrays |= {prefix + name: array for name, array in own.arrays.items()}
-        attributes |= {prefix + k: v for k, v in {**own.attributes, "code": own.kind}.items()}
-    return Record(kind, arrays, attributes)
 
 
 def nested_codes(record: Record, build: Build) -> tuple[Code, ...]:

@@ -14,6 +14,8 @@ from vqdesign.formats.matrices import csv_bytes
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.singles import as_type
 
+FAISS_FORMATS = ("faiss", "faiss-ivf")
+
 
 class ExportOptions(NamedTuple):
     """The checked arguments of `vqdesign.export` that say what to write."""
@@ -43,15 +45,21 @@ class Written:
 def write(code: Code, options: ExportOptions) -> Written:
     """Export a code that is made of tables. The result's code is the one that a reader gets."""
     format = options.format
-    structure_of(code, f"the format {format}")
+    if structure_of(code, f"the format {format}").coarse and format in ("codec2", "npy", "csv"):
+        raise InputError(
+            f"a file for each table cannot tell that the first is a coarse one; use "
+            f"{option('format', 'h5')}, faiss, c or sptk"
+        )
     if format == "c":
         written = to_c(code, options.name, options.ctype, options.frac_bits)
     elif format == "sptk":
         written = to_sptk(code, options.sptk_dtype)
     elif format == "codec2":
         written = to_codec2(code)
+    elif format in FAISS_FORMATS:
+        written = to_faiss(code, format == "faiss-ivf")
     else:
-        written = to_faiss(code) if format == "faiss" else to_matrices(code, format)
+        written = to_matrices(code, format)
     read, unrounded = as_read(written.code, format), as_read(code, format)
     return replace(written, code=read, warnings=losses(code, written, format), unrounded=unrounded)
 
@@ -70,8 +78,10 @@ def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Wri
             f"{option('step', 1)}"
         )
     shape = structure_of(code)
-    search = shape.column_weights, shape.beam, shape.stages
-    header = c_header.header_bytes(safe, code.record().kind, stored, number, *search)
+    coarse, fine = stored.pop(0) if shape.coarse else None, shape.fine
+    kind = "product-residual" if fine.parts > 1 and fine.stages > 1 else fine.kind
+    search = shape.column_weights, shape.beam, shape.stages, coarse, shape.cosine
+    header = c_header.header_bytes(safe, kind, stored, number, *search)
     facts = {"name": safe, "ctype": number.c_name, "frac_bits": number.frac_bits}
     return Written([header], rounded, facts)
 
@@ -93,12 +103,20 @@ def to_sptk(code: Code, dtype: str) -> Written:
     return Written(files, rounded, {"dtype": dtype})
 
 
-def to_faiss(code: Code) -> Written:
-    rounded = _rounded(code, "float32")
-    shape = structure_of(code)
-    parts = shape.parts if shape.stages > 1 else 1
-    index = faiss_index.index_bytes(shape.kind, list(rounded.tables), shape.beam, parts)
-    return Written([index], rounded)
+def to_faiss(code: Code, inverted: bool) -> Written:
+    """A coarse table gives the lists of an inverted file. If `inverted`, so does a plain one."""
+    rounded, shape = _rounded(code, "float32"), structure_of(code)
+    if inverted and shape.tables > 1 and not shape.coarse:
+        raise InputError(
+            f"a {shape.kind} code has no lists for an IVF index; design it with "
+            f"{option('coarse')}, or use {option('format', 'faiss')}"
+        )
+    tables, parts = list(rounded.tables), shape.parts if shape.stages > 1 else 1
+    coarse = tables.pop(0) if inverted or shape.coarse else None
+    index = faiss_index.IndexTables(
+        shape.fine.kind, tables, shape.beam, parts, coarse, shape.cosine
+    )
+    return Written([faiss_index.index_bytes(index)], rounded)
 
 
 def to_matrices(code: Code, format: str) -> Written:
@@ -124,15 +142,22 @@ def _merged(code: Code, rounded: Code) -> int:
 
 
 def as_read(code: Code, format: str) -> Code:
-    """Return the code without the column weights or the beam, if the format cannot hold them."""
+    """Return the code without any column weights, beam or scaling that the format cannot hold."""
     shape = structure_of(code)
     weights = shape.column_weights if format in ("c", "h5") else None
-    beam = shape.beam if format in ("c", "faiss", "h5") else 1
-    return recompose(code, structure=replace(shape, column_weights=weights, beam=beam))
+    searches = format in ("c", "h5", *FAISS_FORMATS)
+    beam, cosine = shape.beam if searches else 1, shape.cosine and searches
+    read = replace(shape, column_weights=weights, beam=beam, cosine=cosine)
+    return recompose(code, structure=read)
 
 
-def lost_weights(code: Code, format: str) -> list[str]:
+def lost_metric(code: Code, format: str) -> list[str]:
     """Return the warning for a format that holds only codewords, if the code needs it."""
+    if code.cosine:
+        return [
+            f"the {format} format cannot say that vectors are scaled to length 1 first; keep an "
+            f".h5 file, or give {option('cosine')} when you use it"
+        ]
     if code.column_weights is None:
         return []
     return [
@@ -144,7 +169,7 @@ def lost_weights(code: Code, format: str) -> list[str]:
 def losses(code: Code, written: Written, format: str) -> list[str]:
     """Return a warning for each way in which a reader of the files will get another code."""
     beam, read = structure_of(code).beam, structure_of(as_read(code, format))
-    said = lost_weights(code, format) if read.column_weights is None else []
+    said = lost_metric(code, format) if read.column_weights is None and not read.cosine else []
     if beam > 1 and format == "sptk":
         said.append(f"SPTK searches the stages greedily, and this code has a beam of {beam}")
     elif beam > read.beam:

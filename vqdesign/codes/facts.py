@@ -17,7 +17,7 @@ def figures(data: Dataset, code: Code, measured: Measurement) -> dict[str, Any]:
     distortion, weights, tables = measured.distortion, code.column_weights, len(code.sizes)
     variance = data.variance if weights is None else data.weighted_variance(weights)
     facts = {
-        "k": max(code.sizes),
+        "k": code.k,
         "distortion": distortion,
         **data.accuracy(measured),
         "distortion_per_sample": distortion / data.d,
@@ -41,7 +41,7 @@ def figures(data: Dataset, code: Code, measured: Measurement) -> dict[str, Any]:
 
 def overview(code: Code) -> dict[str, Any]:
     """Return the code in one line, and the bytes that a vector's packed indices take."""
-    return {"structure": code.describe(), "code_bytes": row_bytes(code.sizes)}
+    return {"structure": code.describe(), "code_bytes": row_bytes(code.packed_sizes)}
 
 
 def cell_balance(counts: Sequence[Floats]) -> dict[str, Any]:

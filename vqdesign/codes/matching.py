@@ -4,7 +4,7 @@ from typing import Any
 
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import permuted
-from vqdesign.errors import InputError, command
+from vqdesign.errors import InputError, command, option
 from vqdesign.formats.names import column_order
 
 
@@ -23,6 +23,10 @@ def check_same_tables(own: Code, k: int | None, wanted: Code | None) -> None:
             raise InputError(f"it is for K = {own.sizes[0]}, not K = {size}")
     if wanted is None:
         return
+    if wanted.cosine and not own.cosine:
+        raise InputError(f"it is for the rows as they are, and not for {option('cosine')}")
+    if own.cosine and not wanted.cosine:
+        raise InputError(f"it is for {option('cosine')}, and this code is for the rows as they are")
     if contents(own) != contents(wanted):
         raise InputError(f"it is for another codebook; prove this one with {command('certify')}")
     if own.facts() != wanted.facts():

@@ -36,7 +36,7 @@ class Product(Composite):
     def structure(self) -> Structure | None:
         """It has one if its parts are alike: all codebooks, or all sums of as many."""
         shapes = [code.structure for code in self.codes]
-        flat = [s for s in shapes if s and s.parts == 1 and s.column_weights is None]
+        flat = [s for s in shapes if s and s.parts == 1 and not s.coarse]
         if len(flat) < len(shapes) or len({(s.stages, s.beam) for s in flat}) > 1:
             return None
         return replace(flat[0], widths=self.widths)

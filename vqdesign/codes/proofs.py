@@ -8,6 +8,7 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.check.claim import proves
 from vqdesign.check.parts import PartProofs, PartsClaim
+from vqdesign.check.sphere import CosineClaim, free_bound_for
 from vqdesign.check.verdict import Verdict, judge
 from vqdesign.codes.code import Code, squared_lengths
 from vqdesign.codes.tables import compose, recompose
@@ -16,6 +17,7 @@ from vqdesign.codes.training.weighted import in_data_units
 from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Encoder, Part
+from vqdesign.data.sphere import are_unit
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option, position
 from vqdesign.pipeline import solver_for
@@ -26,11 +28,18 @@ _MOST_OUTPUTS = 4096
 
 
 def among_products(
-    code: Code, data: Dataset, epsilon: float, effort: Effort, improve: bool
+    code: Code,
+    data: Dataset,
+    epsilon: float,
+    effort: Effort,
+    improve: bool,
+    kind: type[PartsClaim] = PartsClaim,
+    aim: float | None = None,
 ) -> tuple[Code, Verdict]:
     """The parts' errors add, so their lower bounds do.
 
-    With `improve`, a better table that a part's proof comes upon takes that part's place.
+    With `improve`, a better table that a part's proof comes upon takes that part's place. `kind`
+    is that of the claim. If it adds to the parts' bounds, `aim` is the epsilon that they need.
     """
     parts = code.parts() or []
     if (verdict := _unprovable(code, data)) is not None:
@@ -41,7 +50,7 @@ def among_products(
     def prove_part(part: Part) -> tuple[Floats, Proof]:
         span, weights, table = part
         scaled, solver = scale_columns(table, weights), solver_for(data.project(span, weights))
-        proof = solver.prove(scaled, epsilon, effort, improve=improve)
+        proof = solver.prove(scaled, aim or epsilon, effort, improve=improve)
         if not np.array_equal(proof.codebook, scaled):
             table = in_data_units(proof.codebook, data, span, weights, Spec(len(table)))
         return table, proof
@@ -50,7 +59,7 @@ def among_products(
     tables, proofs = zip(*found, strict=True)
     step = PartProofs(tuple(proof.step for proof in proofs))
     widths = np.array([table.shape[1] for table in tables], np.int64)
-    claim = PartsClaim(data.fingerprint, np.hstack(tables), 0, 0, None, widths, code.column_weights)
+    claim = kind(data.fingerprint, np.hstack(tables), 0, 0, None, widths, code.column_weights)
     measured, ceiling = claim.measure(data)
     claim = replace(claim, distortion=measured.distortion, lower_bound=claim.bound(data, step))
     advice = next(
@@ -63,6 +72,21 @@ def among_products(
     )
     verdict = replace(judge(claim, step, ceiling, epsilon), advice=advice, among=code.bound_among)
     return recompose(code, tables), verdict
+
+
+def on_unit_rows(
+    code: Code, data: Dataset, epsilon: float, effort: Effort, improve: bool
+) -> tuple[Code, Verdict]:
+    """Prove the code behind `--cosine`, on rows that have been scaled to length 1."""
+    if code.parts() is None:
+        return code, among_codebooks(code, data, epsilon, effort)
+    aim = None
+    if code.is_one_table and are_unit(code.tables[0]):
+        distortion = data.measure(code).distortion
+        needed = free_bound_for(min(distortion / (1 + 0.999 * epsilon), 2.0))
+        aim = distortion / needed - 1 if needed > 0 else None
+        improve = False  # a proof comes upon centroids, which are shorter
+    return among_products(code, data, epsilon, effort, improve, CosineClaim, aim)
 
 
 def among_codebooks(code: Code, data: Dataset, epsilon: float, effort: Effort) -> Verdict:
@@ -88,7 +112,7 @@ def among_codebooks(code: Code, data: Dataset, epsilon: float, effort: Effort) -
         wanted = (1 + epsilon) * head_start - 1
         _, verdict = among_products(flat, data, wanted if wanted > 0 else epsilon, effort, False)
         lower_bound = verdict.lower_bound or 0.0
-        beam = f"{option('beam')}, " if code.structure else ""
+        beam = f"{option('beam')}, " if code.structure and code.structure.stages > 1 else ""
         advice += f": raise {beam}{option('effort')} or {option('epsilon')}"
     return Verdict(
         distortion=measured.distortion,

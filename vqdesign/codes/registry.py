@@ -23,6 +23,8 @@ KINDS = {
     "gain-shape": "vqdesign.codes.gain:from_record",
     "scaled": "vqdesign.codes.scaling:from_record",
     "rotated": "vqdesign.codes.rotation:from_record",
+    "coarse": "vqdesign.codes.coarse:Coarse.from_record",
+    "cosine": "vqdesign.codes.cosine:from_record",
     "network": "vqdesign.network.record:from_record",
 }
 

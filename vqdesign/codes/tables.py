@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import Floats, Numbers
 from vqdesign.codes.additive import Additive
+from vqdesign.codes.coarse import Coarse
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.cosine import Cosine, UnitLength
 from vqdesign.codes.product import Product
 from vqdesign.codes.transformed import ColumnWeights, Transformed
 from vqdesign.data.validation import as_count, as_vectors
@@ -21,6 +23,7 @@ from vqdesign.spec import Structure
 def compose(tables: Iterable[Floats], structure: Structure) -> Code:
     """Return the code of these tables, listed part by part. They give the widths themselves."""
     codes: list[Code] = [Codebook(table) for table in tables]
+    coarse = codes.pop(0) if structure.coarse else None
     if (stages := structure.stages) > 1:
         starts = range(0, len(codes), stages)
         codes = [Additive(tuple(codes[at : at + stages]), structure.beam) for at in starts]
@@ -28,8 +31,27 @@ def compose(tables: Iterable[Floats], structure: Structure) -> Code:
         kind = "product" if len(codes) > 1 else "plain"
         raise InputError(f"{option('beam')} is for residual codes, and this one is {kind}")
     code = Product(tuple(codes)) if len(codes) > 1 else codes[0]
-    weights = structure.column_weights
-    return code if weights is None else Transformed(ColumnWeights(weights), code)
+    code = code if coarse is None else Coarse((coarse, code))
+    return transformed(code, structure.column_weights, structure.cosine)
+
+
+def transformed(code: Code, column_weights: Floats | None, cosine: bool) -> Code:
+    """Return the code behind the transform that these call for, if any."""
+    if cosine:
+        return Cosine(UnitLength(), code)
+    return code if column_weights is None else Transformed(ColumnWeights(column_weights), code)
+
+
+def under_cosine(code: Code, what: str) -> Code:
+    """Return the code for rows of length 1. A plain codebook or a coarse table is scaled too."""
+    from vqdesign.data.sphere import unit_rows  # here, so that decoding loads no compiler
+
+    if code.structure is None:
+        return replace(transformed(code, None, True), columns=code.columns)
+    shape, (first, *rest) = code.structure, code.tables
+    if shape.coarse or shape.tables == 1:
+        first = unit_rows(first, what)
+    return replace(recompose(code, [first, *rest], replace(shape, cosine=True)), distortion=None)
 
 
 def structure_of(code: Code, purpose: str = "this") -> Structure:

@@ -32,7 +32,7 @@ class Transform(ABC):
     def record(self, inner: Record) -> Record:
         """Return the file's contents, in a form that a reader without this transform refuses.
 
-        That is a `composite.nested_record` of a new kind, which `registry.KINDS` lists.
+        That is a `code_file.nested_record` of a new kind, which `registry.KINDS` lists.
         """
 
     @property

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.data.quantizer import Codec, CodewordSums, Encoder, Measurement, Part, Quantizer
 from vqdesign.effort import Effort
+from vqdesign.errors import InputError, option
 from vqdesign.kernels.nearest import nearest
 
 if TYPE_CHECKING:
@@ -109,6 +110,13 @@ class Dataset(ABC):
     def on_grid(self, snap: Callable[[Floats], Floats]) -> "Dataset":
         """Return data whose coreset shows every grid point that `snap` rounds a vector to."""
         return self
+
+    def on_sphere(self) -> "Dataset":
+        """Return the vectors scaled to length 1. Any that are then equal have become one."""
+        raise InputError(
+            f"{option('cosine')} and its codes need rows: a source scaled to length 1 has no "
+            "density to integrate; give a sample of it"
+        )
 
     def band_sampler(self, k: int, effort: Effort, width: int, scaled: bool) -> BandSampler | None:
         """Return a sampler for bands of `width` columns or more, or None if `project` is cheap.

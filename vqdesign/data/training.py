@@ -14,10 +14,12 @@ from vqdesign.data.dataset import Bounded, Dataset, LowerBound
 from vqdesign.data.hashing import fingerprint, hash_rows, weighted_hash_sum
 from vqdesign.data.quantizer import Codec, CodewordSums, Measurement, Part, Quantizer
 from vqdesign.data.rounding import TINY, above, below, bound_before_moving, margin, underflow
+from vqdesign.data.sphere import unit_rows
 from vqdesign.data.tally import BLOCK, Tally
 from vqdesign.data.validation import as_doubles, as_matrix, as_weights, check_range
 from vqdesign.effort import Effort
 from vqdesign.errors import VECTORS, InputError, TooFewRowsError, option
+from vqdesign.formats.blocks import Block
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.moments import centroids, moments, moments_and_outlier
@@ -96,6 +98,12 @@ class TrainingSet(Dataset):
         return training_set(
             np.ascontiguousarray(scale_columns(columns, column_weights)), self.weights
         )
+
+    def on_sphere(self) -> "TrainingSet":
+        # The sorted rows have lost their places.
+        Block(self.rows, None).refuse_zeros(lambda _: f"{VECTORS}, one of the rows")
+        rows = unit_rows(self.rows)
+        return self if np.array_equal(rows, self.rows) else training_set(rows, self.weights)
 
     def sample(self, count: int) -> "TrainingSet":
         return self

@@ -1,10 +1,12 @@
 """Runs of rows with their weights, and how they are joined without a second copy."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
+from vqdesign.errors import InputError
 
 
 class Block(NamedTuple):
@@ -19,6 +21,16 @@ class Block(NamedTuple):
     def part(self, start: int, stop: int) -> "Block":
         weights = None if self.weights is None else self.weights[start:stop]
         return Block(self.rows[start:stop], weights)
+
+    def refuse_zeros(self, place: Callable[[int], str]) -> None:
+        """Refuse the first row of zeros, unless its weight is 0. `place` names a row."""
+        zeros = ~self.rows.any(axis=1)
+        for row in np.flatnonzero(zeros if self.weights is None else zeros & (self.weights > 0))[
+            :1
+        ]:
+            raise InputError(
+                f"{place(int(row))}: is all zeros, so it has no direction for a cosine; remove it"
+            )
 
 
 class BlockBuffer:

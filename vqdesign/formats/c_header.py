@@ -114,6 +114,8 @@ def header_bytes(
     column_weights: Floats | None,
     beam: int,
     stages: int,
+    coarse: Numbers | None = None,
+    cosine: bool = False,
 ) -> bytes:
     """Return the header for tables that `number` has stored. `name` is an identifier."""
     widths = [table.shape[1] for table in tables]
@@ -130,6 +132,17 @@ def header_bytes(
         arrays.append(_declare(f"{number.c_name} *const", name, [names]))
         arrays.append(array("long", f"{name}_sizes", np.array([[*map(len, tables)]])))
         arrays.append(array("long", f"{name}_widths", np.array([widths])))
+    if coarse is not None:
+        macros["COARSE"] = len(coarse)
+        arrays.append(array(number.c_name, f"{name}_coarse", coarse))
+        about += (
+            " That codes what is left of a vector after the nearest of {NAME}_COARSE codewords, "
+            "whose index comes first. Value j of that codeword i is "
+            "{name}_coarse[i * {NAME}_DIM + j]."
+        )
+    if cosine:
+        macros["COSINE"] = 1
+        about += " Scale each vector to length 1 before encoding it."
     if column_weights is not None:
         arrays.append(array("double", f"{name}_column_weights", column_weights[None]))
         about += " Multiply the squared error of column j by {name}_column_weights[j]."

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,22 @@ def table_record(kind: str, tables: list[Numbers], beam: int = 1, parts: int = 1
     return Record(kind, arrays, {} if kind == "plain" else {"tables": len(tables), "beam": beam})
 
 
+def nested_record(kind: str, inner: Sequence[Record]) -> Record:
+    """Return one record of several, whose fields get the prefixes "code1.", "code2." and so on."""
+    arrays: dict[str, Numbers] = {}
+    attributes = {"codes": len(inner)}
+    for number, own in enumerate(inner, 1):
+        prefix = f"code{number}."
+        arrays |= {prefix + name: array for name, array in own.arrays.items()}
+        attributes |= {prefix + k: v for k, v in {**own.attributes, "code": own.kind}.items()}
+    return Record(kind, arrays, attributes)
+
+
+def cosine_record(inner: Record) -> Record:
+    """A kind of its own, which an older reader refuses. The datasets keep their usual names."""
+    return Record("cosine", inner.arrays, {**inner.attributes, "inner_code": inner.kind})
+
+
 def record_bytes(record: Record, report: Mapping[str, Any]) -> bytes:
     """Return the HDF5 file of a code, with the report of its design as attributes."""
     from vqdesign.formats.hdf5.writer import hdf5_bytes
@@ -80,12 +96,9 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
         if is_hdf5(stream) and (record := _own_record(rewound())):
             return record
         if contents.startswith(faiss_index.SIGNATURES):
-            return table_record(*faiss_index.read_index(stream.name, contents))
+            return _faiss_record(faiss_index.read_index(stream.name, contents))
         if stream.suffix in (".faiss", ".index"):
-            raise InputError(
-                f"{stream.name}: is not a flat, product or residual index of faiss; "
-                "save its centroids as .npy"
-            )
+            raise InputError(f"{stream.name}: {faiss_index.UNKNOWN}")
         if len(shape := npy_shape(rewound())) == 3:
             codewords = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).arrays["codebook"]
             return Record(STACK, {STACK: codewords.reshape(shape)}, {})
@@ -93,6 +106,13 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
             return table_record("plain", [table])
         raw = is_raw(stream, dtype)
         return _raw(rewound(), d, dtype, notes) if raw else _plain(rewound(), notes)
+
+
+def _faiss_record(index: faiss_index.IndexTables) -> Record:
+    record = table_record(index.kind, index.tables, index.beam, index.parts)
+    if index.coarse is not None:
+        record = nested_record("coarse", [table_record("plain", [index.coarse]), record])
+    return cosine_record(record) if index.cosine else record
 
 
 def _own_record(stream: Stream) -> Record | None:

@@ -1,13 +1,28 @@
-"""faiss's index files: flat, product and residual. faiss itself reads and writes them."""
+"""faiss's index files: flat, product and residual, alone or as inverted files (IVF).
 
-from typing import Any
+faiss itself reads and writes them.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 
-SIGNATURES = (b"IxF2", b"IxPq", b"IxRq", b"IxPR")
+SIGNATURES = (b"IxF2", b"IxPq", b"IxRq", b"IxPR", b"IwFl", b"IwPQ", b"IwRQ", b"IwPR", b"IxPT")
+UNKNOWN = "is not a flat, product, residual or IVF index of faiss; save its centroids as .npy"
+
+
+class IndexTables(NamedTuple):
+    """What an index was trained to. With `coarse` and no `tables`, it stores whole vectors."""
+
+    kind: str  # of the tables: "plain", "product" or "residual"
+    tables: list[Numbers]
+    beam: int = 1
+    parts: int = 1  # of a residual code
+    coarse: Numbers | None = None  # the centroids of an inverted file's lists
+    cosine: bool = False  # whether it scales vectors and queries to length 1
 
 
 def _faiss() -> Any:
@@ -18,25 +33,49 @@ def _faiss() -> Any:
     return faiss
 
 
-def index_bytes(kind: str, tables: list[Numbers], beam: int, parts: int) -> bytes:
+def index_bytes(code: IndexTables) -> bytes:
     """Return a trained index. A flat one holds the codewords; the others hold no vectors yet."""
+    faiss, lists = _faiss(), None if code.coarse is None else _flat(code.coarse)
+    if lists is None and code.kind == "plain":
+        index = _flat(code.tables[0])
+    elif lists is not None and not code.tables:
+        index = faiss.IndexIVFFlat(lists, lists.d, lists.ntotal)
+    else:
+        index = _quantizing(code, lists)
+    index.is_trained = True
+    if code.cosine:
+        index = faiss.IndexPreTransform(faiss.NormalizationTransform(index.d), index)
+    return bytes(faiss.serialize_index(index))
+
+
+def _flat(codewords: Numbers) -> Any:
+    index = _faiss().IndexFlatL2(codewords.shape[1])
+    index.add(codewords.astype(np.float32))
+    return index
+
+
+def _quantizing(code: IndexTables, lists: Any) -> Any:
+    """Return a product or residual index, or with the flat index `lists`, its inverted file."""
+    faiss, (kind, tables, beam, parts, *_) = _faiss(), code
     shapes, width = {table.shape for table in tables}, tables[0].shape[1]
     bits = [len(table).bit_length() - 1 for table in tables]
-    if kind != "plain" and any(k < 2 or k & (k - 1) for k, _ in shapes):
-        raise InputError(f"faiss needs the K of a {kind} code to be 2, 4, 8 or another power of 2")
+    if any(k < 2 or k & (k - 1) for k, _ in shapes):
+        name = kind if lists is None else "coarse"
+        raise InputError(f"faiss needs the K of a {name} code to be 2, 4, 8 or another power of 2")
     if (kind == "product" or parts > 1) and len(shapes) > 1:
         raise InputError("faiss needs all parts of a product code to have one width and size")
-    faiss, codewords = _faiss(), np.vstack(tables).astype(np.float32)
-    if kind == "plain":
-        index = faiss.IndexFlatL2(width)
-        index.add(codewords)
-    elif kind == "product":
-        index = faiss.IndexPQ(width * len(tables), len(tables), bits[0])
+
+    def new(name: str, d: int, *shape: Any) -> Any:
+        if lists is None:
+            return getattr(faiss, f"Index{name}")(d, *shape)
+        return getattr(faiss, f"IndexIVF{name}")(lists, d, lists.ntotal, *shape)
+
+    codewords = np.vstack(tables).astype(np.float32)
+    if kind != "residual":
+        index = new("PQ", width * len(tables), len(tables), bits[0])
         faiss.copy_array_to_vector(codewords.ravel(), index.pq.centroids)
     elif parts > 1:
-        index = faiss.IndexProductResidualQuantizer(
-            width * parts, parts, len(tables) // parts, bits[0]
-        )
+        index = new("ProductResidualQuantizer", width * parts, parts, len(tables) // parts, bits[0])
         for number, own in enumerate(np.split(codewords, parts)):
             _fill_stages(faiss.downcast_Quantizer(index.prq.subquantizer(number)), own, beam)
         faiss.copy_array_to_vector(codewords.ravel(), index.prq.codebooks)
@@ -44,10 +83,9 @@ def index_bytes(kind: str, tables: list[Numbers], beam: int, parts: int) -> byte
     else:
         stage_bits = faiss.UInt64Vector()
         faiss.copy_array_to_vector(np.array(bits, np.uint64), stage_bits)
-        index = faiss.IndexResidualQuantizer(width, stage_bits)
+        index = new("ResidualQuantizer", width, stage_bits)
         _fill_stages(index.rq, codewords, beam)
-    index.is_trained = True
-    return bytes(faiss.serialize_index(index))
+    return index
 
 
 def _fill_stages(quantizer: Any, codewords: Numbers, beam: int) -> None:
@@ -55,23 +93,50 @@ def _fill_stages(quantizer: Any, codewords: Numbers, beam: int) -> None:
     quantizer.is_trained, quantizer.max_beam_size = True, beam
 
 
-def read_index(name: str, contents: bytes) -> tuple[str, list[Numbers], int, int]:
-    """Return the kind of code, its tables, its beam, and the parts of a residual code."""
+def read_index(name: str, contents: bytes) -> IndexTables:
+    """Return the code of an index. That of an `IndexIVFFlat` is the plain codebook of its lists."""
     faiss = _faiss()
     try:
-        index = faiss.deserialize_index(np.frombuffer(contents, np.uint8))
+        index = whole = faiss.deserialize_index(np.frombuffer(contents, np.uint8))
     except RuntimeError as error:
         raise InputError(f"{name}: faiss cannot read it; it is damaged or cut short") from error
     if not index.is_trained or index.metric_type != faiss.METRIC_L2:
         raise InputError(f"{name}: is not a trained faiss index for squared error")
-    if isinstance(index, faiss.IndexFlat):
-        return "plain", [index.reconstruct_n(0, index.ntotal)], 1, 1
-    if isinstance(index, faiss.IndexPQ):
+    if cosine := isinstance(whole, faiss.IndexPreTransform):
+        steps = [
+            faiss.downcast_VectorTransform(whole.chain.at(i)) for i in range(whole.chain.size())
+        ]
+        if [isinstance(s, faiss.NormalizationTransform) and s.norm == 2 for s in steps] != [True]:
+            raise InputError(f"{name}: transforms its vectors in a way that no code here holds")
+        index = faiss.downcast_index(whole.index)
+    coarse = None
+    if isinstance(index, faiss.IndexIVF):
+        lists = faiss.downcast_index(index.quantizer)
+        if isinstance(index, faiss.IndexIVFFlat):
+            index = lists
+        elif index.by_residual and _is_flat(lists):
+            coarse = lists.reconstruct_n(0, lists.ntotal)
+        else:
+            raise InputError(f"{name}: does not code the residuals of a flat coarse quantizer")
+    return _read_tables(name, index)._replace(coarse=coarse, cosine=cosine)
+
+
+def _is_flat(index: Any) -> bool:
+    return isinstance(index, _faiss().IndexFlat) and index.metric_type == _faiss().METRIC_L2
+
+
+def _read_tables(name: str, index: Any) -> IndexTables:
+    faiss = _faiss()
+    if _is_flat(index):
+        return IndexTables("plain", [index.reconstruct_n(0, index.ntotal)])
+    if type(index) in (faiss.IndexPQ, faiss.IndexIVFPQ):
         parts = faiss.vector_to_array(index.pq.centroids).reshape(index.pq.M, -1, index.pq.dsub)
-        return "product", list(parts), 1, 1
-    split = isinstance(index, faiss.IndexProductResidualQuantizer)
+        return IndexTables("product", list(parts))
+    split = hasattr(index, "prq")
+    if not split and not hasattr(index, "rq"):
+        raise InputError(f"{name}: {UNKNOWN}")
     whole, count = (index.prq, index.prq.nsplits) if split else (index.rq, 1)
     first = faiss.downcast_Quantizer(whole.subquantizer(0)) if split else whole
     codewords = faiss.vector_to_array(whole.codebooks).reshape(-1, first.d)
     ends = np.cumsum(1 << faiss.vector_to_array(whole.nbits).astype(np.int64))
-    return "residual", np.split(codewords, ends[:-1]), first.max_beam_size, count
+    return IndexTables("residual", np.split(codewords, ends[:-1]), first.max_beam_size, count)

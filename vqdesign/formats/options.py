@@ -20,6 +20,8 @@ class ReadOptions:
     by_position: bool | None = None
     # The output has a line for each row, so an empty row cannot be passed over. No user sets it.
     every_row: bool = False
+    # The rows are for a cosine, so a row of zeros is refused while its line is known. Likewise.
+    directions: bool = False
 
 
 class NoRows(InputError):

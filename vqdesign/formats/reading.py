@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -163,7 +164,7 @@ def open_rows(
 
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
-            checked = checked_blocks(table, choice, stored)
+            checked = checked_blocks(table, choice, stored, options.directions and d == width)
             is_list = choice.coordinates[0] >= table.width
             if options.columns is None and not (is_list or (stored and stored.start)):
                 checked = without_identifiers(table, choice.coordinates, checked)
@@ -207,8 +208,10 @@ def _reordered(choice: ColumnChoice, own: InputColumns, first: InputColumns) -> 
     return choice._replace(coordinates=[choice.coordinates[place] for place in order])
 
 
-def checked_blocks(table: Table, choice: ColumnChoice, run: range | None) -> Iterator[Block]:
-    """Yield the chosen columns, refusing values and weights that are out of range."""
+def checked_blocks(
+    table: Table, choice: ColumnChoice, run: range | None, nonzero: bool = False
+) -> Iterator[Block]:
+    """Yield the chosen columns. Refuse numbers out of range and, if `nonzero`, rows of zeros."""
     columns, d = choice.coordinates, len(choice.coordinates)
     empty = True
     for piece in table.read(columns if choice.weight is None else [*columns, choice.weight], run):
@@ -224,6 +227,8 @@ def checked_blocks(table: Table, choice: ColumnChoice, run: range | None) -> Ite
         if weights is not None and not _is_within(weights := weights.astype(np.float64), 0):
             row = np.argmin((weights >= 0) & (weights <= LARGEST))
             raise _refusal(_where(table, piece, row, choice.weight), weights[row], 0)
+        if nonzero:
+            Block(rows, weights).refuse_zeros(partial(_where, table, piece, column=None))
         empty = False
         yield Block(rows, weights)
     if empty:

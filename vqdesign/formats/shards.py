@@ -126,6 +126,10 @@ class Shards:
         """The number of rows, but for those of files that have not been read through."""
         return sum(len(part.run or ()) for part in self.parts)
 
+    def viewed(self, view: View, d: int) -> "Shards":
+        """Return the d columns that `view` makes of the rows, after any view that they have."""
+        return replace(self, d=d, view=view if self.view is None else _Chained(self.view, view))
+
     def cut(self, rows: int) -> list[Shard]:
         """Return the inputs in runs of about that many rows, where they can be cut."""
         cut: list[Shard] = []
@@ -156,6 +160,15 @@ def _moved_to_starts(ends: list[int], starts: tuple[int, ...]) -> list[int]:
     later = (bisect_left(starts, end) for end in ends[1:-1])
     inner = {starts[i] for i in later if i < len(starts) and starts[i] < ends[-1]}
     return [ends[0], *sorted(inner), ends[-1]]
+
+
+@dataclass(frozen=True)
+class _Chained:
+    first: View
+    second: View
+
+    def __call__(self, rows: Floats) -> Floats:
+        return self.second(self.first(rows))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def write(code: NetworkCode, options: ExportOptions) -> Written:
     """Return the files, and the code with its tables as rounded there."""
     format = options.format
     flat = compose([table.reshape(-1, table.shape[2]) for table in code.tables], Structure())
-    if format == "faiss":
+    if format.startswith("faiss"):
         raise InputError(
             f"faiss cannot hold a network code; use {option('format', 'c')}, npy, csv or h5"
         )

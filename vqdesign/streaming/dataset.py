@@ -78,11 +78,16 @@ class StreamedSet(Dataset):
         width = len(range(self.d)[span])
         if column_weights is None and width == self.d:
             return self
-        return held_or_streamed(replace(self.shards, d=width, view=_Columns(span, column_weights)))
+        return held_or_streamed(self.shards.viewed(_Columns(span, column_weights), width))
 
     def on_grid(self, snap: Callable[[Floats], Floats]) -> Dataset:
         """A coreset may miss a rare grid point, so every row is rounded, in one pass."""
-        return held_or_streamed(replace(self.shards, view=snap))
+        return held_or_streamed(self.shards.viewed(snap, self.d))
+
+    def on_sphere(self) -> Dataset:
+        from vqdesign.streaming.sphere import unit_set
+
+        return unit_set(self.shards)
 
     def coreset(self, k: int, effort: Effort) -> TrainingSet:
         from vqdesign.streaming import coreset  # here, so that `verify` loads no search

@@ -9,6 +9,7 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.codes.training.parallel import each_part
+from vqdesign.codes.training.spherical import polish_spherical
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import training_set
 from vqdesign.effort import Effort
@@ -39,6 +40,16 @@ def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCodeb
         return run.solver.polish(sample, rough[k], own)
 
     return _never_worse(map(polish, sizes), lambda codewords: polish(len(codewords), codewords))
+
+
+def on_sphere(data: Dataset, spec: Spec, found: list[MeasuredCodebook]) -> list[MeasuredCodebook]:
+    """Turn the result of `codebooks` into codewords of length 1, by spherical k-means."""
+
+    def polish(codewords: Floats) -> MeasuredCodebook:
+        codebook = polish_spherical(data, codewords, spec)
+        return MeasuredCodebook(codebook, data.measure_codebook(codebook))
+
+    return _never_worse((polish(each.codebook) for each in found), polish)
 
 
 def _never_worse(

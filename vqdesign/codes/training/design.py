@@ -1,15 +1,19 @@
 """Design any code that a specification describes: train it, prove it if asked, and measure it."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from vqdesign import progress
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
-from vqdesign.codes.tables import compose
+from vqdesign.codes.tables import compose, transformed
 from vqdesign.codes.training.at_most import smaller_codebook, smaller_tables
 from vqdesign.codes.training.banded import band_sampler, train_in_bands
+from vqdesign.codes.training.coarse import train_coarse
 from vqdesign.codes.training.codebook import check_size, pipeline_for
 from vqdesign.codes.training.product import train_parts
+from vqdesign.codes.training.spherical import train_spherical
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
 from vqdesign.errors import TooFewRowsError
@@ -31,7 +35,7 @@ class Designed(NamedTuple):
 
 
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
-    if not spec.at_most:
+    if not spec.at_most or spec.structure.coarse:  # whose stages see to it themselves
         return _design(data, spec, artifacts)
     if spec.structure.tables > 1:
         return _design(data, smaller_tables(data, spec), artifacts)
@@ -66,6 +70,14 @@ def _finish(data: Dataset, spec: Spec, code: Code, started: float, improve: bool
 def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
     """Return the code. It is no worse than any that the specification gives to start from."""
     structure, held = spec.structure, data.in_memory
+    if structure.coarse:
+        code = train_coarse(data, spec, partial(_train_stage, artifacts=artifacts))
+        return _or_initial(data, spec, code)
+    if structure.cosine:
+        inner = replace(spec, structure=structure.fine)
+        if structure.tables == 1 and not spec.bits:
+            return compose([train_spherical(data, inner, artifacts)], structure)
+        return transformed(train(data, inner, artifacts), None, cosine=True)
     if spec.trellis:
         from vqdesign.codes.training.trellis import train_trellis  # few runs need it
 
@@ -80,7 +92,24 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
         code = train_in_bands(data, sampler, spec, artifacts)
     else:
         code = train_parts(data, spec, artifacts)
-    if held or spec.init is None or not spec.constraints.free:
+    return code if held else _or_initial(data, spec, code)
+
+
+def _train_stage(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
+    """As `train`, for the coarse table or for the code behind it."""
+    if spec.at_most and spec.padded:
+        spec = smaller_tables(data, spec)
+    try:
+        return train(data, spec, artifacts)
+    except TooFewRowsError:
+        if not spec.at_most:
+            raise
+    return smaller_codebook(data, spec)
+
+
+def _or_initial(data: Dataset, spec: Spec, code: Code) -> Code:
+    """What is better on a sample, or stage by stage, need not be better on the whole."""
+    if spec.init is None or not spec.constraints.free:
         return code
-    # It was trained on a sample, and better there need not be better on the whole.
-    return min(code, compose(spec.init, structure), key=lambda each: data.measure(each).distortion)
+    initial = compose(spec.init, spec.structure)
+    return min(code, initial, key=lambda each: data.measure(each).distortion)

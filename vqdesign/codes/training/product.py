@@ -21,6 +21,6 @@ def train_parts(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
         span, own = structure.spans[number * structure.stages], spec.part(number)
         if rows is not None:
             return train_stages(rows.project(span), own, artifacts).tables
-        return (train_table(data, span, own, artifacts, pad=structure.parts > 1),)
+        return (train_table(data, span, own, artifacts, pad=structure.parts > 1 or spec.padded),)
 
     return compose(sum(each_part("design", train, range(structure.parts)), ()), structure)
