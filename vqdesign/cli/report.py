@@ -26,7 +26,7 @@ _SUMMARISED = {
         "method",
         "advice",
     ),
-    *("source", "estimated", "distortion_error", "tables", "streamed"),
+    *("source", "estimated", "distortion_error", "tables", "coarse", "streamed"),
     *("imbalance", "largest_cell", "structure", "code_bytes", "trellis"),
 }
 # The label and text of a field whose name would not explain it. Any other is listed by its name.
@@ -35,7 +35,6 @@ _WORDING = {
     "bits": ("budget", "{} bits per vector"),
     "bound_among": ("compared with", "{}"),
     "cells": ("cells", "{} (the distortion is theirs, with a codeword for each)"),
-    "coarse": ("coarse stage", "{} codewords, before the others"),
     "cosine": ("cosine", "{} (every figure is for the vectors scaled to length 1)"),
     "ctype": ("C type", "{}"),
     "dimension_estimate": ("dimension estimate", "{} (of the intrinsic dimension)"),

@@ -3,5 +3,6 @@
 `design.py` leads. `codebook.py` trains one table, with `weighted.py` for column weights.
 `product.py` trains parts side by side, and `additive.py` stages in turn. `banded.py` does both for
 data that does not fit in memory, and ends with `polish.py`, Lloyd's algorithm on all the tables.
+`spherical.py` gives codewords of length 1, and `coarse.py` puts a codebook before any other code.
 `curve.py` trains codebooks of many sizes.
 """
