@@ -141,10 +141,12 @@ def test_the_papers_search_resumes(monkeypatch, tmp_path):
     check_resumes(monkeypatch, tmp_path, work, "choices", 2)
 
 
-def test_a_search_by_regions_resumes(monkeypatch, tmp_path, small):
-    x = blobs(6000, 16)
+@pytest.mark.parametrize("name", ["levels", "region"])
+def test_a_search_by_regions_resumes(monkeypatch, tmp_path, small, name):
+    monkeypatch.setattr("vqdesign.streaming.regions.REGION_VALUES", 1 << 19)
+    x, k = blobs(20_000, 6), 150
     check_resumes(
-        monkeypatch, tmp_path, lambda to: vqdesign.design(x, 40, artifacts=to), "regions", 1
+        monkeypatch, tmp_path, lambda to: vqdesign.design(x, k, artifacts=to), f"{name}-", 1
     )
 
 

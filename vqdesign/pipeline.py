@@ -18,6 +18,7 @@ from vqdesign.effort import Effort
 from vqdesign.kernels.cached import cached_property
 from vqdesign.search.draft import draft, sampling_pays
 from vqdesign.search.finish import MeasuredCodebook
+from vqdesign.search.hierarchy.plans import allows_hierarchy, needs_hierarchy
 from vqdesign.search.local import CodebookSearch, few_scalars
 from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
@@ -89,8 +90,9 @@ class Pipeline(Staged):
 
     @stage("search")
     def found(self) -> MeasuredCodebook:
-        """The codebook, measured on the whole data."""
-        return self.solver.search(self)
+        """The codebook, measured on the whole data or, if the spec allows, bounded from above."""
+        large = self.solver.uses_hierarchy(self.spec)
+        return (large and self.solver.search_hierarchy(self)) or self.solver.search(self)
 
     @cached_property
     def proof(self) -> "Proof":
@@ -154,6 +156,19 @@ class Solver:
 
     def reduced(self, run: Pipeline) -> Reduced:
         return run.centroids
+
+    def uses_hierarchy(self, spec: Spec) -> bool:
+        """Whether the codebook is so large that it is grown in levels, without the stages."""
+        rows = self.data.in_memory
+        if rows is None or not needs_hierarchy(rows.d, spec.k):
+            return False
+        return allows_hierarchy(len(rows.rows), spec)
+
+    def search_hierarchy(self, run: Pipeline) -> MeasuredCodebook | None:
+        """Return None if the rows turn out to need the flat search's precision."""
+        from vqdesign.search.hierarchy.codebook import search_rows  # small designs need none of it
+
+        return search_rows(run.coreset.rows, run.spec)
 
     def search(self, run: Pipeline) -> MeasuredCodebook:
         return self.polish(run.coreset.rows, run.search_coreset(), run.spec)

@@ -114,6 +114,7 @@ class Spec:
     structure: Structure = Structure()
     joint: bool = False  # whether the stages of a residual code are refined together
     init: tuple[Floats, ...] | None = None  # tables to improve
+    measure: bool = True  # or else an upper bound on the distortion will do
     at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
     bits: int | None = None  # the most that one vector's indices may take
     trellis: int | None = None  # its states, if the code is a trellis

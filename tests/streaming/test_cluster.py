@@ -65,6 +65,17 @@ def test_the_bytes_are_those_of_one_machine(run, shards, cluster):
     run("verify", *remote, "--certificate", "proof.vqc")
 
 
+@pytest.mark.parametrize("room", [1 << 19, 1 << 27], ids=["regions", "one"])
+def test_the_workers_search_a_large_codebook(shards, cluster, monkeypatch, room):
+    monkeypatch.setattr("vqdesign.streaming.regions.REGION_VALUES", room)
+    here = vqdesign.design(X, 400, effort="fast", measure=False)
+    monkeypatch.setattr("vqdesign.streaming.regions._Dealing.search", None)
+    remote = vqdesign.files(shards, scheduler=cluster.client)
+    there = vqdesign.design(remote, 400, effort="fast", measure=False)
+    assert there.codebook.tobytes() == here.codebook.tobytes()
+    assert there.distortion_upper_bound == here.distortion_upper_bound
+
+
 @pytest.mark.parametrize("rows", [X[:50], np.tile(X[:50], (900, 1))], ids=["few", "repeated"])
 def test_a_set_that_fits_is_designed_in_memory(save, small, cluster, rows):
     np.save("x.npy", rows)

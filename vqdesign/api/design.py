@@ -16,13 +16,14 @@ from vqdesign.api.budget import with_budget
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Bracket, Design, Points, design_result
+from vqdesign.api.results import Bracket, Design, Points, design_result, unmeasured
 from vqdesign.api.spec import (
     as_constraints,
     as_held_out,
     as_spec,
     front_of_code,
     lined_up,
+    with_measure,
     with_structure,
 )
 from vqdesign.codes.training.codebook import pipeline_for
@@ -112,6 +113,7 @@ def design(
     fix: CodeLike | None = None,
     validate: Vectors | None = None,
     at_most: bool = False,
+    measure: bool = True,
 ) -> Design:
     """Design K codewords for squared error and, with `epsilon`, prove how near the best they are.
 
@@ -152,6 +154,10 @@ def design(
     {validate}
     at_most : bool, default False
         With fewer than K distinct rows, return those rows instead of refusing.
+    measure : bool, default True
+        If False, skip the final exact pass where the search has assigned every row itself, as for
+        a large K. The result has `distortion_upper_bound` in place of `distortion`, and the
+        search's own `counts`.
 
     Returns
     -------
@@ -188,6 +194,7 @@ def design(
         spec = with_structure(
             spec, data.d, split, residual, beam, column_weights, start, coarse, cosine
         )
+        spec = with_measure(spec, data, measure)
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)
@@ -195,7 +202,8 @@ def design(
         if held_out is not None:
             more["held_out_distortion"] = held_out.measure(code).distortion
         code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}
-        return design_result(data, spec.facts(), code, measured, verdict, seconds, more)
+        result = design_result(data, spec.facts(), code, measured, verdict, seconds, more)
+        return result if spec.measure else unmeasured(result)
 
 
 @_public

@@ -120,6 +120,8 @@ class Design(Evaluation, Proven):
         The weight of the rows that each codeword codes. Several tables follow each other.
     distortion_error : float or None
         On a source, how much lower the true distortion may be. None marks an estimate.
+    distortion_upper_bound : float or None
+        With `measure=False`, the distortion is at most this, and `distortion` itself is None.
     held_out_distortion : float or None
         The distortion on `validate`.
     lower_bound : float or None
@@ -141,6 +143,7 @@ class Design(Evaluation, Proven):
     """
 
     held_out_distortion: float | None = field(default=None, repr=False)
+    distortion_upper_bound: float | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -213,4 +216,18 @@ def design_result(
         held_out_distortion=more.get("held_out_distortion"),
         facts=data.facts() | settings | figures(data, code, measured) | proof_facts(verdict) | more,
         stage_seconds=stage_seconds,
+    )
+
+
+def unmeasured(result: Design) -> Design:
+    """Return the result with its distortion as what it is without an exact pass: an upper bound."""
+    bound = result.distortion * (1 + 1e-12)  # another order of the sums may round the other way
+    unknown: dict[str, Any] = {"distortion": None}
+    facts = result.facts | unknown | {"distortion_per_sample": None, "snr_db": None}
+    return replace(
+        result,
+        code=replace(result.code, **unknown),
+        facts=facts | {"distortion_upper_bound": bound},
+        distortion_upper_bound=bound,
+        **unknown,
     )

@@ -238,3 +238,17 @@ def as_held_out(rows: Vectors, d: int, columns: Names, cosine: bool = False) -> 
             f"{option('validate')}: has {held_out.d} columns, but the training vectors have {d}"
         )
     return held_out
+
+
+def with_measure(spec: Spec, data: Dataset, measure: bool) -> Spec:
+    """Refuse to skip the final exact pass where something rests on it."""
+    if measure:
+        return spec
+    skip = option("measure", False)
+    if spec.epsilon is not None:
+        raise InputError(
+            f"a proof needs the exact distortion; leave out {skip} or {option('epsilon')}"
+        )
+    if "source" in data.facts():
+        raise InputError(f"a source has no rows whose errors could give a bound; leave out {skip}")
+    return replace(spec, measure=False)

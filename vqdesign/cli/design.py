@@ -39,6 +39,14 @@ from vqdesign.formats.suffixes import matrix_format
 )
 @options.matrix_output_option("the codebook")
 @options.effort_option
+@click.option(
+    "--no-measure",
+    "measure",
+    flag_value=False,
+    default=True,
+    help="Skip the final exact pass, which at a large K can take longer than the search. The "
+    "report then gives an upper bound on the distortion.",
+)
 @options.epsilon_option("Prove that the distortion is at most 1+E times the least possible.")
 @options.certificate_output_option
 @click.option(
@@ -167,7 +175,9 @@ def design(
     if plot is not None:
         from vqdesign.cli.plots import code_picture
 
-        files[plot] = code_picture(plot, data, result.code, result.distortion)
+        files[plot] = code_picture(
+            plot, data, result.code, result.distortion_upper_bound or result.distortion or 0.0
+        )
     job.finish(report, files)
     if (format := matrix_format(output)) != "h5":
         for warning in lost_metric(result.code, format):

@@ -16,6 +16,7 @@ _MOST_DECODERS = 16
 _SUMMARISED = {
     *("n", "d", "k", "distinct_rows", "distortion", "distortion_per_sample", "snr_db", "rate"),
     *("entropy", "counts", "lower_bound", "upper_bound", "ratio", "certified", "epsilon"),
+    "distortion_upper_bound",
     *(
         "fingerprint",
         "seconds",
@@ -154,6 +155,7 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         "structure": phrase(structure="{}") if in_tables or is_composed else "",
         "distortion": phrase(
             distortion="{} mean squared error per vector",
+            distortion_upper_bound="at most {} mean squared error per vector",
             distortion_per_sample=", {} per dimension",
         )
         + _accuracy(known),

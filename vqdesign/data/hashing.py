@@ -5,7 +5,7 @@ A sum does not depend on the rows' order, and a whole weight gives the same as t
 
 import numpy as np
 
-from vqdesign.arrays import Bits, Floats
+from vqdesign.arrays import Bits, Floats, Indices
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
 
@@ -27,6 +27,22 @@ def hashes_of(rows: Floats) -> Bits:
     hashes = np.empty(len(rows), np.uint64)
     hash_rows(rows, hashes)
     return hashes
+
+
+def shuffled_order(n: int) -> Indices:
+    """Return the numbers below n in a fixed pseudo-random order."""
+    order = np.zeros(n, np.int32)
+    _shuffle(order)
+    return order
+
+
+@kernel
+def _shuffle(order: Indices) -> None:
+    """The inside-out shuffle of Fisher and Yates."""
+    for i in range(len(order)):
+        place = (mix(_U(i + 1)) >> _U(32)) * _U(i + 1) >> _U(32)
+        order[i] = order[place]
+        order[place] = i
 
 
 @kernel

@@ -8,14 +8,16 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from vqdesign.errors import InputError
-from vqdesign.formats.shards import Shard
+from vqdesign.formats.shards import Shard, Shards
 from vqdesign.formats.stream import reason
 from vqdesign.kernels.pool import using_threads
-from vqdesign.streaming.passes import Job, Sums, sum_shard
+from vqdesign.streaming.passes import Job, Sums, sum_shard, task_rows, viewing
 from vqdesign.version import VERSION
 
 CONNECT_SECONDS = 10.0
@@ -34,17 +36,43 @@ class Cluster:
         self, job: Job[Any], parts: Sequence[Shard], receive: Callable[[int, Sums], None]
     ) -> None:
         """Call `receive` once for each part. Dask reruns the tasks of a worker that is lost."""
-        from distributed import as_completed
+        self._collect(self._start(self._send(job), parts), receive)
 
-        # As bytes, which the scheduler need not understand and a new worker can be sent again.
+    def shuffle(
+        self, shards: Shards, job: Any, count: int, receive: Callable[[int, Any], None]
+    ) -> None:
+        """Run a job whose sums are `count` lists, and receive `job.finish(i, all of list i)`.
+
+        The lists go from worker to worker, and each `finish` is a task of its own.
+        """
+        parts = shards.cut(task_rows(shards, Job.task_values, self.threads))
+        self._collect(self._start_shuffle(shards, job, parts, count), receive)
+
+    def _start_shuffle(self, shards: Shards, job: Any, parts: list[Shard], count: int) -> list[Any]:
+        submit, sent = partial(self._client.submit, pure=False), self._send(job)
+        dealt = self._start(self._send(viewing(shards, job)), parts)
+        alone = count <= len(self._client.nthreads())
+        return [
+            submit(_finish, sent, place, alone, *(submit(_pick, each, place) for each in dealt))
+            for place in range(count)
+        ]
+
+    def _send(self, job: Job[Any]) -> Any:
+        """As bytes, which the scheduler need not understand and a new worker can be sent again."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            sent = self._client.submit(bytes, pickle.dumps(job), pure=False)
+            return self._client.submit(bytes, pickle.dumps(job), pure=False)
+
+    def _start(self, sent: Any, parts: Sequence[Shard]) -> list[Any]:
         shards = [pickle.dumps(part) for part in parts]
-        futures = self._client.map(_task(), shards, job=sent, version=VERSION, pure=False)
+        return list(self._client.map(_task(), shards, job=sent, version=VERSION, pure=False))
+
+    def _collect(self, futures: list[Any], receive: Callable[[int, Any], None]) -> None:
+        from distributed import as_completed
+
         places = {future.key: place for place, future in enumerate(futures)}
         finished = as_completed(futures, loop=self._client.loop)
-        del futures  # so that workers drop each result once it has been fetched
+        futures.clear()  # so that workers drop each result once it has been fetched
         while places:
             if not self._any_ready(finished):
                 self._await_workers()
@@ -110,6 +138,21 @@ def on_worker(worker: str, job: bytes, shard: bytes) -> _Outcome:
             return sum_shard(pickle.loads(job), part)
     except InputError as error:
         return error
+
+
+def _pick(outcome: _Outcome, place: int) -> Any:
+    return outcome[place] if isinstance(outcome, list) else outcome
+
+
+def _finish(job: bytes, place: int, alone: bool, *lists: Any) -> Any:
+    """A task that is likely to be `alone` on its worker uses all of the worker's threads."""
+    from distributed import get_worker
+
+    for outcome in lists:
+        if not isinstance(outcome, list):
+            return outcome
+    with using_threads(get_worker().state.nthreads if alone else 1):
+        return pickle.loads(job).finish(place, chain.from_iterable(lists))
 
 
 @contextmanager

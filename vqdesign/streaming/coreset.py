@@ -8,12 +8,11 @@ choice does not depend on the order of the rows.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vqdesign.arrays import Bits, Flags, Floats, Indices, Ints
+from vqdesign.arrays import Bits, Floats, Indices, Ints
 from vqdesign.data.hashing import hashes_of, mix
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
@@ -85,13 +84,16 @@ class SamplingRule:
     least: float = 1.0
     most: float = 1.0
     salt: int = 0  # another gives other rows
-    within: Callable[[Floats], Flags] | None = None  # the region that it keeps rows of
     view: View | None = None  # of the rows that it keeps
 
     @property
     def scale(self) -> float | None:
         """About the distance from a typical row to its codeword."""
         return None if self.sensitivity is None else float(np.sqrt(self.sensitivity.floors.min()))
+
+    def weight_unit(self, of_set: float) -> float:
+        """Return the unit for the kept rows' weights, which the rule multiplies."""
+        return of_set * (_LARGEST_FACTOR if self.sensitivity else 1)
 
     def thinned(self, times: float) -> "SamplingRule":
         """Return the rule that keeps `times` fewer rows, but still all that it is sure to keep."""
@@ -104,9 +106,6 @@ class SamplingRule:
             count = _keep(chunk.hashes, self.salt, self.level, self.least, self.most, factors, kept)
             rows, weights = chunk.only(kept[:count])
             weights = weights * factors[:count] if len(weights) else factors[:count]
-        if self.within and len(rows):
-            inside = self.within(rows)
-            rows, weights = rows[inside], weights[inside]
         return self.view(rows) if self.view and len(rows) else rows, weights
 
 
@@ -158,13 +157,11 @@ def _level(sensitivity: Floats, share: float, least: float) -> float:
 def draw_coreset(data: StreamedSet, rule: SamplingRule, view: View | None, d: int) -> TrainingSet:
     """Return the d columns that `view` makes of the kept rows. If too many are kept, try fewer."""
     rule = replace(rule, view=view)
-    unit = data.statistics.weight_unit * (_LARGEST_FACTOR if rule.sensitivity else 1)
+    unit = rule.weight_unit(data.statistics.weight_unit)
     while True:
         try:
             most = rule.rows + rule.rows // 8 + 4096
-            rows, weights = data.run(
-                Gathering(rule, d, unit, most, 8192 if rule.within else 256)
-            ).take()
+            rows, weights = data.run(Gathering(rule, d, unit, most)).take()
             break
         except TooManyRows:
             rule = replace(rule.thinned(2), least=_thinner(rule))

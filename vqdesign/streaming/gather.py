@@ -9,7 +9,7 @@ from vqdesign.arrays import Bits, Floats, Indices, Ints, Numbers
 from vqdesign.data.hashing import hashes_of
 from vqdesign.data.validation import as_doubles
 from vqdesign.errors import InputError
-from vqdesign.kernels.jit import kernel
+from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.streaming.passes import Chunk, Job, Sums
 
@@ -45,6 +45,26 @@ class HashRange:
         return chunk.only(np.flatnonzero(inside))
 
 
+def as_digits(weights: Floats, count: int, unit: float) -> Ints:
+    """Weights are rounded down, but only past the 124th bit of the set's total weight."""
+    units = weights / unit if len(weights) else np.full(count, 1 / unit)
+    digits = np.empty((count, 2), np.int64)
+    digits[:, 0] = whole = np.floor(units)
+    digits[:, 1] = (units - whole) * 2.0**_DIGIT
+    return digits
+
+
+def from_digits(digits: Ints, unit: float) -> Floats:
+    return (digits[:, 0] + digits[:, 1] * 2.0**-_DIGIT) * unit
+
+
+@inline
+def add_digits(sums: Ints, place: int, digits: Ints, i: int) -> None:
+    fraction = sums[place, 1] + digits[i, 1]
+    sums[place, 0] += digits[i, 0] + (fraction >> _DIGIT)
+    sums[place, 1] = fraction & (2**_DIGIT - 1)
+
+
 class RowTable:
     """A hash table of distinct rows and their weights. Past `most` rows it raises TooManyRows."""
 
@@ -54,12 +74,7 @@ class RowTable:
         self._count, self._unit, self._most = 0, unit, most
 
     def add(self, rows: Floats, weights: Floats) -> None:
-        """Weights are rounded down, but only past the 124th bit of the set's total weight."""
-        units = weights / self._unit if len(weights) else np.full(len(rows), 1 / self._unit)
-        digits = np.empty((len(rows), 2), np.int64)
-        digits[:, 0] = whole = np.floor(units)
-        digits[:, 1] = (units - whole) * 2.0**_DIGIT
-        self.insert(rows, digits)
+        self.insert(rows, as_digits(weights, len(rows), self._unit))
 
     def insert(self, rows: Floats, digits: Ints) -> None:
         step = max(_BATCH // rows.shape[1], 256)
@@ -94,7 +109,7 @@ class RowTable:
         """Return the rows and their weights, and let go of the table."""
         rows, digits = self.held()
         del self._slots, self._rows, self._digits
-        return rows, (digits[:, 0] + digits[:, 1] * 2.0**-_DIGIT) * self._unit
+        return rows, from_digits(digits, self._unit)
 
 
 def _moved(array: Numbers, room: int) -> Numbers:
@@ -113,7 +128,6 @@ class Gathering(Job[RowTable]):
     d: int
     unit: float
     most: int
-    least_rows: int = 256
 
     def start(self) -> RowTable:
         return RowTable(self.d, self.unit, self.most)
@@ -170,8 +184,5 @@ def _insert(
             sums[count, 0] = sums[count, 1] = 0
             count += 1
             slots[slot] = count
-        place = unsigned(slots[slot] - 1)
-        fraction = sums[place, 1] + digits[i, 1]
-        sums[place, 0] += digits[i, 0] + (fraction >> _DIGIT)
-        sums[place, 1] = fraction & (2**_DIGIT - 1)
+        add_digits(sums, unsigned(slots[slot] - 1), digits, i)
     return count

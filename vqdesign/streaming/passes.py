@@ -178,10 +178,33 @@ class _PartialPass(NamedTuple):
     sums: Sums | None
 
 
+def viewing(shards: Shards, job: Job[State]) -> Job[State]:
+    """Return the job as it must run on the files' own rows."""
+    return job if shards.view is None else _Viewing(job, shards.view)
+
+
+def task_rows(shards: Shards, most_values: int, threads: int) -> int:
+    """Return how many rows one task should read."""
+    values = max(shards.rows * shards.d // (_TASKS_PER_THREAD * threads), _LEAST_TASK_VALUES)
+    return max(min(values, most_values) // shards.d, 1)
+
+
+def map_shards(shards: Shards, job: Job[Any], receive: Callable[[Sums], None]) -> None:
+    """Make a pass on this machine, and hand over each task's sums instead of joining them."""
+    parts = shards.cut(task_rows(shards, job.task_values, thread_count()))
+    with progress.task(job.name, len(parts), "parts") as task:
+
+        def count(_: int, sums: Sums) -> None:
+            receive(sums)
+            task.advance()
+
+        _on_threads(viewing(shards, job), parts, count)
+
+
 def run_pass(shards: Shards, job: Job[State], fingerprint: str | None) -> State:
     """Return the job's state for all rows. With no `fingerprint`, the files name the data."""
     known = [part.identity() for part in shards.parts]
-    job = job if shards.view is None else _Viewing(job, shards.view)
+    job = viewing(shards, job)
     nameable = fingerprint is not None or None not in known
     whole = Checkpoint(job.name, _WholePass, fingerprint or known, job) if nameable else None
     state = job.start()
@@ -209,8 +232,7 @@ def _sum_all(
     shards: Shards, job: Job[State], state: State, threads: int, mapper: Mapper
 ) -> Checkpoint[_PartialPass] | None:
     """Add every row to `state`, and return the checkpoint of the pass so far."""
-    values = max(shards.rows * shards.d // (_TASKS_PER_THREAD * threads), _LEAST_TASK_VALUES)
-    rows = max(min(values, job.task_values) // shards.d, 1)
+    rows = task_rows(shards, job.task_values, threads)
     known = [part.identity() for part in shards.parts]
     saved = None if None in known else Checkpoint(f"{job.name}-part", _PartialPass, known, job)
     # A resumed pass keeps its first cut, however many threads or workers it has now.

@@ -1,20 +1,22 @@
 """The design for a streamed set: search a coreset, then run Lloyd's algorithm on every row."""
 
 import math
+from dataclasses import replace
 
 from vqdesign.arrays import Floats
-from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
 from vqdesign.search.finish import MeasuredCodebook
+from vqdesign.search.hierarchy.plans import allows_hierarchy
 from vqdesign.spec import Spec
 from vqdesign.stages.results import Estimate, Partition, Reduced
 from vqdesign.streaming import cells
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.polish import check_step, polish_streamed
 from vqdesign.streaming.prove import prove_streamed
-from vqdesign.streaming.regions import divide, region_count, search_regions
+from vqdesign.streaming.regions import search_regions, wants_regions
 from vqdesign.streaming.scalar import best_scalars
 
 _ON_THE_CORESET = "coreset", "tree", "cells", "candidates", "centroids", "search"
@@ -50,6 +52,21 @@ class StreamedSolver(Solver):
     def reduced(self, run: Pipeline) -> Reduced:
         return Reduced(run.partition.centroids, run.partition.weights)
 
+    def uses_hierarchy(self, spec: Spec) -> bool:
+        return allows_hierarchy(self.data.statistics.distinct, spec) and wants_regions(
+            self.data, spec.k
+        )
+
+    def search_hierarchy(self, run: Pipeline) -> MeasuredCodebook | None:
+        spec = run.spec
+        rough, complete = search_regions(self.data, spec.k, spec.effort)
+        if rough is None or (complete and not spec.measure):
+            return rough
+        measured = self.data.measure_codebook(rough.codebook)
+        if measured.counts.all():
+            return MeasuredCodebook(rough.codebook, measured)
+        return self.polish(run.coreset.rows, rough, replace(spec, effort=Effort.DRAFT))
+
     def search(self, run: Pipeline) -> MeasuredCodebook:
         spec = run.spec
         check_step(run.coreset.rows, spec.k, spec.constraints)
@@ -66,15 +83,9 @@ class StreamedSolver(Solver):
         k, effort, sample = spec.k, spec.effort, run.coreset.rows
         if effort is Effort.DRAFT:  # the coreset is thin enough already
             return sample, run.search.from_start(spec.start, effort, spec.constraints)
-        free = spec.constraints.free and k > 1
-        if free and data.d == 1:
-            if (codewords := best_scalars(data, sample, k, effort is not Effort.FAST)) is not None:
-                return sample, MeasuredCodebook(codewords, sample.measure_codebook(codewords))
-        elif free and spec.start is None and (count := region_count(data, k)) > 1:
-            regions = divide(sample, k, count, effort)
-            sample = training_set(sample.rows[::8], sample.weights[::8])
-            run.release("coreset")
-            codewords = search_regions(data, regions, effort)
+        scalars = spec.constraints.free and k > 1 and data.d == 1
+        codewords = best_scalars(data, sample, k, effort is not Effort.FAST) if scalars else None
+        if codewords is not None:
             return sample, MeasuredCodebook(codewords, sample.measure_codebook(codewords))
         return sample, run.run_stage("search", MeasuredCodebook, run.search_coreset, "coreset")
 

@@ -27,10 +27,14 @@ _UNSEEN = 0.005  # of the distortion
 def codebooks(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCodebook]:
     """Return a codebook for each ascending size, up to spec.k. None is worse than the last."""
     run = Pipeline(data, spec)
+    if run.solver.uses_hierarchy(spec):  # which has no stages for the smaller sizes to share
+        small = [k for k in sizes if not run.solver.uses_hierarchy(replace(spec, k=k))]
+        shared = codebooks(data, replace(spec, k=small[-1]), small) if small else []
+        return _one_by_one(data, spec, sizes, dict(zip(small, shared, strict=True)))
     if data.in_memory:
         return _on_rows(run, sizes)
     if not run.solver.shares_coreset:
-        return _one_by_one(data, spec, sizes)
+        return _one_by_one(data, spec, sizes, {})
     sample = run.coreset.rows
     rough = dict(zip(sizes, _on_rows(Pipeline(sample, spec), sizes), strict=True))
 
@@ -96,13 +100,15 @@ def _cells_suffice(run: Pipeline, k: int) -> bool:
     return bool(reduced.errors.sum() < _UNSEEN * tree.errors[best_cut(tree, k)].sum())
 
 
-def _one_by_one(data: Dataset, spec: Spec, sizes: list[int]) -> list[MeasuredCodebook]:
+def _one_by_one(
+    data: Dataset, spec: Spec, sizes: list[int], known: dict[int, MeasuredCodebook]
+) -> list[MeasuredCodebook]:
     def find(k: int, start: Floats | None = None) -> MeasuredCodebook:
         return Pipeline(data, replace(spec, k=k, init=None if start is None else (start,))).found
 
     found = []
     with progress.task("curve", len(sizes), "sizes") as task:
         for k in sizes:
-            found.append(find(k))
+            found.append(known.get(k) or find(k))
             task.advance()
     return _never_worse(found, lambda codewords: find(len(codewords), codewords))
