@@ -9,7 +9,7 @@ from vqdesign.effort import Effort
 from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
 from vqdesign.search.finish import MeasuredCodebook
-from vqdesign.search.hierarchy.plans import allows_hierarchy
+from vqdesign.search.hierarchy.plans import allows_hierarchy, needs_hierarchy
 from vqdesign.spec import Spec
 from vqdesign.stages.results import Estimate, Partition, Reduced
 from vqdesign.streaming import cells
@@ -60,7 +60,11 @@ class StreamedSolver(Solver):
     def search_hierarchy(self, run: Pipeline) -> MeasuredCodebook | None:
         spec = run.spec
         rough, complete = search_regions(self.data, spec.k, spec.effort)
-        if rough is None or (complete and not spec.measure):
+        if rough is None:
+            return None
+        if not needs_hierarchy(self.data.d, spec.k):  # so exact passes are cheap
+            return self.polish(self.data.sample(4 * spec.k + 1024), rough, spec)
+        if complete and not spec.measure:
             return rough
         measured = self.data.measure_codebook(rough.codebook)
         if measured.counts.all():
