@@ -118,6 +118,7 @@ class Spec:
     at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
     bits: int | None = None  # the most that one vector's indices may take
     trellis: int | None = None  # its states, if the code is a trellis
+    rotate: bool = False  # whether to learn a rotation before the parts
     padded: bool = False  # whether a table may repeat codewords, if the rows need fewer than k
 
     @property

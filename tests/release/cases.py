@@ -40,7 +40,11 @@ def coded(function, x, *args, **options):
     result = getattr(vq, function)(x, *args, **options)
     code, found = result.code, outcome(result)
     probes = blobs(300, found["report.d"], seed=2) / 2
-    found["tables"] = code.tables if code.kind == "coarse" else vq.export(code, "npy").contents
+    found["tables"] = (
+        code.tables
+        if code.kind.startswith(("coarse", "rotated"))
+        else vq.export(code, "npy").contents
+    )
     found["indices"] = indices = vq.encode(probes, code)
     given = {key: options[key] for key in ("weights", "side", "target") if key in options}
     decoder = {"side": options["side"][:300]} if "side" in options else {}
@@ -113,6 +117,7 @@ KINDS = {
     "product-residual": {"split": 2, "residual": 2, "beam": 2},
     "residual-shaped": {"residual": 2, "beam": 2, "step": 0.125, "column_weights": [1, 2, 1, 3]},
 }
+SLANTED = blobs(9000, 4).cumsum(axis=1)
 for kind, options in KINDS.items():
     case(f"rows/{kind}", design, blobs(1500, 4), 8, **options)
     case(f"streamed/{kind}", streamed, design, blobs(9000, 4), 8, **options)
@@ -124,6 +129,11 @@ for kind, options in {
 }.items():
     case(f"rows/{kind}", design, blobs(1500, 4), 8, **options)
     case(f"streamed/{kind}", streamed, design, blobs(9000, 4), 8, **options)
+for name, options in {"product": {"epsilon": 0.5}, "residual": {"residual": 2}}.items():
+    options = {"split": 2, "rotate": True, "effort": "fast", **options}
+    case(f"rotated/{name}/rows", design, SLANTED[:800], 4, **options)
+    case(f"rotated/{name}/streamed", streamed, design, SLANTED, 4, **options)
+    case(f"rotated/{name}/source", on_source, design, "gauss-markov:0.9", 4, 4, **options)
 case("rows/weights", design, blobs(1500, 4), 8, weights=weights(1500))
 case("rows/weights-d1", design, blobs(1500, 1), 8, weights=weights(1500))
 case("rows/step-d1", design, blobs(1500, 1), 8, step=1)

@@ -15,7 +15,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.context import Context
 from vqdesign.codes.files import code_bytes, load
-from vqdesign.codes.tables import code_of_tables, recompose, structure_of, under_cosine
+from vqdesign.codes.tables import code_of_tables, recompose, structure_of, under_cosine, with_beam
 from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import VECTORS, InputError, Message, either, option
 from vqdesign.formats.names import Names, column_order
@@ -145,7 +145,9 @@ def as_code(
         code = under_cosine(code, "codebook")
     if not changes:
         return code
-    structure = structure_of(code, "a beam or column weights")
+    if column_weights is None:
+        return with_beam(code, changes["beam"])
+    structure = structure_of(code, "column weights")
     return recompose(code, structure=replace(structure, **changes))
 
 

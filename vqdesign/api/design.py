@@ -24,6 +24,7 @@ from vqdesign.api.spec import (
     front_of_code,
     lined_up,
     with_measure,
+    with_rotation,
     with_structure,
 )
 from vqdesign.codes.training.codebook import pipeline_for
@@ -105,6 +106,7 @@ def design(
     split: int | Sequence[int] | None = None,
     residual: int | None = None,
     beam: int | None = None,
+    rotate: bool = False,
     coarse: int | None = None,
     cosine: bool = False,
     step: float | None = None,
@@ -140,6 +142,8 @@ def design(
     beam : int, optional
         With `residual`, keep this many partial sums after each stage, and refine the stages
         together.
+    rotate : bool, default False
+        With `split`, learn an orthogonal transform before the parts (OPQ), and keep it if it helps.
     coarse : int, optional
         Start with a codebook of this size, as an IVF index does. The rest of the code, with its K,
         is for the residuals.
@@ -173,7 +177,7 @@ def design(
     [[3.0], [7.0]]
     """
     spec = as_spec(1 if k is None else k, epsilon, effort, method)
-    shape = {"split": split, "residual": residual, "beam": beam}
+    shape = {"split": split, "residual": residual, "beam": beam, "rotate": rotate or None}
     others = {"step": step, "init": init, "fix": fix, "at_most": at_most or None}
     spec = with_budget(spec, k, bits, trellis, shape, others)
     if method == "paper" and any(given is not None for given in (step, init, fix)):
@@ -195,6 +199,7 @@ def design(
             spec, data.d, split, residual, beam, column_weights, start, coarse, cosine
         )
         spec = with_measure(spec, data, measure)
+        spec = with_rotation(spec, data.d) if rotate else spec
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)

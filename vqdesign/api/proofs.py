@@ -21,13 +21,15 @@ from vqdesign.api.results import Design, Proven, design_result
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim
 from vqdesign.check.parts import PartsClaim
+from vqdesign.check.rotated import RotatedClaim
 from vqdesign.check.sphere import CosineClaim
 from vqdesign.check.verdict import Verdict
 from vqdesign.codes import registry
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.context import Context
-from vqdesign.codes.tables import compose
+from vqdesign.codes.rotation import Rotated, Rotation
+from vqdesign.codes.tables import compose, transformed
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError, option
 from vqdesign.formats.artifacts import Artifacts
@@ -256,6 +258,10 @@ def _code_of(claim: Claim) -> Code:
     if not isinstance(claim, PartsClaim):
         return Codebook(claim.codebook)
     tables = [part.codebook for part in claim.parts()]
+    if isinstance(claim, RotatedClaim):
+        claim.departure()
+        rotated = Rotated(Rotation(claim.rotation), compose(tables, Structure()))
+        return transformed(rotated, None, claim.on_sphere)
     return compose(
         tables,
         Structure(column_weights=claim.column_weights, cosine=isinstance(claim, CosineClaim)),

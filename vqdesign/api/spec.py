@@ -16,6 +16,7 @@ from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.arrays import LARGEST, SMALLEST, Floats
 from vqdesign.codes.additive import WIDEST_BEAM
 from vqdesign.codes.code import Code
+from vqdesign.codes.rotation import MOST_ROTATED
 from vqdesign.codes.tables import compose, permuted, structure_of, under_cosine
 from vqdesign.constraints import Constraints
 from vqdesign.data.columns import as_column_weights
@@ -145,6 +146,17 @@ def with_structure(
         _check_spherical(spec)
     spec = replace(spec, structure=structure, joint=beam is not None or init is not None)
     return spec if init is None else replace(spec, init=_checked_tables(init, spec))
+
+
+def with_rotation(spec: Spec, d: int) -> Spec:
+    if not spec.constraints.free:
+        raise InputError(
+            f"{option('rotate')} would turn the codewords off the grid of {option('step')}, and "
+            f"away from those of {option('fix')}; leave out one or the other"
+        )
+    if d > MOST_ROTATED:
+        raise InputError(f"{option('rotate')} takes up to {MOST_ROTATED:,} columns, not {d:,}")
+    return replace(spec, rotate=True)
 
 
 def _check_spherical(spec: Spec) -> None:

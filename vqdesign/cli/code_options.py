@@ -202,5 +202,5 @@ def read_held_out(job: Job, inputs: Inputs, path: str | None) -> "TrainingSet | 
 
 
 def refuse_residual_certificate(certificate: str | None, kind: str) -> None:
-    if certificate is not None and kind in ("residual", "coarse"):
+    if certificate is not None and kind.endswith(("residual", "coarse")):
         raise click.UsageError(f"a {kind} code has no certificate; leave out --certificate")

@@ -57,6 +57,12 @@ from vqdesign.formats.suffixes import matrix_format
     "of these widths, as in 3,3,4. Each part gets K codewords.",
 )
 @click.option(
+    "--rotate",
+    is_flag=True,
+    help="With --split, learn an orthogonal transform before the parts (OPQ). It is kept only if "
+    "it lowers the distortion.",
+)
+@click.option(
     "--residual",
     type=options.COUNT,
     metavar="S",

@@ -8,9 +8,11 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.check.claim import proves
 from vqdesign.check.parts import PartProofs, PartsClaim
+from vqdesign.check.rotated import RotatedClaim, Rotating
 from vqdesign.check.sphere import CosineClaim, free_bound_for
 from vqdesign.check.verdict import Verdict, judge
 from vqdesign.codes.code import Code, squared_lengths
+from vqdesign.codes.rotation import Rotated
 from vqdesign.codes.tables import compose, recompose
 from vqdesign.codes.training.parallel import each_part
 from vqdesign.codes.training.weighted import in_data_units
@@ -74,10 +76,35 @@ def among_products(
     return recompose(code, tables), verdict
 
 
+def under_rotation(
+    code: Rotated,
+    data: Dataset,
+    epsilon: float,
+    effort: Effort,
+    improve: bool,
+    on_sphere: bool = False,
+) -> tuple[Code, Verdict]:
+    """Prove the inner product code on the rotated rows, and carry its bound back to the given."""
+    if code.inner.parts() is None or not data.has_rows:
+        return code, among_codebooks(code, data, epsilon, effort)
+    matrix = code.transform.matrix
+    rotated = data.mapped(Rotating(matrix))
+    inner, found = among_products(code.inner, rotated, epsilon, effort, improve)
+    tables, widths = np.hstack(inner.tables), np.array([t.shape[1] for t in inner.tables], np.int64)
+    claim = RotatedClaim(data.fingerprint, tables, 0, 0, None, widths, None, matrix, on_sphere)
+    (measured, ceiling), step = claim.measure(data), found.step
+    lower_bound = claim.bound_from(data, rotated, step)
+    claim = replace(claim, distortion=measured.distortion, lower_bound=lower_bound)
+    verdict = judge(claim, step, ceiling, epsilon)
+    return replace(code, inner=inner), replace(verdict, advice=found.advice, among=code.bound_among)
+
+
 def on_unit_rows(
     code: Code, data: Dataset, epsilon: float, effort: Effort, improve: bool
 ) -> tuple[Code, Verdict]:
     """Prove the code behind `--cosine`, on rows that have been scaled to length 1."""
+    if isinstance(code, Rotated):
+        return under_rotation(code, data, epsilon, effort, improve, on_sphere=True)
     if code.parts() is None:
         return code, among_codebooks(code, data, epsilon, effort)
     aim = None

@@ -1,6 +1,7 @@
 """An orthogonal transform before a code."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,10 +11,17 @@ from vqdesign.codes.composite import Build, nested_codes, nested_record
 from vqdesign.codes.transformed import Transform, Transformed
 from vqdesign.data.quantizer import Encoder
 from vqdesign.data.validation import as_vectors
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.code_file import Record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
+
+if TYPE_CHECKING:
+    from vqdesign.check.verdict import Verdict
+    from vqdesign.data.dataset import Dataset
+
+MOST_ROTATED = 2048  # columns: a rotation holds d² numbers, and takes d³ steps to find
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,28 @@ class Rotation(Transform):
         return whole._replace(arrays={**whole.arrays, "rotation": self.matrix})
 
 
+@dataclass(frozen=True, eq=False)
+class Rotated(Transformed):
+    """A code that is made of tables, behind a `Rotation`."""
+
+    transform: Rotation
+
+    def facts(self) -> dict[str, Any]:
+        return self.inner.facts() | {"rotated": True}
+
+    @property
+    def bound_among(self) -> str | None:
+        among = self.inner.bound_among
+        return f"{among}, under this rotation" if among and self.inner.parts() else among
+
+    def prove(
+        self, data: "Dataset", epsilon: float, effort: Effort, *, improve: bool = False
+    ) -> "tuple[Code, Verdict]":
+        from vqdesign.codes.proofs import under_rotation
+
+        return under_rotation(self, data, epsilon, effort, improve)
+
+
 def _multiplied(rows: Numbers, panels: Floats) -> Floats:
     from vqdesign.kernels.linalg import panel_product
 
@@ -81,4 +111,4 @@ def from_record(record: Record, build: Build) -> Code:
     back = (matrix.T * (matrix * probe).sum(axis=1)).sum(axis=1)
     if np.abs(matrix).max() > 2 or not np.allclose(back, probe, rtol=1e-3):
         raise InputError("is damaged: its rotation is not orthogonal")
-    return Transformed(Rotation(matrix), codes[0])
+    return (Rotated if codes[0].structure else Transformed)(Rotation(matrix), codes[0])

@@ -75,6 +75,15 @@ def recompose(
     return replace(new, columns=code.columns, distortion=code.distortion)
 
 
+def with_beam(code: Code, beam: int) -> Code:
+    """Return the code with another beam, also where its stages lie behind a rotation."""
+    if code.structure is None and isinstance(code, Transformed):
+        return replace(code, inner=with_beam(code.inner, beam))
+    if code.structure is None and isinstance(code, Coarse):
+        return replace(code, codes=(code.codes[0], with_beam(code.fine, beam)))
+    return recompose(code, structure=replace(structure_of(code, "a beam"), beam=beam))
+
+
 def permuted(code: Code, order: list[int]) -> Code | None:
     """Return the code with column order[j] in place j, or None if it is cut into parts."""
     if (structure := structure_of(code)).parts > 1:

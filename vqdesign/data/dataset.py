@@ -111,6 +111,15 @@ class Dataset(ABC):
         """Return data whose coreset shows every grid point that `snap` rounds a vector to."""
         return self
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether it is a finite set of rows, which `mapped` needs."""
+        return False
+
+    def mapped(self, view: Callable[[Floats], Floats]) -> "Dataset":
+        """Return the rows that `view` makes of these: one of the same length for each."""
+        raise NotImplementedError
+
     def on_sphere(self) -> "Dataset":
         """Return the vectors scaled to length 1. Any that are then equal have become one."""
         raise InputError(

@@ -1,6 +1,6 @@
 """A training set in memory, in canonical form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,6 +98,13 @@ class TrainingSet(Dataset):
         return training_set(
             np.ascontiguousarray(scale_columns(columns, column_weights)), self.weights
         )
+
+    @property
+    def has_rows(self) -> bool:
+        return True
+
+    def mapped(self, view: Callable[[Floats], Floats]) -> "TrainingSet":
+        return training_set(view(self.rows), self.weights)
 
     def on_sphere(self) -> "TrainingSet":
         # The sorted rows have lost their places.

@@ -31,8 +31,8 @@ class SourceSolver(Solver):
     def why_unprovable(self, quantizer: Quantizer) -> str:
         if (parts := quantizer.parts()) is None:
             return (
-                "on a source, the distortion of a residual or trellis code is an estimate: use no "
-                f"{option('epsilon')}"
+                "on a source, the distortion of a residual, rotated or trellis code is an "
+                f"estimate: use no {option('epsilon')}"
             )
         return next(filter(None, (beyond_boxes(*part.codebook.shape) for part in parts)), "")
 

@@ -82,7 +82,14 @@ class StreamedSet(Dataset):
 
     def on_grid(self, snap: Callable[[Floats], Floats]) -> Dataset:
         """A coreset may miss a rare grid point, so every row is rounded, in one pass."""
-        return held_or_streamed(self.shards.viewed(snap, self.d))
+        return self.mapped(snap)
+
+    @property
+    def has_rows(self) -> bool:
+        return True
+
+    def mapped(self, view: Callable[[Floats], Floats]) -> Dataset:
+        return held_or_streamed(self.shards.viewed(view, self.d))
 
     def on_sphere(self) -> Dataset:
         from vqdesign.streaming.sphere import unit_set

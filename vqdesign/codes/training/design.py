@@ -84,6 +84,10 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
         return train_trellis(data, spec)
     if held is None:
         data.check_size(spec.k, structure.stages)
+    if spec.rotate:
+        from vqdesign.codes.training.rotated import train_rotated  # likewise
+
+        return train_rotated(data, spec, partial(train, artifacts=artifacts))
     if structure.tables == 1:
         return train_parts(data, spec, artifacts)
     width, rows = data.d + structure.parts, len(held.rows) if held else None

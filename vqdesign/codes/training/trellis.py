@@ -13,7 +13,7 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats, Ints
 from vqdesign.codes.code import Code
-from vqdesign.codes.rotation import Rotation
+from vqdesign.codes.rotation import MOST_ROTATED, Rotation
 from vqdesign.codes.scaling import Scaling
 from vqdesign.codes.training.levels import allocate_bits, fit_gain_shape, fit_trellis, mean_of
 from vqdesign.codes.transformed import ColumnWeights, Transformed
@@ -27,7 +27,6 @@ from vqdesign.kernels.elementary import taylor_sine
 from vqdesign.kernels.linalg import product, scatter
 from vqdesign.spec import Spec
 
-MOST_ROTATED = 2048  # columns: a rotation holds d² numbers, and takes d³ steps to find
 _WORTHWHILE = 0.997  # an aid must bring the held-out distortion below this share
 _TRIAL_STATES, _TRIAL_ROUNDS = 8, 5
 
