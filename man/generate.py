@@ -18,7 +18,7 @@ EXIT_STATUS = {
     "0": "Done.",
     "1": "Bad input, or a check that failed.",
     "2": "Bad usage.",
-    "3": "The outputs were written, but the proof fell short of --epsilon.",
+    "3": "The outputs were written, but --epsilon was not proven or --balance not reached.",
     "130, 141, 143": "An interrupt, a closed pipe, SIGTERM.",
 }
 

@@ -115,6 +115,7 @@ class Spec:
     joint: bool = False  # whether the stages of a residual code are refined together
     init: tuple[Floats, ...] | None = None  # tables to improve
     measure: bool = True  # or else an upper bound on the distortion will do
+    balance: float | None = None  # the greatest weight ÷ the mean of a cell of the first table
     at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
     bits: int | None = None  # the most that one vector's indices may take
     trellis: int | None = None  # its states, if the code is a trellis
@@ -138,7 +139,7 @@ class Spec:
     @property
     def improvable(self) -> bool:
         """Whether a better codebook that a proof comes upon may take the place of the one found."""
-        return self.constraints.free and self.method == "adaptive"
+        return self.constraints.free and self.method == "adaptive" and self.balance is None
 
     def coarse_stage(self) -> "Spec":
         """Return the specification of the coarse table, which holds any fixed codewords."""
@@ -158,7 +159,13 @@ class Spec:
             )
         bits, shape = self.bits and self.bits - spent, self.structure.fine
         return replace(
-            self, constraints=constraints, structure=shape, init=init, bits=bits, padded=True
+            self,
+            constraints=constraints,
+            structure=shape,
+            init=init,
+            bits=bits,
+            padded=True,
+            balance=None,
         )
 
     def part(self, number: int) -> "Spec":
@@ -186,4 +193,5 @@ class Spec:
         effort = self.effort.value
         facts = {"k": self.k, "epsilon": self.epsilon, "effort": effort, "method": self.method}
         budget = {"bits": self.bits, "trellis": self.trellis}
+        facts |= {} if self.balance is None else {"balance": self.balance}
         return facts | {key: value for key, value in budget.items() if value}

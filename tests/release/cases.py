@@ -123,6 +123,9 @@ for kind, options in KINDS.items():
     case(f"streamed/{kind}", streamed, design, blobs(9000, 4), 8, **options)
     case(f"source/{kind}", on_source, design, "gauss-markov:0.5", 4, 8, effort="fast", **options)
 for kind, options in {
+    "balance": {"balance": 1.5, "epsilon": 0.5},
+    "balance-tight": {"balance": 1.05, "column_weights": [1, 2, 0.5, 3]},
+    "balance-coarse-cosine": {"balance": 1.1, "coarse": 12, "split": 2, "cosine": True},
     "cosine": {"cosine": True, "epsilon": 0.5},
     "coarse": {"coarse": 5, "split": 2},
     "coarse-cosine": {"coarse": 5, "residual": 2, "beam": 2, "cosine": True},
@@ -134,6 +137,8 @@ for name, options in {"product": {"epsilon": 0.5}, "residual": {"residual": 2}}.
     case(f"rotated/{name}/rows", design, SLANTED[:800], 4, **options)
     case(f"rotated/{name}/streamed", streamed, design, SLANTED, 4, **options)
     case(f"rotated/{name}/source", on_source, design, "gauss-markov:0.9", 4, 4, **options)
+case("rows/balance-wide", design, tails(3000, 48), 200, balance=1.5, effort="fast")
+case("source/balance", on_source, design, "laplacian", 2, 12, balance=1.2, effort="fast")
 case("rows/weights", design, blobs(1500, 4), 8, weights=weights(1500))
 case("rows/weights-d1", design, blobs(1500, 1), 8, weights=weights(1500))
 case("rows/step-d1", design, blobs(1500, 1), 8, step=1)

@@ -23,10 +23,12 @@ from vqdesign.api.spec import (
     as_spec,
     front_of_code,
     lined_up,
+    with_balance,
     with_measure,
     with_rotation,
     with_structure,
 )
+from vqdesign.codes.training.balanced import balance_facts
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
 from vqdesign.errors import InputError, option, renaming
@@ -109,6 +111,7 @@ def design(
     rotate: bool = False,
     coarse: int | None = None,
     cosine: bool = False,
+    balance: float | None = None,
     step: float | None = None,
     column_weights: WeightsLike | None = None,
     init: CodeLike | None = None,
@@ -148,6 +151,9 @@ def design(
         Start with a codebook of this size, as an IVF index does. The rest of the code, with its K,
         is for the residuals.
     {cosine}
+    balance : float, optional
+        Let no codeword be the nearest to more than this many times the mean weight, as in 1.5. It
+        applies to a plain codebook, or to that of `coarse`, and comes before the distortion.
     step : float, optional
         Make every value a whole multiple of this.
     {column_weights}
@@ -166,7 +172,7 @@ def design(
     Returns
     -------
     Design
-        A proof that falls short raises nothing: look at its `certified`.
+        A proof that falls short raises nothing: look at its `certified`. Likewise, see `balanced`.
 
     Examples
     --------
@@ -200,10 +206,12 @@ def design(
         )
         spec = with_measure(spec, data, measure)
         spec = with_rotation(spec, data.d) if rotate else spec
+        spec = with_balance(spec, balance)
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
         code, measured, verdict, seconds = design_code(data, spec, saved)
         more: dict[str, Any] = {} if step is None else {"step": spec.constraints.step}
+        more |= balance_facts(data, code, measured, spec)
         if held_out is not None:
             more["held_out_distortion"] = held_out.measure(code).distortion
         code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}

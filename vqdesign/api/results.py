@@ -122,6 +122,8 @@ class Design(Evaluation, Proven):
         On a source, how much lower the true distortion may be. None marks an estimate.
     distortion_upper_bound : float or None
         With `measure=False`, the distortion is at most this, and `distortion` itself is None.
+    balanced : bool or None
+        With `balance`, whether it was reached. If not, the report's `unbalanced_because` says why.
     held_out_distortion : float or None
         The distortion on `validate`.
     lower_bound : float or None
@@ -144,6 +146,11 @@ class Design(Evaluation, Proven):
 
     held_out_distortion: float | None = field(default=None, repr=False)
     distortion_upper_bound: float | None = field(default=None, repr=False)
+
+    @property
+    def balanced(self) -> bool | None:
+        """Whether no cell is heavier than `balance` allows."""
+        return self.facts.get("balanced")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -264,3 +264,20 @@ def with_measure(spec: Spec, data: Dataset, measure: bool) -> Spec:
     if "source" in data.facts():
         raise InputError(f"a source has no rows whose errors could give a bound; leave out {skip}")
     return replace(spec, measure=False)
+
+
+def with_balance(spec: Spec, balance: float | None) -> Spec:
+    """Add a cap on the cells of a plain codebook, or of a coarse table."""
+    if balance is None:
+        return spec
+    name, shape = option("balance"), spec.structure
+    if isinstance(balance, bool) or not (isinstance(balance, Real) and 1 <= balance < np.inf):
+        raise InputError(f"{name} must be a number of at least 1, such as 1.5, not {balance!r}")
+    if not spec.measure:
+        raise InputError(f"{name} needs the exact counts; leave out {option('measure', False)}")
+    if not shape.coarse and (shape.tables > 1 or spec.bits):
+        raise InputError(
+            f"{name} is for the cells of one codebook, and this code has none; put one in front "
+            f"of it with {option('coarse')}"
+        )
+    return replace(spec, balance=float(balance))

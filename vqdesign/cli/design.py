@@ -18,7 +18,7 @@ from vqdesign.cli.code_options import (
     validate_option,
 )
 from vqdesign.cli.help import Command
-from vqdesign.cli.job import Inputs, Job, exit_unless_proven, warn
+from vqdesign.cli.job import NOT_PROVEN, Inputs, Job, exit_unless_proven, warn
 from vqdesign.formats.suffixes import matrix_format
 
 
@@ -92,6 +92,13 @@ from vqdesign.formats.suffixes import matrix_format
 )
 @cosine_option
 @click.option(
+    "--balance",
+    type=options.POSITIVE,
+    metavar="F",
+    help="Let no codeword be the nearest to more than F times the mean number (or weight) of "
+    "vectors, as in 1.5. For a plain codebook, or that of --coarse.",
+)
+@click.option(
     "--step",
     type=options.POSITIVE,
     metavar="X",
@@ -138,8 +145,8 @@ def design(
     rows, in lexicographic order. With --split or --residual, K is for each part or stage. With
     those or --coarse, -o must name an .h5 file.
 
-    If the proof that --epsilon asks for falls short, the codebook and report are still written, and
-    the exit status is 3.
+    If the proof that --epsilon asks for falls short, or --balance is not reached, the codebook and
+    report are still written, and the exit status is 3.
 
     \b
     Examples:
@@ -188,7 +195,11 @@ def design(
     if (format := matrix_format(output)) != "h5":
         for warning in lost_metric(result.code, format):
             warn(warning)
+    if result.balanced is False:
+        warn(f"--balance {settings['balance']:g} was not reached: {report['unbalanced_because']}")
     exit_unless_proven(result, settings["epsilon"])
+    if result.balanced is False:
+        raise click.exceptions.Exit(NOT_PROVEN)
 
 
 def _check_budget(k: int | None, bits: int | None, output: str, certificate: str | None) -> None:

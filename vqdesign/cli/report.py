@@ -14,6 +14,7 @@ _MOST_NOTES = 12
 _MOST_DECODERS = 16
 # Fields that `_summary` words together, or that only the JSON report holds.
 _SUMMARISED = {
+    *("balance", "balanced", "unbalanced_because"),
     *("n", "d", "k", "distinct_rows", "distortion", "distortion_per_sample", "snr_db", "rate"),
     *("entropy", "counts", "lower_bound", "upper_bound", "ratio", "certified", "epsilon"),
     "distortion_upper_bound",
@@ -165,6 +166,8 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
         "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
         "balance": _balance(known) if "imbalance" in known and sizes else "",
+        "cell limit": phrase(balance="{} times the mean: ")
+        + {True: "met", False: "not met", None: ""}[known.get("balanced")],
         "lower bound": phrase(lower_bound=f"{{}} (the least possible {bounded} is no lower)"),
         "upper bound": phrase(upper_bound=f"{{}} (the least possible {bounded} is no higher)"),
         "proof": _ratio(known) if "ratio" in known else "",

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from vqdesign import progress
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.facts import largest_cell
 from vqdesign.codes.tables import compose, transformed
 from vqdesign.codes.training.at_most import smaller_codebook, smaller_tables
+from vqdesign.codes.training.balanced import balance_code
 from vqdesign.codes.training.banded import band_sampler, train_in_bands
 from vqdesign.codes.training.coarse import train_coarse
 from vqdesign.codes.training.codebook import check_size, pipeline_for
@@ -47,6 +49,8 @@ def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Desig
 
 
 def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    if spec.structure.is_bare and spec.balance is not None:
+        return _design_balanced(data, spec, artifacts)
     if spec.structure.is_bare and not spec.bits:
         check_size(data, spec.k, spec.constraints)
         run = pipeline_for(data, spec, artifacts)
@@ -55,6 +59,19 @@ def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     with keeping(artifacts, artifact_key(data, spec, "search")):
         started = progress.clock()
         return _finish(data, spec, train(data, spec, artifacts), started, spec.improvable)
+
+
+def _design_balanced(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    """As `train` would, but with no pass over the data made twice."""
+    measure = data.in_memory is None  # balancing rows in memory starts with its own exact pass
+    plain = _design(data, replace(spec, balance=None, epsilon=None, measure=measure), artifacts)
+    started = progress.clock()
+    code, measured = balance_code(data, plain.code, spec, plain.measured if measure else None)
+    seconds = plain.seconds | {"balance": progress.clock() - started}
+    if spec.epsilon is None and spec.init is None:
+        return Designed(code, measured, None, seconds)
+    last = _finish(data, spec, _or_initial(data, spec, code), progress.clock(), improve=False)
+    return last._replace(seconds=last.seconds | seconds)
 
 
 def _finish(data: Dataset, spec: Spec, code: Code, started: float, improve: bool) -> Designed:
@@ -73,6 +90,9 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
     if structure.coarse:
         code = train_coarse(data, spec, partial(_train_stage, artifacts=artifacts))
         return _or_initial(data, spec, code)
+    if spec.balance is not None:
+        code = train(data, replace(spec, balance=None), artifacts)
+        return _or_initial(data, spec, balance_code(data, code, spec)[0])
     if structure.cosine:
         inner = replace(spec, structure=structure.fine)
         if structure.tables == 1 and not spec.bits:
@@ -115,5 +135,11 @@ def _or_initial(data: Dataset, spec: Spec, code: Code) -> Code:
     """What is better on a sample, or stage by stage, need not be better on the whole."""
     if spec.init is None or not spec.constraints.free:
         return code
-    initial = compose(spec.init, spec.structure)
-    return min(code, initial, key=lambda each: data.measure(each).distortion)
+
+    def rank(each: Code) -> tuple[float, float]:
+        """Balance comes first, as far as it is asked for."""
+        measured = data.measure(each)
+        largest = largest_cell(measured.counts[: each.sizes[0]])
+        return max(largest, spec.balance) if spec.balance else 0, measured.distortion
+
+    return min(code, compose(spec.init, spec.structure), key=rank)

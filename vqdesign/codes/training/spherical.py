@@ -29,7 +29,7 @@ def train_spherical(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> F
     """
     constraints = spec.constraints
     found = train_table(data, slice(None), spec, artifacts, pad=False)
-    codewords = _directions(constraints.without_fixed(found))
+    codewords = directions(constraints.without_fixed(found))
     if spec.start is not None:
         codewords = min(
             codewords,
@@ -41,7 +41,7 @@ def train_spherical(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> F
 
 def polish_spherical(data: Dataset, codewords: Floats, spec: Spec) -> Floats:
     """Run Lloyd's algorithm from the directions of these free `codewords`."""
-    codewords = _directions(codewords)
+    codewords = directions(codewords)
     rounds, tolerance = spec.effort.pick(
         draft=(2, 0.0), fast=(3, 1e-3), normal=(16, 3e-5), best=(100, 1e-6)
     )
@@ -56,8 +56,8 @@ def polish_spherical(data: Dataset, codewords: Floats, spec: Spec) -> Floats:
                 momentum = HeavyBall()
                 continue
             lloyd.record(codebook, sums.distortion)
-            centroids = _directions(codewords + sums.mean_residuals[0][free])
-            codewords = _directions(momentum(centroids, lloyd.improved))
+            centroids = directions(codewords + sums.mean_residuals[0][free])
+            codewords = directions(momentum(centroids, lloyd.improved))
     return lloyd.best
 
 
@@ -67,7 +67,7 @@ def _relocate(data: Dataset, codewords: Floats, unused: Ints, rules: Constraints
     relocate_unused(sample, codebook, codewords, unused, rules)
 
 
-def _directions(points: Floats) -> Floats:
+def directions(points: Floats) -> Floats:
     """Scale to length 1. Where a centroid is 0, every direction is as good: take the first axis."""
     points = points.copy()
     points[~points.any(axis=1), 0] = 1
