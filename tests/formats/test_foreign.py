@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import io
-import json
 import lzma
 import pickle
 import re
@@ -33,11 +32,6 @@ ARROW = pa.table(dict(zip("abc", X.T, strict=True)))
 def written(write):
     write(buffer := io.BytesIO())
     return buffer.getvalue()
-
-
-def safetensors():
-    header = json.dumps({"x": {"dtype": "F32", "shape": X.shape, "data_offsets": [0, X.nbytes]}})
-    return struct.pack("<Q", 96) + header.encode().ljust(96) + X.tobytes()
 
 
 def arrow_stream(file):
@@ -70,11 +64,8 @@ def counted(dtype, x=X):
 
 HTK = struct.pack(">IIHH", 60, 100_000, 12, 9) + X.astype(">f4").tobytes()
 IDX = struct.pack(">4B2I", 0, 0, 8, 2, 60, 3) + X.astype("u1").tobytes()
-NPZ = written(lambda file: np.savez(file, x=X))
 MARK = struct.pack("<I", 12)
 FORMATS = [
-    ("safetensors", safetensors()),
-    (".npz", NPZ),
     ("Arrow", written(lambda file: pa.feather.write_feather(ARROW, file))),
     ("Arrow", written(arrow_stream)),
     ("GGUF", b"GGUF" + struct.pack("<IQQ", 3, 1, 0) + X.tobytes()),
@@ -137,8 +128,8 @@ def test_an_extension_settles_integers_that_look_like_a_header(save):
 @pytest.mark.parametrize(
     ("name", "contents", "options"),
     [
-        ("x.fbin", counted("<f4"), {}),
-        ("x.u8bin", counted("u1"), {"dim": 3, "dtype": "uint8"}),
+        ("x.bin", counted("<f4"), {}),
+        ("x.bin", counted("u1"), {"dim": 3, "dtype": "uint8"}),
         ("my x.htk", HTK, {"dim": 3, "dtype": ">f4"}),
         ("x.htk.gz", gzip.compress(HTK), {}),
         ("images-idx2-ubyte", IDX, {}),
@@ -153,15 +144,10 @@ def test_the_advised_command_skips_the_header(save, name, contents, options):
     assert rows_of("rest", dim=int(dim), dtype=dtype.strip("'")) == X.tolist()
 
 
-@pytest.mark.parametrize(
-    "contents", [NPZ, pickle.dumps(X), picture("png"), safetensors()], ids=range(4)
-)
+@pytest.mark.parametrize("contents", [pickle.dumps(X), picture("png")], ids=range(2))
 def test_the_advised_python_converts_the_file(save, contents):
     call = refusal(save("x.bin", contents)).partition(" by ")[2]
-    names = {"numpy": np, "pandas": pd, "pyarrow": pa, "PIL": PIL, "FILE": "x.bin", "NAME": "x"}
-    if "safetensors" in call:
-        pytest.importorskip("safetensors.numpy")
-        names["safetensors"] = sys.modules["safetensors"]
+    names = {"numpy": np, "pandas": pd, "PIL": PIL, "FILE": "x.bin"}
     eval(call, names)
     assert rows_of("x.npy") == X.tolist()
 
@@ -169,6 +155,8 @@ def test_the_advised_python_converts_the_file(save, contents):
 def test_the_advice_to_rename_or_drop_an_option_works(save):
     assert "name it .fvecs" in refusal(save("x", framed(struct.pack("<I", 3))))
     assert rows_of(Path("x").rename("x.fvecs")) == X.tolist()
+    assert "name it .fbin" in refusal(save("x", counted("<f4")))
+    assert rows_of(Path("x").rename("x.fbin")) == X.tolist()
     assert "leave out --dtype" in refusal(save("x", "1.5,2.5\n3.5,4.5\n"), dim=2, dtype="uint8")
     assert rows_of("x", dim=2) == [[1.5, 2.5], [3.5, 4.5]]
     assert "pipe it in unpacked" in refusal(save("x.xz", lzma.compress(b"1.5,2.5\n3.5,4.5\n")))

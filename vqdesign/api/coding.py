@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,13 @@ from vqdesign import progress
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.docstrings import shared_parameters
+from vqdesign.api.encoded import encoded_table, only_indices, split_kept
 from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
+from vqdesign.codes.code import Code
 from vqdesign.codes.context import Context
 from vqdesign.data.validation import as_doubles, as_matrix, check_range
-from vqdesign.errors import VECTORS, InputError, element, option
+from vqdesign.errors import VECTORS, InputError, command, element, option
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.pool import map_blocks, using_threads
@@ -32,18 +34,21 @@ def encode(
     x: ArrayLike,
     codebook: CodeLike,
     *,
+    keep: str | Sequence[str] | None = None,
+    distances: bool = False,
     slack: float = 0.0,
     beam: int | None = None,
     column_weights: WeightsLike | None = None,
     cosine: bool = False,
     threads: int | None = None,
-) -> Indices:
+) -> Any:
     """Replace each vector by the index of its nearest codeword.
 
     Parameters
     ----------
     {rows}
     {codebook}
+    {keep_and_distances}
     {slack}
     {beam}
     {column_weights}
@@ -53,33 +58,47 @@ def encode(
     Returns
     -------
     array of shape (n,), or (n, tables) for a code of several tables
-        Indices from 0, as int32. A tie goes to the lowest.
+        Indices from 0, as int32. A tie goes to the lowest. With `keep` or `distances`, a table
+        instead: the kept columns, `index` (or `index1`, `index2`, ...) and `squared_error`. It is
+        a DataFrame of pandas or polars if `x` is of that library, and otherwise an Arrow table.
 
     Examples
     --------
     >>> vqdesign.encode([[0.2], [0.9]], [[0.0], [1.0]]).tolist()
     [0, 1]
+    >>> import pyarrow
+    >>> rows = pyarrow.table(dict(id=["007", "008"], embedding=[[0.5, 0.0], [4.0, 2.0]]))
+    >>> vqdesign.encode(rows, [[0, 0], [4, 4]], keep="id", distances=True).to_pydict()
+    {'id': ['007', '008'], 'index': [0, 1], 'squared_error': [0.25, 4.0]}
     """
-    if _has_no_rows(x):
-        return next(encode_blocks([x], as_code(codebook, math.prod(np.shape(x)[1:]))))
+    rows, kept = split_kept(x, keep)
     with using_threads(threads):
-        rows = as_rows(x)
-        code = as_code(
-            codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine
-        )
-        return next(encode_blocks([rows], code, slack=slack))
+        if _has_no_rows(rows):
+            is_array = isinstance(rows, np.ndarray)
+            code = as_code(codebook, math.prod(rows.shape[1:]) if is_array else None)
+        else:
+            rows = as_rows(rows)
+            code = as_code(codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine)
+        indices, errors = next(encoded_blocks([rows], code, slack, distances))
+    return indices if keep is None and not distances else encoded_table(x, kept, indices, errors)
 
 
 @shared_parameters
 def encode_blocks(
-    blocks: Iterable[ArrayLike], codebook: CodeLike, *, slack: float = 0.0
-) -> Iterator[Indices]:
+    blocks: Iterable[ArrayLike],
+    codebook: CodeLike,
+    *,
+    keep: str | Sequence[str] | None = None,
+    distances: bool = False,
+    slack: float = 0.0,
+) -> Iterator[Any]:
     """Encode a stream of vectors in bounded memory, preparing the search only once.
 
     Parameters
     ----------
     blocks : iterable of arrays of shape (rows, d)
     {codebook}
+    {keep_and_distances}
     {slack}
 
     Returns
@@ -92,16 +111,38 @@ def encode_blocks(
     >>> [each.tolist() for each in vqdesign.encode_blocks([[0.2, 0.9], [0.7]], [0.0, 1.0])]
     [[0, 1], [1]]
     """
+    given: list[Any] = []  # the block that is being encoded, and its kept columns
+
+    def vectors() -> Iterator[Any]:
+        for block in blocks:
+            rows, kept = split_kept(block, keep)
+            given[:] = block, kept
+            yield rows
+
+    for indices, errors in encoded_blocks(vectors(), as_code(codebook), slack, distances):
+        is_bare = keep is None and not distances
+        yield indices if is_bare else encoded_table(given[0], given[1], indices, errors)
+
+
+def encoded_blocks(
+    blocks: Iterable[Any], code: Code, slack: float, distances: bool
+) -> Iterator[tuple[Indices, Floats | None]]:
+    """Yield each block's indices and, if `distances`, its rows' squared errors."""
+    if distances and code.roles is not None:
+        raise InputError(
+            f"{option('distances')}: a network code's errors depend on its decoders; "
+            f"{command('evaluate')} reports them"
+        )
     if not (isinstance(slack, Real) and 0 <= slack < math.inf):
         raise InputError(f"{option('slack')} must be a number of at least 0, not {slack!r}")
-    code = as_code(codebook)
-    encoder = code.weighted_encoder(None, float(slack), exact_errors=False)
+    encoder = code.weighted_encoder(None, float(slack), exact_errors=distances)
     done, columns = 0, code.columns
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
     quick = code.parts() is not None and max(code.sizes) <= 256 and not slack
     for block in blocks:
         if _has_no_rows(block):
-            yield np.empty((0, len(code.sizes)) if len(code.sizes) > 1 else 0, np.int32)
+            none = np.empty((0, len(code.sizes)) if len(code.sizes) > 1 else 0, np.int32)
+            yield none, np.empty(0) if distances else None
             continue
         columns = columns or names_of(block)
         other = "the code" if code.columns else "an earlier block"
@@ -115,7 +156,7 @@ def encode_blocks(
         if quick and not errors.max() < 1e100:
             _check_rows(rows, done)
         done += len(rows)
-        yield indices[:, 0] if len(code.sizes) == 1 else indices
+        yield indices[:, 0] if len(code.sizes) == 1 else indices, errors if distances else None
 
 
 def _has_no_rows(values: Any) -> bool:
@@ -150,7 +191,7 @@ def decode(
     Parameters
     ----------
     indices : array of shape (n,), or (n, tables) for a code of several tables
-        As `encode` returns them. For a network code, -1 marks a lost packet or layer.
+        As `encode` returns them, a table too. For a network code, -1 marks a lost packet or layer.
     codebook : array of shape (k, d), Code, Design or path
     side : array of shape (n,) or (n, s), optional
         Each row's side information, for a network code that was designed with it.
@@ -175,7 +216,7 @@ def decode(
     context = as_context(code, Context(side=side, receiver=receiver, lost=lost, layers=layers))
     if _has_no_rows(indices):
         return np.empty((0, code.decoded_width(context)))
-    (vectors,) = code.decode_blocks([indices], context, in_pieces=False)
+    (vectors,) = code.decode_blocks([only_indices(indices)], context, in_pieces=False)
     return vectors
 
 
@@ -214,7 +255,8 @@ def decode_blocks(
     """
     code = as_code(codebook)
     context = as_context(code, Context(side=side, receiver=receiver, lost=lost, layers=layers))
-    yield from code.decode_blocks((b for b in blocks if not _has_no_rows(b)), context, name)
+    filled = (only_indices(block) for block in blocks if not _has_no_rows(block))
+    yield from code.decode_blocks(filled, context, name)
 
 
 @shared_parameters

@@ -9,6 +9,7 @@ from vqdesign.arrays import Floats
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.validation import as_matrix
 from vqdesign.errors import VECTORS, InputError, either, option
+from vqdesign.formats.frames import column_names, list_column
 from vqdesign.formats.names import (
     Heading,
     Named,
@@ -25,9 +26,8 @@ def names_of(x: Any) -> Names:
     """Return the names of the columns of files, a DataFrame or an Arrow table."""
     if isinstance(x, Named):
         return x.heading.names
-    return as_names(
-        x.column_names if hasattr(type(x), "column_names") else getattr(x, "columns", None)
-    )
+    names = column_names(x)
+    return None if names is None or list_column(x, VECTORS) else as_names(names)
 
 
 def as_rows(x: Any, what: str = VECTORS) -> NamedRows:

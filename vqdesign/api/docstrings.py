@@ -38,6 +38,10 @@ _SHARED = {
     coarse stage. A code remembers it. Squared error is then 2 − 2 × cosine similarity.""",
     "beam": """beam : int, optional
     How many partial sums the search of a residual code keeps, in place of the code's own.""",
+    "keep_and_distances": """keep : str or list of str, optional
+    Columns of a DataFrame or an Arrow table to copy into the result. They are no coordinates.
+distances : bool, default False
+    Add each row's squared error, whose mean is the distortion.""",
     "slack": """slack : float, default 0
     Allow a match up to 1 + slack times as far as the nearest, where that is faster.""",
     "validate": """validate : array of shape (m, d), `files` or `source`, optional

@@ -14,6 +14,7 @@ from vqdesign.formats.options import ReadOptions
 
 if TYPE_CHECKING:
     from vqdesign.codes.code import Code
+    from vqdesign.formats.detect import Opener
 
 decoder_options = options.stacked(
     click.option(
@@ -54,14 +55,18 @@ def read_held(job: Job, inputs: Inputs) -> Any:
     return job.read_data(inputs) if inputs.source else job.read_training_set(inputs)
 
 
-def encoder_blocks(job: Job, inputs: Inputs, code: "Code | None") -> Iterator[Any]:
+def encoder_blocks(
+    job: Job, inputs: Inputs, code: "Code | None", opener: "Opener"
+) -> Iterator[Any]:
     """Yield blocks of the rows to encode, without the columns that have another role."""
     roles = code.roles if code else None
     if roles is None or "input" not in roles.layout or inputs.options.dim:
-        return (job.named(block.rows) for block in job.read_blocks(inputs))
+        return (job.named(block.rows) for block in job.read_blocks(inputs, opener))
     from vqdesign.formats.roles import RoleReader
 
-    reader = RoleReader(replace(inputs.options, every_row=True), {}, job.notes, roles.layout)
+    reader = RoleReader(
+        replace(inputs.options, every_row=True), {}, job.notes, roles.layout, opener=opener
+    )
     blocks = reader.blocks(inputs.paths, ("input",))
     return (reader.named(block.roles)["input"] for block in blocks)
 

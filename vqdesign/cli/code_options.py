@@ -145,7 +145,7 @@ def codebook_option(help: str | None = None) -> options.Decorator:
         multiple=True,
         required=help is None,
         help=help
-        or "The code: CSV, .npy, HDF5, Codec2 text, raw numbers (SPTK) or a faiss index. "
+        or "The code: HDF5, a matrix in any format of vectors, Codec2 text or a faiss index. "
         "Repeat it for a code that has a file for each table.",
     )
 

@@ -19,7 +19,8 @@ from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NoRows
-from vqdesign.formats.suffixes import matrix_format, named_format
+from vqdesign.formats.suffixes import named_format, row_format
+from vqdesign.wording import quoted
 
 _TEXT, _ARRAYS = ("csv", "tsv"), ("npy", "h5")
 # For each --format, the formats that the file's extension may name.
@@ -35,7 +36,7 @@ _format_option = click.option(
     "layout",
     type=click.Choice(list(_SUFFIX_FORMATS)),
     help="How the indices are stored: int32 is SPTK's, packed-lsb is faiss's and packed-msb is "
-    "Codec2's. Default: by the extension (.csv, .tsv, .npy, .h5, .i32), or text.",
+    "Codec2's. Default: by the extension (.csv, .tsv, .parquet, .npy, .h5, .i32), or text.",
 )
 
 
@@ -43,6 +44,17 @@ _format_option = click.option(
 @searched_code_options
 @options.output_option("Write the indices here. Default: standard output.")
 @_format_option
+@click.option(
+    "--keep",
+    metavar="COLUMNS",
+    help="Copy these columns of INPUT, such as an id, before the indices. They are listed as for "
+    "--columns, and are no coordinates. The output is CSV with a header, or Parquet.",
+)
+@click.option(
+    "--distances",
+    is_flag=True,
+    help="Add each vector's squared error. The output is CSV with a header, or Parquet.",
+)
 @click.option(
     "--slack",
     type=options.Finite(min=0),
@@ -54,7 +66,14 @@ _format_option = click.option(
 @options.input_options
 @options.job_options
 def encode(
-    job: Job, inputs: Inputs, codebook: CodeFiles, output: str, layout: str | None, slack: float
+    job: Job,
+    inputs: Inputs,
+    codebook: CodeFiles,
+    output: str,
+    layout: str | None,
+    keep: str | None,
+    distances: bool,
+    slack: float,
 ) -> None:
     """Replace each vector by the index of its nearest codeword.
 
@@ -66,24 +85,47 @@ def encode(
     Examples:
       vqdesign encode colours.csv --codebook palette.csv > indices.csv
       vqdesign encode x.npy --codebook pq.h5 --format packed-lsb -o codes.bin
+      vqdesign encode x.parquet --codebook cells.h5 --keep id --distances -o cells.parquet
     """
     if _is_raw(output, layout):
         kind = "raw"
     else:
         kind = "csv" if layout and not named_format(output) else _named(output, "--format")
+    is_table = keep is not None or distances or kind == "parquet"
+    if is_table and kind not in (*_TEXT, "parquet"):
+        raise click.UsageError("--keep and --distances need an output of .csv, .tsv or .parquet")
     job.check_paths({"the indices (-o)": output}, [*inputs.paths, *codebook.paths])
-    from vqdesign.formats.indices import write_indices
+    from vqdesign.api.coding import encoded_blocks
+    from vqdesign.formats.detect import open_table
+    from vqdesign.formats.indices import kept_names, write_index_table, write_indices
+
+    keeper = None
+    if keep is not None:
+        from vqdesign.formats.kept import Keeper
+
+        keeper = Keeper(keep)
 
     started = progress.clock()
     whole = codebook.read_whole(job)
-    blocks = code_inputs.encoder_blocks(job, inputs.for_cosine(codebook.is_cosine(whole)), whole)
+    inputs = inputs.for_cosine(codebook.is_cosine(whole))
+    opener = keeper.open_table if keeper else open_table
+    blocks = code_inputs.encoder_blocks(job, inputs, whole, opener)
     try:
         first = [next(blocks)]
     except NoRows:
         first = []
     code = codebook.load(job, first[0].d if first else inputs.options.dim, *first, whole=whole)
-    indices = vqdesign.encode_blocks(chain(first, blocks), code, slack=slack)
-    count = write_indices(output, kind, layout, _counted("encode", indices), code.packed_sizes)
+    encoded = encoded_blocks(_counted("encode", chain(first, blocks)), code, slack, distances)
+    if is_table:
+        count = write_index_table(output, kind, encoded, code.sizes, distances, keeper)
+    else:
+        count = write_indices(output, kind, layout, (block for block, _ in encoded), code.packed_sizes)
+    names = keeper.names if keeper else []
+    job.notes += [
+        f"the kept column {quoted(name)} is written as {quoted(new)}"
+        for name, new in zip(names, kept_names(names), strict=True)
+        if new != name
+    ]
     job.finish(_report(count, code, started))
 
 
@@ -91,7 +133,7 @@ def encode(
 @click.argument("indices", type=options.FILE)
 @code_options(codebook_option())
 @options.output_option(
-    "Write the vectors here, as .csv, .tsv, .npy, .h5, .f32 or .f64. "
+    "Write the vectors here, as .csv, .tsv, .parquet, .npy, .h5, .f32 or .f64. "
     "Default: CSV on standard output."
 )
 @_format_option
@@ -124,7 +166,8 @@ def decode(
 ) -> None:
     """Turn indices back into vectors.
 
-    INDICES is a file that encode wrote, or - for standard input. Memory stays bounded.
+    INDICES is a file that encode wrote, or - for standard input. Of a table with other
+    columns, only those of the indices are read. Memory stays bounded.
 
     \b
     Examples:
@@ -132,7 +175,7 @@ def decode(
       vqdesign decode codes.bin --format packed-lsb --codebook pq.h5 -o x.npy
     """
     named, is_raw = named_format(output), _is_raw(indices, layout)
-    if dtype and named not in (None, dtype, *_TEXT, *_ARRAYS):
+    if dtype and named not in (None, dtype, *_TEXT, *_ARRAYS, "parquet"):
         raise click.UsageError(f"--dtype {dtype} does not fit the name {output}")
     dtype = named if named in ("float32", "float64") else dtype
     kind = "raw" if dtype and named in (None, dtype) else _named(output, "--dtype for raw numbers")
@@ -171,7 +214,7 @@ def _is_raw(path: str, layout: str | None) -> bool:
 def _named(path: str, other_way: str) -> str:
     """Return the format that a file's name implies. If none, suggest `other_way` of giving it."""
     try:
-        return matrix_format(path)
+        return row_format(path)
     except InputError as error:
         raise click.UsageError(f"{error.message.command_line}, or give {other_way}") from error
 
@@ -181,7 +224,7 @@ def _counted(name: str, blocks: Iterable[Any]) -> Iterator[Any]:
     with progress.task(name, unit="rows") as task:
         for block in blocks:
             yield block
-            task.advance(len(block))
+            task.advance(len(getattr(block, "rows", block)))
 
 
 def _report(count: int, code: Any, started: float) -> dict[str, Any]:

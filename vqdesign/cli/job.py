@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vqdesign.data.training import TrainingSet
     from vqdesign.distributions.source import Source
     from vqdesign.formats.blocks import Block
+    from vqdesign.formats.detect import Opener
     from vqdesign.formats.names import NamedRows
     from vqdesign.formats.reading import InputColumns
     from vqdesign.formats.shards import Shards
@@ -107,12 +108,12 @@ class Job:
 
             Artifacts(Path(self.artifacts))  # makes the folder, and tries to write there
 
-    def read_blocks(self, inputs: Inputs) -> "Iterator[Block]":
+    def read_blocks(self, inputs: Inputs, opener: "Opener") -> "Iterator[Block]":
         """Yield the rows and weights in the input's order, in bounded memory."""
         from vqdesign.formats.reading import read_blocks
 
         self._earlier.clear()
-        return read_blocks(inputs.paths, inputs.options, self.notes, self._earlier)
+        return read_blocks(inputs.paths, inputs.options, self.notes, self._earlier, opener)
 
     def named(self, rows: "Numbers") -> "NamedRows":
         """Return rows that were just read, with the names of their columns."""

@@ -144,24 +144,27 @@ def _reading_options(dim_help: str) -> Decorator:
             "--columns",
             metavar="LIST",
             help="The columns that make up a vector: names, numbers from 1 or ranges, as in "
-            "red,green or 2-5 or 2-. Default: every column of numbers.",
+            "red,green or 2-5 or 2-. Default: the only column of lists, or else every column of "
+            "numbers.",
         ),
         click.option(
             "--weights",
             metavar="NAME",
-            help="How much each row counts: a column's name or number from 1, or an HDF5 dataset. "
+            help="How much each row counts: a column's name or number from 1, or another array. "
             "Default: all alike.",
         ),
         click.option(
             "--dataset",
             metavar="NAME",
-            help="The HDF5 dataset to read. Default: train, or the only matrix.",
+            help="The array to read from HDF5, .npz or safetensors. Default: train, or the only "
+            "matrix.",
         ),
         click.option("--dim", type=COUNT, metavar="D", help=dim_help),
         click.option(
             "--dtype",
             metavar="TYPE",
-            help="The type of raw numbers, such as float32 or int16. Default: by the extension.",
+            help="The type of raw numbers, such as float32, bfloat16 or int16. Default: by the "
+            "extension.",
         ),
         click.option(
             "--header/--no-header",
@@ -221,7 +224,7 @@ def matrix_output_option(what: str) -> Decorator:
         try:
             matrix_format(path)
         except InputError as error:
-            exported = what == "the codebook" and named_format(path) is not None
+            exported = what == "the codebook" and named_format(path) not in (None, "parquet")
             problem = error.message.command_line + ", then run export" * exported
             raise click.BadParameter(problem) from error
         return path

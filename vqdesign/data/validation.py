@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import VECTORS, InputError, element, option, position
 from vqdesign.formats.columns import COUNTS_ROWS, find_identifier, weight_columns
+from vqdesign.formats.frames import list_rows
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted
 
@@ -18,8 +19,12 @@ def _as_reals(values: ArrayLike, what: str) -> Numbers:
     # No array is masked unless numpy.ma has been imported, which is slow.
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise InputError(f"{what}: some values are masked; remove or fill them")
+    if "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor):
+        values = _from_torch(values)
     try:
         array = np.asarray(values)
+        if array.dtype.type.__module__ == "ml_dtypes":  # bfloat16 and smaller, which float32 holds
+            array = array.astype(np.float32, casting="safe")
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -35,8 +40,19 @@ def _as_reals(values: ArrayLike, what: str) -> Numbers:
     return array
 
 
+def _from_torch(tensor: Any) -> Any:
+    """NumPy takes no tensor that tracks gradients, or is of bfloat16."""
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return tensor.detach().float() if narrow else tensor.detach()
+
+
 def as_matrix(values: ArrayLike, what: str = VECTORS, first_row: int = 0) -> Numbers:
-    """Return `values` as an (n, d) array of their own real type. A flat list has d = 1."""
+    """Return `values` as an (n, d) array of their own real type. A flat list has d = 1.
+
+    Of a table with one column of lists, that column is the array.
+    """
+    if (lists := list_rows(values, what, first_row)) is not None:
+        return lists
     array = _as_reals(values, what)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{what}: need a non-empty (n, d) array, not shape {array.shape}")

@@ -48,7 +48,7 @@ def list_width(first: pa.Array) -> int | None:
     first = plain(first)
     if _is_spark_vector(first.type):
         first = first.field("values")
-    if _is_text(first.type):
+    if is_text(first.type):
         cells = [cell for cell in _texts(first) if cell and cell.strip()]
         lists = list(filter(is_list, cells))
         return max(1, len(list_items(lists[0]))) if 2 * len(lists) > len(cells) else None
@@ -60,7 +60,7 @@ def list_width(first: pa.Array) -> int | None:
 def hidden_numbers(first: pa.Array) -> str | None:
     """Return a cell of text that shows these `first` rows of a column to be numbers after all."""
     first = plain(first)
-    if _is_text(first.type):
+    if is_text(first.type):
         return find_numeric_text([cell for cell in _texts(first) if cell])
     return None
 
@@ -88,6 +88,18 @@ def as_numbers(column: pa.Array) -> Numbers:
     return np.frombuffer(data, dtype, len(column), column.offset * dtype.itemsize)
 
 
+def from_numpy(values: Any) -> pa.Array:
+    """Return a flat array as Arrow's. Bytes are taken for text."""
+    values = values.astype(np.float32) if values.dtype.name == "bfloat16" else values
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    if values.dtype.kind in "iuf":  # `pa.array` would import pandas
+        kind = pa.from_numpy_dtype(values.dtype)
+        return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    if values.dtype.kind in "SO":
+        return pa.array(values.tolist(), pa.binary()).view(pa.string())
+    return pa.array(values)
+
+
 def list_matrix(column: pa.Array, width: int) -> Numbers:
     """Return a column of lists as (rows, `width`), refusing nulls and other lengths."""
     column = plain(column)
@@ -97,7 +109,7 @@ def list_matrix(column: pa.Array, width: int) -> Numbers:
         for row in np.flatnonzero(as_numbers(column.field("type")) == 0)[:1].tolist():
             raise BadCell(row, "is a sparse vector of Spark; save it with vector_to_array")
         column = column.field("values")
-    if _is_text(column.type):
+    if is_text(column.type):
         column = _parsed(column)
     lengths = as_numbers(column.value_lengths())
     for row in np.flatnonzero(lengths != width)[:1].tolist():
@@ -114,7 +126,7 @@ def _is_spark_vector(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_VECTOR
 
 
-def _is_text(kind: pa.DataType) -> bool:
+def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 

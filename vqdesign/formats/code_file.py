@@ -11,16 +11,23 @@ from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError, either
 from vqdesign.formats import codec2, faiss_index
 from vqdesign.formats.columns import choose_columns
-from vqdesign.formats.detect import is_hdf5, is_raw, open_table
+from vqdesign.formats.detect import is_hdf5, is_raw, open_table, signed_reader
+from vqdesign.formats.folders import input_files
 from vqdesign.formats.matrices import saved_report
 from vqdesign.formats.names import Names, as_names
-from vqdesign.formats.npy import npy_shape
 from vqdesign.formats.options import ReadOptions, without_options
-from vqdesign.formats.reading import checked_blocks, column_labels
+from vqdesign.formats.reading import (
+    InputColumns,
+    checked_blocks,
+    column_labels,
+    heading_of,
+    read_vectors,
+)
 from vqdesign.formats.stream import Stream, open_stream
 from vqdesign.formats.suffixes import FilePath
 
 STACK = "stack"  # the kind of an array (tables, K, d), which does not say how its tables combine
+_ONE_MATRIX = "a codebook must be one matrix, of nothing but codewords, with decimal points"
 
 
 class Record(NamedTuple):
@@ -87,6 +94,8 @@ def record_bytes(record: Record, report: Mapping[str, Any]) -> bytes:
 
 def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[str]) -> Record:
     """Return the code in a file. Only raw numbers need their width `d` and their `dtype`."""
+    if input_files([path]) != [path]:
+        return _parts(path, notes)
     with open_stream(path) as stream:
         contents = stream.read_all()
 
@@ -99,7 +108,7 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
             return _faiss_record(faiss_index.read_index(stream.name, contents))
         if stream.suffix in (".faiss", ".index"):
             raise InputError(f"{stream.name}: {faiss_index.UNKNOWN}")
-        if len(shape := npy_shape(rewound())) == 3:
+        if len(shape := _stored_shape(rewound())) == 3:
             codewords = _matrix(rewound(), ReadOptions(dim=shape[2]), notes).arrays["codebook"]
             return Record(STACK, {STACK: codewords.reshape(shape)}, {})
         if (table := codec2.read_table(stream.name, contents, notes)) is not None:
@@ -129,6 +138,20 @@ def _own_record(stream: Stream) -> Record | None:
     return Record(str(file.attrs["code"]), arrays, dict(file.attrs), columns)
 
 
+def _stored_shape(stream: Stream) -> tuple[int, ...]:
+    """Return the shape of the array in a file of NumPy's or safetensors, or else ()."""
+    reader = None if is_hdf5(stream) else signed_reader(stream)
+    with without_options(_ONE_MATRIX):
+        return reader(stream, ReadOptions(dim=1)).shape if reader else ()
+
+
+def _parts(folder: FilePath, notes: list[str]) -> Record:
+    earlier: list[InputColumns] = []
+    with without_options(_ONE_MATRIX):
+        codewords = read_vectors([folder], ReadOptions(), notes, earlier).rows
+    return table_record("plain", [codewords])._replace(columns=heading_of(earlier).names)
+
+
 def _matrix(stream: Stream, options: ReadOptions, notes: list[str]) -> Record:
     table = open_table(stream, options)
     choice = choose_columns(table, options)
@@ -139,8 +162,7 @@ def _matrix(stream: Stream, options: ReadOptions, notes: list[str]) -> Record:
 
 
 def _plain(stream: Stream, notes: list[str]) -> Record:
-    advice = "a codebook must be one matrix, of nothing but codewords, with decimal points"
-    with without_options(advice):
+    with without_options(_ONE_MATRIX):
         return _matrix(stream, ReadOptions(), notes)
 
 

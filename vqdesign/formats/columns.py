@@ -45,13 +45,8 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
     """Take the columns that the user lists, or else the only column of lists, or else all that
     the reader did not exclude.
     """
-    if not (
-        table.names
-        or table.excluded
-        or table.lists
-        or options.weights
-        or options.columns is not None
-    ):
+    described = table.names or table.excluded or table.lists or table.reserved
+    if not (described or options.weights or options.columns is not None):
         return ColumnChoice(range(table.width), None, [])  # a row of pictures is too wide to list
     weight = None
     if options.weights is not None and not table.weighted:
@@ -63,11 +58,11 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
         notes = []
     else:
         excluded = table.excluded | _cell_distortion(table)
-        numbers = [c for c in range(table.width) if c != weight and c not in excluded]
+        taken = {weight, *table.reserved}
+        free = [column for column in range(table.width) if column not in taken]
+        numbers = [column for column in free if column not in excluded]
         if chosen := _only_list(table):
-            others = [c for c in range(table.width) if c not in (*chosen, weight)]
-            # A column with no reason has another role.
-            left = [column_label(c, table.names) for c in others if excluded.get(c) != ""]
+            left = [column_label(column, table.names) for column in free if column not in chosen]
             note = f"the vectors are {table.label(chosen[0])}; left out {listed(left)}"
             notes = [note] * bool(left)
         else:
@@ -76,7 +71,7 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
             notes = [
                 f"left out {column_label(column, table.names)}: {why}"
                 for column, why in sorted(excluded.items())
-                if column != weight and why
+                if column not in taken
             ]
         for column in sorted(set(weight_columns(table.names)) & set(numbers) - set(table.lists)):
             label, heading = column_label(column, table.names), (table.names or [])[column]
@@ -87,13 +82,14 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
                 f"{option('columns')}",
             )
     if not chosen:
-        raise InputError(f"{table.name}: has no column of numbers left to take as coordinates")
+        way = f"; a kept column is one only if {option('columns')} lists it" * bool(table.kept)
+        raise InputError(f"{table.name}: has no column of numbers left to take as coordinates{way}")
     return ColumnChoice(table.expanded(chosen), weight, notes)
 
 
 def _only_list(table: Table) -> list[int]:
     """Return the column of lists, if there is one. Several are refused."""
-    lists = [column for column in table.lists if column not in table.excluded]
+    lists = [column for column in table.lists if column not in (*table.excluded, *table.reserved)]
     if lists[1:]:
         raise NeedsOption(
             f"{table.name}: {listed(list(map(table.label, lists)))} all hold lists of numbers",
@@ -109,6 +105,8 @@ def weight_columns(names: Sequence[str] | None) -> list[int]:
 
 def refuse_numeric_text(table: Table) -> None:
     for column, cell in table.excluded.items():
+        if column in table.reserved:
+            continue
         if isinstance(cell, NestedNumbers):
             raise NeedsOption(
                 f"{table.name}: {table.label(column)} holds nested numbers, {quoted(cell)}",

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 
 from vqdesign.errors import InputError
 from vqdesign.formats import foreign, npy, raw
@@ -13,8 +14,13 @@ from vqdesign.formats.table import Table
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 # Text may start with PAR1 too, but not with a control character, as a page or the footer does.
 _PARQUET = re.compile(rb"PAR1.{0,200}?[\0-\x08\x15]", re.DOTALL)
+_NPZ = re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL)
+_SAFETENSORS = re.compile(rb'....\0{4}\s*\{\s*["}]', re.DOTALL)
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+Opener = Callable[[Stream, ReadOptions], Table]
 
 
 def is_hdf5(stream: Stream) -> bool:
@@ -22,17 +28,30 @@ def is_hdf5(stream: Stream) -> bool:
     return any(stream.head.startswith(_HDF5, start) for start in (0, *(512 << i for i in range(7))))
 
 
-def open_table(stream: Stream, options: ReadOptions) -> Table:
+def signed_reader(stream: Stream) -> Opener | None:
+    """Return the reader that the first bytes call for, importing its library only now."""
     if is_hdf5(stream):
         from vqdesign.formats.hdf5.reader import hdf5_table
 
-        return hdf5_table(stream, options)
-    if stream.head.startswith(npy.SIGNATURE):
-        return npy.npy_table(stream, options.dim)
+        return hdf5_table
     if _PARQUET.match(stream.head):
         from vqdesign.formats.parquet import parquet_table
 
-        return parquet_table(stream)
+        return parquet_table
+    if _NPZ.match(stream.head):
+        from vqdesign.formats.npz import npz_table
+
+        return npz_table
+    if _SAFETENSORS.match(stream.head):
+        from vqdesign.formats.safetensors import safetensors_table
+
+        return safetensors_table
+    return npy.npy_table if stream.head.startswith(npy.SIGNATURE) else None
+
+
+def open_table(stream: Stream, options: ReadOptions) -> Table:
+    if reader := signed_reader(stream):
+        return reader(stream, options)
     is_binary = is_raw(stream, options.dtype)
     if is_binary or _CONTROL.search(stream.head):
         _refuse_foreign(stream, options)
@@ -43,6 +62,8 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
         )
     if stream.suffix in raw.VECS_TYPES:
         return raw.vecs_table(stream)
+    if stream.suffix in raw.BIN_TYPES:
+        return raw.bin_table(stream, options)
     if is_binary:
         return raw.raw_table(stream, options)
     from vqdesign.formats.text.reader import text_table
@@ -52,16 +73,14 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
 
 def is_raw(stream: Stream, dtype: str | None = None) -> bool:
     """Whether `stream` can only be numbers with no header."""
-    if is_hdf5(stream) or stream.head.startswith(npy.SIGNATURE) or _PARQUET.match(stream.head):
-        return False
-    if stream.suffix in (*_TEXT_SUFFIXES, *raw.VECS_TYPES):
+    if signed_reader(stream) or stream.suffix in (*_TEXT_SUFFIXES, *raw.VECS_TYPES, *raw.BIN_TYPES):
         return False
     return stream.suffix in RAW_TYPES or bool(dtype or _CONTROL.search(stream.head))
 
 
 def _refuse_foreign(stream: Stream, options: ReadOptions) -> None:
     foreign.refuse_signed(stream)
-    if stream.suffix in (".h5", ".hdf5", ".nc", ".parquet"):
+    if stream.suffix in (".h5", ".hdf5", ".nc", ".parquet", ".npz", ".safetensors"):
         raise InputError(f"{stream.name}: is damaged, or is not the {stream.suffix} it is named")
     typed = options.dtype or stream.suffix in RAW_TYPES
     if not typed and stream.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

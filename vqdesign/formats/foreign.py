@@ -15,8 +15,6 @@ _SAVE = "save its matrix by numpy.save('x.npy', {})".format
 _OTHER = "holds more than raw numbers; save its matrix as .npy, HDF5 or CSV"
 # How each format starts. In the advice, FILE is the input and NAME one of its arrays.
 _SIGNATURES = {
-    rb'....\0{4}\s*\{\s*"': "is safetensors; " + _SAVE("safetensors.numpy.load_file(FILE)[NAME]"),
-    rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy": "is .npz; " + _SAVE("numpy.load(FILE)[NAME]"),
     rb"PK\x03\x04.{26}[^\0]{1,255}?/data\.pkl": "is PyTorch's; " + _SAVE("torch.load(FILE)"),
     rb"PK\x03\x04|PK\x05\x06": "is a zip archive or a workbook; unpack it, or save a sheet as CSV",
     rb"\xd0\xcf\x11\xe0": "is an Excel workbook; save the sheet as CSV",
@@ -95,26 +93,21 @@ def counted_headers(stream: Stream, size: int) -> Iterator[tuple[int, str]]:
     """
     head = stream.head[:64].ljust(64, b"\xff")
 
-    def skip(name: str, start: int, d: int, dtype: str) -> tuple[int, str]:
+    def skip(name: str, start: int, d: int, dtype: str, stop: str = ";") -> tuple[int, str]:
         command = (
             f"{skipping(stream, start)} | vqdesign ... - {option('dim', d or 'D')} "
             f"{option('dtype')} {dtype}"
         )
-        return d, f"has the {start}-byte header of {name}; skip it: {command}"
+        return d, f"has the {start}-byte header of {name}{stop} skip it: {command}"
 
     for word in "IQ":
         n, d = struct.unpack_from(f"<2{word}", head)
         start = 2 * struct.calcsize(word)
-        named = {".i8bin": "int8", ".u8bin": "uint8", ".ibin": "int32", ".fbin": "float32"}
-        types = {
-            1: "uint8 (or int8)",
-            2: "float16 (or int16)",
-            4: "float32 (or int32)",
-            8: "float64",
-        }
-        if n * d and (size - start) / (n * d) in types:
-            dtype = named.get(stream.suffix) or types[(size - start) // (n * d)]
-            yield skip(".fbin and its kin", start, d, dtype)
+        named = {1: ".u8bin (or .i8bin)", 2: ".f16bin", 4: ".fbin (or .ibin)", 8: ".dbin"}
+        types = {1: "uint8 (or int8)", 2: "float16 (or int16)", 4: "float32 (or int32)"}
+        if n * d and (each := (size - start) / (n * d)) in named:
+            advice = f".fbin and its kin; name it {named[int(each)]}, or else"
+            yield skip(advice, start, d, types.get(int(each), "float64"), "")
     for order in "><":
         n, period, row, kind = struct.unpack_from(f"{order}IIHH", head)
         if n * period * row and kind & 63 < 12 and size == 12 + n * row + 2 * bool(kind & 0o10000):

@@ -4,21 +4,29 @@ import io
 import math
 from collections.abc import Iterator
 from tokenize import TokenError
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
+from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.stream import Stream
-from vqdesign.formats.table import Table, array_table, piece_rows
+from vqdesign.formats.table import StoredArray, Table, array_table, piece_rows
 
 SIGNATURE = npy.MAGIC_PREFIX
 _LARGEST_HEADER = 1 << 22
 
 
-def _header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype, int]:
-    """Read the shape, whether it is stored by columns, the type, and where the values start."""
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    by_columns: bool
+    dtype: np.dtype
+    offset: int  # of the first value
+
+
+def npy_header(stream: Stream) -> Header:
     try:
         version = npy.read_magic(io.BytesIO(stream.read(npy.MAGIC_LEN)))
         field = stream.read(2 if version == (1, 0) else 4)
@@ -30,16 +38,16 @@ def _header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype, int]:
         described = npy.read_array_header_2_0(header, max_header_size=len(escaped))
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise InputError(f"{stream.name}: the .npy header is damaged; save it again") from error
-    return *described, npy.MAGIC_LEN + len(field) + size
+    return Header(*described, npy.MAGIC_LEN + len(field) + size)
 
 
-def npy_shape(stream: Stream) -> tuple[int, ...]:
-    """Return the shape that `stream` states, or () if it is not .npy."""
-    return _header(stream)[0] if stream.head.startswith(SIGNATURE) else ()
+def npy_table(stream: Stream, options: ReadOptions) -> Table:
+    return array_table(stream.name, *npy_array(stream), options.dim, options.dtype)
 
 
-def npy_table(stream: Stream, dim: int | None) -> Table:
-    shape, by_columns, dtype, offset = _header(stream)
+def npy_array(stream: Stream) -> StoredArray:
+    """Describe the array in `stream`. Its blocks can be read once."""
+    shape, by_columns, dtype, offset = npy_header(stream)
     offset *= stream.path is not None  # the copy of a pipe starts after the header
     if dtype.hasobject:
         raise InputError(f"{stream.name}: holds Python objects; save a matrix of real numbers")
@@ -75,7 +83,7 @@ def npy_table(stream: Stream, dim: int | None) -> Table:
                     values[:] = np.frombuffer(file.read(values.nbytes), dtype)
                 yield block.reshape(*shape[:0:-1], -1).T
 
-    return array_table(stream.name, shape, dtype, column_major if by_columns else row_major, dim)
+    return StoredArray(shape, dtype, column_major if by_columns else row_major)
 
 
 def npy_bytes(array: Numbers) -> bytes:

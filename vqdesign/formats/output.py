@@ -2,8 +2,10 @@
 
 import gzip
 import os
+import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -101,6 +103,18 @@ def zipping(path: FilePath, file: BinaryIO) -> AbstractContextManager[Any]:
     """Compress what is written to `file` if `path` ends in .gz, with no name or date in it."""
     zipped = Path(path).suffix.lower() == ".gz"
     return gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file)
+
+
+@contextmanager
+def revisable(file: Any) -> Iterator[Any]:
+    """Yield a seekable file. A pipe gets its contents only once they are whole."""
+    if file.readable() and file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile() as copy:
+        yield copy
+        copy.seek(0)
+        shutil.copyfileobj(copy, file)
 
 
 def _sync(file: BinaryIO) -> None:

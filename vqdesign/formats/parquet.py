@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from vqdesign.errors import InputError
 from vqdesign.formats import arrow_columns
-from vqdesign.formats.options import NoRows
+from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import (
     NestedNumbers,
@@ -30,7 +30,7 @@ _WHOLE_GROUP_VALUES = 1 << 23
 _MOST_KEPT_ROWS = 1 << 14  # in a batch, as a kept cell may be a long text
 
 
-def parquet_table(stream: Stream) -> Table:
+def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
     source = stream.resources.enter_context(pa.OSFile(stream.seekable_path()))
     with _explained(stream.name):
         file = _open(source)
@@ -80,7 +80,7 @@ def parquet_table(stream: Stream) -> Table:
         return chain.from_iterable(map(pieces, wanted))
 
     table = Table(stream.name, len(schema), read, schema.names, length=starts[-1], seekable=True)
-    table.starts = tuple(starts[:-1])
+    table.starts, table.mixed = tuple(starts[:-1]), True
     others = [c for c, field in enumerate(schema) if not arrow_columns.holds_numbers(field.type)]
     if others:
         first = next(batches(others, bisect_right(starts, 0) - 1, _FIRST_ROWS, False))

@@ -1,7 +1,8 @@
-"""Raw vectors: bare (SPTK, Codec2), or each after its length (.fvecs)."""
+"""Raw vectors: bare (SPTK, Codec2), each after its length (.fvecs), or after a shape (.fbin)."""
 
 import re
 import shlex
+import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,9 +15,27 @@ from vqdesign.formats.limits import check_shape
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.stream import HEAD_BYTES, Stream
 from vqdesign.formats.suffixes import RAW_TYPES
-from vqdesign.formats.table import PIECE_VALUES, Piece, Table, is_real, numbered, pick, piece_rows
+from vqdesign.formats.table import (
+    PIECE_VALUES,
+    Piece,
+    Table,
+    array_table,
+    bfloat16,
+    is_real,
+    numbered,
+    pick,
+    piece_rows,
+)
 
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
+BIN_TYPES = {
+    ".fbin": "<f4",
+    ".f16bin": "<f2",
+    ".dbin": "<f8",
+    ".u8bin": "u1",
+    ".i8bin": "i1",
+    ".ibin": "<i4",
+}
 # NumPy knows these names, but not at the size that C, SPTK or sound tools mean by them.
 _TWO_SIZES = {
     "float": "float32 or float64",
@@ -74,7 +93,7 @@ def _refuse_header(stream: Stream, size: int, dtype: np.dtype | None, dim: int |
     # Read as floats, counts are too small to be anyone's data. Integers can be counts by chance,
     # above all in a tiny file, so there the header must also give a length that fits, and an
     # extension overrules it.
-    whole = dtype is not None and dtype.kind != "f"
+    whole = dtype is not None and dtype.kind in "biu"
     if not size or (whole and (size <= 128 or stream.suffix in RAW_TYPES)):
         return
     for d, problem in counted_headers(stream, size):
@@ -88,6 +107,8 @@ def _refuse_header(stream: Stream, size: int, dtype: np.dtype | None, dim: int |
 
 
 def parse_dtype(name: str) -> np.dtype:
+    if name == "bfloat16":
+        return bfloat16()
     if name in _TWO_SIZES:
         raise InputError(f"{option('dtype')}: {name!r} means two sizes; give {_TWO_SIZES[name]}")
     try:
@@ -156,3 +177,30 @@ def vecs_table(stream: Stream) -> Table:
 
     length, rest = divmod(stream.size, record.itemsize)
     return Table(stream.name, d, read, length=length, seekable=not rest)
+
+
+def bin_table(stream: Stream, options: ReadOptions) -> Table:
+    """Open .fbin or its kin: the counts of rows and columns, as uint32 or uint64, then the rows."""
+    dtype = parse_dtype(options.dtype or BIN_TYPES[stream.suffix])
+    # No vector has length 0, so a 0 in its place is the upper half of a wider count.
+    counts = struct.Struct("<II" if any(stream.head[4:8]) else "<QQ")
+    n, d = counts.unpack_from(stream.head.ljust(counts.size, b"\0"))
+    misfit = InputError(
+        f"{stream.name}: its size does not fit its header, {n:,} vectors of {d:,} {dtype.name} "
+        f"values; it is cut short, or is not {stream.suffix}"
+    )
+    if not 0 < d <= PIECE_VALUES or stream.size not in (0, counts.size + n * d * dtype.itemsize):
+        if options.dtype and options.dim:  # bare numbers, in spite of the name
+            return raw_table(stream, options)
+        raise misfit
+    stream.skip(counts.size)
+
+    def blocks(run: range) -> Iterator[Numbers]:
+        count = 0
+        for block in fixed_width_rows(stream, dtype, d, f"vectors of length {d}", run):
+            count += len(block)
+            yield block
+        if count < len(run) or (run.stop == n and stream.read(1)):
+            raise misfit
+
+    return array_table(stream.name, (n, d), dtype, blocks, options.dim)

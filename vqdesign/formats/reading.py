@@ -14,7 +14,7 @@ from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block, BlockBuffer
 from vqdesign.formats.columns import ColumnChoice, choose_columns, without_identifiers
-from vqdesign.formats.detect import open_table
+from vqdesign.formats.detect import Opener, open_table
 from vqdesign.formats.folders import input_files
 from vqdesign.formats.limits import check_room, check_shape
 from vqdesign.formats.names import (
@@ -93,13 +93,14 @@ def read_blocks(
     options: ReadOptions = _DEFAULTS,
     notes: list[str] | None = None,
     earlier: list[InputColumns] | None = None,
+    opener: Opener = open_table,
 ) -> Iterator[Block]:
     """Yield the rows of `paths` in order, a few megabytes at a time. "-" is standard input.
 
     What a user should know about how they were read is added to `notes`. Calls that share one
     list `earlier`, at first empty, check and order their columns as the files of one call do.
     """
-    for block, _, _ in _all_blocks(paths, replace(options, every_row=True), notes, earlier):
+    for block, _, _ in _all_blocks(paths, replace(options, every_row=True), notes, earlier, opener):
         yield block
 
 
@@ -123,14 +124,18 @@ def read_vectors(
 
 
 def _all_blocks(
-    paths: Paths, options: ReadOptions, notes: list[str] | None, earlier: list[InputColumns] | None
+    paths: Paths,
+    options: ReadOptions,
+    notes: list[str] | None,
+    earlier: list[InputColumns] | None,
+    opener: Opener = open_table,
 ) -> Iterator[tuple[Block, str, int]]:
     """Yield each block, its input's name, and how many rows to make room for."""
     paths = input_files(paths)
     earlier, empties = [] if earlier is None else earlier, EmptyInputs(paths, notes)
     for path in paths:
         stamp = stamp_of(path)
-        with empties.skipping(), open_rows(path, options, notes, earlier, stamp) as rows:
+        with empties.skipping(), open_rows(path, options, notes, earlier, stamp, opener) as rows:
             for number, block in enumerate(rows.blocks(None)):
                 yield block, input_name(path), max(len(block.rows), 0 if number else rows.length)
 
@@ -142,10 +147,11 @@ def open_rows(
     notes: list[str] | None,
     earlier: list[InputColumns],
     stamp: Stamp | None,
+    opener: Opener = open_table,
 ) -> Iterator[OpenInput]:
     """Open one input, which must agree with the `earlier` ones and keep to its `stamp`."""
     with stamp.unchanged() if stamp else nullcontext(), open_stream(path) as stream:
-        table = open_table(stream, options)
+        table = opener(stream, options)
         choice = choose_columns(table, options)
         if notes is not None:
             about = getattr(path, "folder", table.name)
@@ -218,8 +224,8 @@ def checked_blocks(
         if not len(piece.values):
             continue
         rows = piece.values[:, :d]
-        if rows.dtype == np.float16:  # NumPy computes slowly in this type, and numba not at all
-            rows = rows.astype(np.float32)
+        if rows.dtype.itemsize == 2 and rows.dtype.kind not in "iu":
+            rows = rows.astype(np.float32)  # exact, and numba has no float16 or bfloat16
         if rows.dtype.kind == "f" and not _is_within(rows, -LARGEST):
             row, column = np.argwhere(~(np.abs(rows, dtype=np.longdouble) <= LARGEST))[0]
             raise _refusal(_where(table, piece, row, columns[column]), rows[row, column], -LARGEST)

@@ -17,7 +17,7 @@ from vqdesign.formats.columns import (
     refuse_identifier,
     weight_columns,
 )
-from vqdesign.formats.detect import open_table
+from vqdesign.formats.detect import Opener, open_table
 from vqdesign.formats.folders import input_files
 from vqdesign.formats.names import Heading, NamedRows, as_names, column_order
 from vqdesign.formats.options import ReadOptions
@@ -60,6 +60,7 @@ class RoleReader:
     widths: list[int] = field(default_factory=list)
     as_text: bool = False  # the side column holds labels, even where they look like numbers
     headings: dict[str, Heading] = field(default_factory=dict)
+    opener: Opener = open_table
 
     def named(self, roles: Mapping[str, Numbers]) -> dict[str, Any]:
         """Return values that were read, with the names of their columns. Labels have one column."""
@@ -98,7 +99,7 @@ class RoleReader:
         widths, empties = None, EmptyInputs(paths, self.notes)
         for path in paths:
             with empties.skipping(), open_stream(path) as stream:
-                table = open_table(stream, self.options)
+                table = self.opener(stream, self.options)
                 found, weight, by_default = self._find(table, roles)
                 own = [len(found[role]) for role in roles]
                 if own != (widths := widths or own):
@@ -144,7 +145,7 @@ class RoleReader:
             if roles[0] == "side" and table.width == 1:
                 found["side"] = table.expanded([0])
             else:
-                hidden = replace(table, excluded=table.excluded | dict.fromkeys(taken, ""))
+                hidden = replace(table, reserved=[*table.reserved, *taken])
                 choice = choose_columns(hidden, self.options)
                 found[roles[0]] = list(choice.coordinates)
                 notes = notes + choice.notes

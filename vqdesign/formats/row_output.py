@@ -1,9 +1,7 @@
 """Write rows as they come, in bounded memory: as text, raw numbers, .npy or HDF5."""
 
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 
 from vqdesign.arrays import Numbers
 from vqdesign.formats.names import Names, header_line, may_be_remark
-from vqdesign.formats.output import write_all, writing, zipping
+from vqdesign.formats.output import revisable, write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.formats.table import piece_rows
 from vqdesign.formats.text.writer import disambiguated, plain_rows
@@ -20,17 +18,22 @@ from vqdesign.formats.text.writer import disambiguated, plain_rows
 def write_rows(
     path: FilePath, kind: str, blocks: Iterable[Numbers], dataset: str, names: Names = None
 ) -> int:
-    """Write at least one block, even of no rows, as "csv", "tsv", "raw", "npy" or "h5".
+    """Write at least one block, even of no rows.
 
-    Returns the number of rows. Text and HDF5 keep the `names` of the columns.
+    `kind` is "csv", "tsv", "raw", "npy", "h5" or "parquet".
+    Returns the number of rows. Text, HDF5 and Parquet keep the `names` of the columns.
     """
     names = None if may_be_remark(names) else names
+    if kind == "parquet":
+        from vqdesign.formats.table_output import write_vectors
+
+        return write_vectors(path, blocks, names)
     with writing(path) as file:
         if kind not in ("npy", "h5"):
             with zipping(path, file) as file:
                 return _append(file, blocks, SEPARATORS.get(kind), names)
         first = next(blocks := iter(blocks))
-        with _revisable(file) as file:
+        with revisable(file) as file:
             if kind == "npy":
                 return _write_npy(file, first, chain([first], blocks))
             return _write_hdf5(file, first, chain([first], blocks), dataset, names)
@@ -52,18 +55,6 @@ def _append(
         write_all(file, data)
         count += len(block)
     return count
-
-
-@contextmanager
-def _revisable(file: Any) -> Iterator[Any]:
-    """Yield a seekable file, as the header is rewritten once the rows are counted."""
-    if file.readable() and file.seekable():
-        yield file
-        return
-    with tempfile.TemporaryFile() as copy:
-        yield copy
-        copy.seek(0)
-        shutil.copyfileobj(copy, file)
 
 
 def _write_npy(file: Any, like: Numbers, blocks: Iterable[Numbers]) -> int:

@@ -27,6 +27,7 @@ RAW_TYPES = {
     ".u8": "uint8",
 }
 _OTHERS = {
+    ".parquet": "parquet",
     ".h": "c",
     ".faiss": "faiss",
     ".index": "faiss",
@@ -40,6 +41,16 @@ def named_format(path: str) -> str | None:
     """Return the format, or the type of raw numbers, that a reader will expect of this name."""
     suffix = Path(path.lower().removesuffix(".gz")).suffix
     return (_FORMATS | RAW_TYPES | _OTHERS).get(suffix) if suffix else None
+
+
+def row_format(path: str) -> str:
+    """As `matrix_format`, for rows that are written as they come, which may be "parquet" too."""
+    if path.lower().endswith(".parquet"):
+        return "parquet"
+    try:
+        return matrix_format(path)
+    except InputError as error:
+        raise InputError(error.message.replace(".npy or .h5", ".npy, .h5 or .parquet")) from None
 
 
 def matrix_format(path: FilePath) -> str:

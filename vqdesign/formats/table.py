@@ -1,6 +1,6 @@
 """What every format's reader gives: columns of numbers, read a piece at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +27,28 @@ class Piece(NamedTuple):
     weights: Numbers | None = None
     cells: Callable[[int], list[str]] | None = None  # in text, any column as it is written
     kept: Sequence[Any] = ()  # an Arrow or NumPy array for each of the table's `kept` columns
+
+
+class StoredArray(NamedTuple):
+    """An array in a file. `blocks` yields any run of it along the first axis."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    blocks: Callable[[range], Iterator[Numbers]]
+
+
+class RowCursor:
+    """Takes the rows of `blocks` in other counts than they come in."""
+
+    def __init__(self, blocks: Iterator[Numbers]) -> None:
+        self._blocks, self._rest = (block.reshape(-1) for block in blocks), np.empty(0)
+
+    def take(self, count: int) -> Numbers:
+        parts = [self._rest] if len(self._rest) else []
+        while sum(map(len, parts)) < count:
+            parts.append(next(self._blocks))
+        taken, self._rest = np.split(np.concatenate(parts) if parts[1:] else parts[0], [count])
+        return taken
 
 
 class NumericText(str):
@@ -61,6 +83,7 @@ class Table:
     length: int = 0
     notes: list[str] = field(default_factory=list)
     seekable: bool = False
+    shape: tuple[int, ...] = ()  # of the stored array, if the table is one
     # Checks any other files that hold its values, and returns their stamps.
     linked: Callable[[], tuple[Stamp, ...]] = tuple
     # The names are the words of a comment, which could also be a remark.
@@ -69,7 +92,13 @@ class Table:
     lists: dict[int, range] = field(default_factory=dict)
     # If not every row can be reached directly, those that can, such as the first of a row group.
     starts: tuple[int, ...] = ()
-    # Stored columns that each piece must bring along as they are. Extend it before `read`.
+    # Stored columns that have another role, and so are left out with no note.
+    reserved: list[int] = field(default_factory=list)
+    # Finds another array of the same file by its name.
+    beside: Callable[[str], StoredArray | None] = lambda name: None
+    # Each column has a type of its own. If so, each piece brings along, as they are stored, the
+    # columns that were added to `kept` before `read`.
+    mixed: bool = False
     kept: list[int] = field(default_factory=list)
 
     def add_list(self, column: int, length: int) -> None:
@@ -120,7 +149,18 @@ def pick(block: Numbers, columns: Sequence[int]) -> Numbers:
 
 
 def is_real(dtype: np.dtype) -> bool:
-    return dtype.kind in "biuf"
+    return dtype.kind in "biuf" or dtype.name == "bfloat16"
+
+
+def bfloat16() -> np.dtype:
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_untyped_pair(dtype: np.dtype) -> bool:
+    """Whether each value is two bytes of no type, which is how NumPy and h5py save bfloat16."""
+    return dtype == np.dtype("V2") and not is_real(dtype)
 
 
 def array_table(
@@ -129,13 +169,27 @@ def array_table(
     dtype: np.dtype,
     blocks: Callable[[range], Iterator[Numbers]],
     dim: int | None,
+    stated: str | None = None,
 ) -> Table:
-    """Describe a stored array, of which `blocks` yields any run along the first axis."""
+    """Describe a stored array, of which `blocks` yields any run along the first axis.
+
+    The `stated` type counts only for bfloat16, which most formats cannot name.
+    """
     if not shape or 0 in shape:
         fault = NoRows if shape[:1] == (0,) else InputError
         raise fault(f"{name}: holds no vectors (its shape is {shape})")
     if dtype.names and len(shape) == 1 and set(dtype.names) != {"real", "imag"}:
         return _record_table(name, shape[0], dtype, blocks)
+    if stated == "bfloat16" and (is_untyped_pair(dtype) or dtype in (np.int16, np.uint16)):
+        typed = bfloat16()
+        return array_table(
+            name, shape, typed, lambda run: (b.view(typed) for b in blocks(run)), dim
+        )
+    if is_untyped_pair(dtype):
+        raise NeedsOption(
+            f"{name}: holds 2-byte values of no stated type",
+            f"if they are bfloat16, give {option('dtype', 'bfloat16')}",
+        )
     if not is_real(dtype):
         kind = "complex numbers" if dtype.kind == "c" or dtype.names else f"values of type {dtype}"
         raise InputError(f"{name}: holds {kind}; save a matrix of real numbers")
@@ -150,7 +204,7 @@ def array_table(
         stored = blocks(run or range(shape[0]))
         return numbered((pick(block.reshape(-1, width), columns) for block in stored), run)
 
-    return Table(name, width, read, length=shape[0], seekable=True)
+    return Table(name, width, read, length=shape[0], seekable=True, shape=shape)
 
 
 def _record_table(
@@ -168,7 +222,7 @@ def _record_table(
                 check_text_field(table, column, block, *cells[column])
             yield {key: block[key] for key in keys}
 
-    table = columnar_table(name, names, cells, unreadable, length, parts)
+    table = columnar_table(name, names, cells, unreadable, length, parts, set(sizes))
     return table
 
 
@@ -188,22 +242,32 @@ def columnar_table(
     unreadable: list[int],
     length: int,
     parts: Callable[[set[str], range], Iterator[dict[str, Numbers]]],
+    whole: Collection[str] = (),
 ) -> Table:
     """Describe a table whose column c is column `cells[c][1]` of the array `cells[c][0]`.
 
-    `parts` yields the same run of rows from each of the arrays that it is asked for.
+    `parts` yields the same run of rows from each of the arrays that it is asked for. Among
+    those that hold no numbers, it can yield only the ones named in `whole`.
     """
 
-    def gather(arrays: dict[str, Numbers], wanted: list[tuple[str, int]]) -> Numbers:
+    def gather(arrays: dict[str, Numbers], columns: Sequence[int]) -> list[Numbers]:
         matrices = {key: array.reshape(len(array), -1) for key, array in arrays.items()}
-        return np.stack([matrices[key][:, index] for key, index in wanted], axis=1)
+        return [matrices[key][:, index] for key, index in (cells[c] for c in columns)]
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
         for column in set(columns) & set(unreadable):
             raise InputError(f"{name}: {column_label(column, names)} does not hold real numbers")
-        wanted = [cells[column] for column in columns]
-        stored = parts({key for key, _ in wanted}, run or range(length))
-        return numbered((gather(arrays, wanted) for arrays in stored), run)
+        for column in (c for c in table.kept if c in unreadable and cells[c][0] not in whole):
+            raise InputError(
+                f"{name}: {option('keep')}: {column_label(column, names)} is pickled or encoded, "
+                "and cannot be copied; save the frame as Parquet"
+            )
+        start = 1 + (run.start if run else 0)
+        for arrays in parts({cells[c][0] for c in (*columns, *table.kept)}, run or range(length)):
+            values = np.stack(gather(arrays, columns), axis=1)
+            yield Piece(values, counting_from(start), kept=gather(arrays, table.kept))
+            start += len(values)
 
     excluded = dict.fromkeys(unreadable, "it does not hold real numbers")
-    return Table(name, len(cells), read, names, excluded, length=length, seekable=True)
+    table = Table(name, len(cells), read, names, excluded, length=length, seekable=True, mixed=True)
+    return table

@@ -109,7 +109,8 @@ def _table_layout(name: str, group: h5py.Group) -> Table:
         return ({key: block[key] for key in keys} for block in slices(name, [records], run)[0])
 
     unreadable = [column for column, (field, _) in enumerate(cells) if field not in numeric]
-    table = columnar_table(name, names, cells, unreadable, len(records), parts)
+    texts = [field for field in fields if records.dtype[field].base.kind == "S"]
+    table = columnar_table(name, names, cells, unreadable, len(records), parts, texts)
     for column in unreadable if len(records) else ():
         if names[column] not in levels:
             check_text_field(table, column, read_run(name, records, 0, slice(200)), *cells[column])

@@ -20,7 +20,15 @@ from vqdesign.formats.hdf5.writer import check_version
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.stamp import Stamp
 from vqdesign.formats.stream import Stream
-from vqdesign.formats.table import Piece, Table, array_table, column_label, is_real
+from vqdesign.formats.table import (
+    Piece,
+    StoredArray,
+    Table,
+    array_table,
+    column_label,
+    is_real,
+    is_untyped_pair,
+)
 from vqdesign.wording import listed, quoted
 
 _RENAMED = "_nc4_non_coord_"  # NetCDF puts this before a variable that has a dimension's name
@@ -79,7 +87,7 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
     linked = cache(lambda: _check_storage(name, nodes, stream))
     if not _is_pandas(node) and not node.size:
         linked()  # a virtual dataset can be empty for want of its first source
-    table = pandas_table(name, node) if _is_pandas(node) else _table(name, node, options.dim)
+    table = pandas_table(name, node) if _is_pandas(node) else _table(name, node, options)
     if not options.dataset and not train and len(others) > 1:
         table.notes.append(f"chosen among {listed(list(map(quoted, others)))}")
     if (distance := text_attribute(file, "distance")) not in (None, "euclidean"):
@@ -98,7 +106,14 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
                 stream.resources.enter_context(stamp.unchanged())
         return table.read(columns, run)
 
-    return replace(table, read=read, linked=linked)
+    def beside(path: str) -> StoredArray | None:
+        other = get(path)
+        if not isinstance(other, h5py.Dataset) or not other.shape:
+            return None
+        Storage(name, stream.resources).check(other, filled=False)
+        return StoredArray(other.shape, other.dtype, lambda run: slices(name, [other], run)[0])
+
+    return replace(table, read=read, linked=linked, beside=beside)
 
 
 def _check_storage(name: str, nodes: list[Any], stream: Stream) -> tuple[Stamp, ...]:
@@ -162,7 +177,8 @@ def _holds_numbers(dataset: h5py.Dataset) -> bool:
         or is_dimension(dataset)
     ):
         return False
-    return is_real(dataset.dtype.base) or dataset.dtype.kind == "c" or bool(dataset.dtype.names)
+    dtype = dataset.dtype
+    return is_real(dtype.base) or is_untyped_pair(dtype) or dtype.kind == "c" or bool(dtype.names)
 
 
 def _shape(dataset: h5py.Dataset) -> tuple[int, ...]:
@@ -197,7 +213,7 @@ def _listing(found: dict[str, Any]) -> str:
     return f"it holds {listed(shapes) or 'no dense array of numbers'}"
 
 
-def _table(name: str, dataset: h5py.Dataset, dim: int | None) -> Table:
+def _table(name: str, dataset: h5py.Dataset, options: ReadOptions) -> Table:
     if not _holds_numbers(dataset):
         raise InputError(f"{name}: is not an array of numbers")
     shape, matlab = _shape(dataset), "MATLAB_class" in dataset.attrs
@@ -211,7 +227,7 @@ def _table(name: str, dataset: h5py.Dataset, dim: int | None) -> Table:
         for block in slices(name, [dataset], run, axis)[0]:
             yield packing.unpacked(block.T if matlab else block)
 
-    table = array_table(name, shape, dataset.dtype.base, blocks, dim)
+    table = array_table(name, shape, dataset.dtype.base, blocks, options.dim, options.dtype)
     if packing.scaling:
         table.notes.append(f"its values are unpacked by {' and '.join(packing.scaling)}")
     if matlab and len(shape) > 1:
@@ -244,9 +260,9 @@ def _with_weights(table: Table, weights: h5py.Dataset) -> Table:
 
     def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
         start = run.start if run else 0
-        for values, place, *_ in table.read(columns, run):
-            own = read_run(table.name, weights, axis, slice(start, start + len(values)))
-            start += len(values)
-            yield Piece(values, place, packing.unpacked(own).reshape(-1))
+        for piece in table.read(columns, run):
+            own = read_run(table.name, weights, axis, slice(start, start + len(piece.values)))
+            start += len(piece.values)
+            yield piece._replace(weights=packing.unpacked(own).reshape(-1))
 
     return replace(table, read=read, weighted=True)

@@ -42,10 +42,36 @@ def parse_csv(
         return None
 
 
+def parse_cells(chunk: bytes, width: int, separator: str, columns: list[int]) -> pa.Table | None:
+    """Return these columns as text, exactly as written. An empty cell with no quotes is null."""
+    types = {str(column): pa.string() for column in columns}
+    names = list(map(str, range(width)))
+    try:
+        return pa.csv.read_csv(
+            pa.BufferReader(chunk),
+            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(chunk) + 1),
+            pa.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pa.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=types,
+                include_columns=list(types),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+
+
+def text_column(cells: list[bytes | None]) -> pa.Array:
+    return pa.array(cells, pa.binary()).view(pa.string())
+
+
 def as_matrix(table: pa.Table, width: int) -> Floats:
     """Return the first `width` columns. Their own `to_numpy` would take 0.3 s to import pandas."""
-    if not table.num_rows:
-        return np.empty((0, width))
+    if not (table.num_rows and width):
+        return np.empty((table.num_rows, width))
     return table.select(range(width)).combine_chunks().to_batches()[0].to_tensor().to_numpy()
 
 

@@ -32,9 +32,9 @@ _NUMERIC_TEXT_FORMS = (
 )
 _NUMERIC_TEXT = re.compile("|".join(_NUMERIC_TEXT_FORMS))
 _DATE = re.compile(r"\d+(?:\.\d+){2,}|\d+ ?(?:st|nd|rd|th|[ap]m|[AP]M)")  # or a version, or a rank
-_ITEM = r"(?:[-+\d.,\s…]|[eE](?=[-+\d])|-?(?:nan|inf|NaN|Infinity)|NULL|None|np\.\w+\([^()]*\))"
+_ITEM = r"(?:[-+\d.,\s…]++|[eE](?=[-+\d])|-?(?:nan|inf|NaN|Infinity)|NULL|None|np\.\w+\([^()]*\))"
 _LIST = re.compile(
-    r"\s*(?:\[(.*)\]|\{(.*)\}|\((.*,.*)\)|(?:array|tensor)\(\[(.*)\](?:,\s*\w+=[^,]+)*\))\s*", re.S
+    r"\s*(?:\[(.*)\]|\{(.*)\}|\((.*, .*)\)|(?:array|tensor)\(\[(.*)\](?:,\s*\w+=[^,]+)*\))\s*", re.S
 )
 _ITEMS = re.compile(rf"(?=.*\d){_ITEM}*+", re.S)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
@@ -84,9 +84,13 @@ def list_items(cell: str) -> list[str]:
 
 
 def is_list(cell: str) -> bool:
-    """Whether `cell` is meant as a list of numbers, even if some are missing."""
+    """Whether `cell` is meant as a list of numbers, even if some are missing.
+
+    A footnote such as [1], or R's row label [1,], is not.
+    """
     found = _LIST.fullmatch(cell)
-    return bool(found and _ITEMS.fullmatch(found[found.lastindex or 0]))
+    inner = found[found.lastindex or 0] if found else ""
+    return _ITEMS.fullmatch(inner) is not None and not inner.strip(", ").isdecimal()
 
 
 def is_missing(cell: str) -> bool:
@@ -138,6 +142,16 @@ def split_rows(
             cells = [cell.strip() for cell in _quoted_cells(number, line, numbered, separator)]
         if blanks or any(cells) or line.strip() == '""':  # how pandas writes a lone missing value
             yield Row(number, cells)
+
+
+def exact_cells(chunk: bytes, start: int, separator: str) -> Iterator[bytes | None]:
+    """Yield the cells of the row at `start`, unstripped. An empty one with no quotes is None."""
+    mark = re.escape(separator.encode())
+    lead, stop = (rb"[ \t]*", rb"\s") if separator == " " else (b"", mark + rb"\r\n")
+    cell = re.compile(rb'%s(?: *"((?:[^"]++|"")*+)")?([^%s]*)' % (lead, stop))
+    while found := cell.match(chunk, start):
+        yield (found[2] or None) if found[1] is None else found[1].replace(b'""', b'"') + found[2]
+        start = found.end() + 1
 
 
 def _quoted_cells(

@@ -43,7 +43,7 @@ def _last_row_end(data: bytes) -> int:
     for _ in range(1000):
         if not odd or not end:
             break
-        earlier = data.rfind(mark, 0, end - 1) + 1
+        earlier = data.rfind(mark, 0, data.rfind(b'"', 0, end)) + 1
         odd, end = odd ^ data.count(b'"', earlier, end) % 2, earlier
     if odd or not end:  # a long quoted cell, or a stray quote as in 5" disk
         return last if len(data) > CHUNK_BYTES // 2 else 0

@@ -4,17 +4,26 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
+from typing import Any
 
 import numpy as np
 
 from vqdesign.arrays import Floats
 from vqdesign.errors import option
 from vqdesign.formats.table import Piece, column_label, pick
-from vqdesign.formats.text.arrow import as_matrix, holds_anything, holds_numbers, parse_csv
+from vqdesign.formats.text.arrow import (
+    as_matrix,
+    holds_anything,
+    holds_numbers,
+    parse_cells,
+    parse_csv,
+    text_column,
+)
 from vqdesign.formats.text.cells import (
     BadQuotes,
     Row,
+    exact_cells,
     has_spaced_mark,
     is_comment,
     is_missing,
@@ -59,6 +68,7 @@ class Converter:
     layout: Layout
     columns: list[int]
     watched: list[int]
+    texts: list[int]  # the columns that `cells` returns
     _regular: bool = True  # so far, each line has been a row
 
     def parse(self, chunk: bytes) -> tuple[Floats, int] | ParseError:
@@ -80,6 +90,20 @@ class Converter:
             return (self._convert_irregular(chunk) if values is None else values), lines
         except ParseError as fault:
             return fault
+
+    def cells(self, chunk: bytes, rows: int) -> dict[int, Any]:
+        """Return the `texts` of a chunk that parsed into that many rows, as Arrow arrays."""
+        separator, width = self.layout.separator, self.layout.width + self.layout.padding
+        if separator != " " and f'{separator} "'.encode() not in chunk:
+            table = parse_cells(chunk, width, separator, self.texts)
+            if table is not None and table.num_rows == rows:  # else it took a comment for a row
+                return {column: table[str(column)].combine_chunks() for column in self.texts}
+        starts = list(accumulate(map(len, chunk.splitlines(keepends=True)), initial=0))
+        found = [
+            list(islice(exact_cells(chunk, starts[row.line], separator), max(self.texts) + 1))
+            for row in self._rows(chunk)
+        ]
+        return {column: text_column([row[column] for row in found]) for column in self.texts}
 
     def piece(self, chunk: bytes, values: Floats, first_line: int) -> Piece:
         def place(row: int) -> str:
@@ -140,7 +164,7 @@ class Converter:
             return self._convert_wide(chunk, separator.encode(), blanks)
         if len(chunk) < _SHORT and (values := self._convert_short(chunk, separator)) is not None:
             return values
-        texts = [*self.watched, *padding]
+        texts = [*self.watched, *padding, *([] if self.columns else self.texts)]
         table = parse_csv(
             chunk, padding.stop, separator, layout.decimal, self.columns, texts, blanks
         )
@@ -196,7 +220,8 @@ class Converter:
         if all(len(cells) >= width and not any(cells[width:]) for _, cells in rows):
             for column in set(range(width)) - set(self.columns):
                 for _, cells in rows:
-                    cells[column] = "0" if self._is_stray_number(column, cells[column]) else ""
+                    blank = "-" * (width == 1)  # an empty line would be no row
+                    cells[column] = "0" if self._is_stray_number(column, cells[column]) else blank
             end = "\t" * self.layout.padding + "\n"
             text = "".join("\t".join(cells[:width]) + end for _, cells in rows)
             values = self._convert(text.encode(), "\t") if '"' not in text else None

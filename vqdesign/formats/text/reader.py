@@ -2,19 +2,24 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
+from typing import Any, NamedTuple
 
+from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Piece, Table
 from vqdesign.formats.text import arff
+from vqdesign.formats.text.arrow import text_column
 from vqdesign.formats.text.cells import lines_of, split_cells
 from vqdesign.formats.text.chunks import count_line_ends, cut_chunks, map_ahead
 from vqdesign.formats.text.convert import Converter, ParseError
 from vqdesign.formats.text.layout import EMPTY, TEXT, Layout, find_layout
-from vqdesign.formats.text.words import mark_words, word_rows
+from vqdesign.formats.text.lists import find_lists, quote_lists
+from vqdesign.formats.text.words import mark_words, word_rows, words_of
 from vqdesign.wording import quoted
 
 _TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum|mean|average):?"?', re.IGNORECASE)
@@ -23,28 +28,68 @@ _FILLED = re.compile(rb'[\r\n][,;|\t "]*(?![#%/]+ )[^,;|\s"]')
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
-def text_table(stream: Stream, options: ReadOptions) -> Table:
-    chunks = cut_chunks(stream)
+class _Parsed(NamedTuple):
+    """A chunk as it was parsed, its numbers or its first fault, and its cells of text."""
+
+    chunk: bytes
+    numbers: tuple[Floats, int] | ParseError
+    cells: dict[int, Any]
+    values: Numbers | None = None  # the numbers joined with any lists, if those are sound
+
+
+def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None) -> Table:
+    """Open text, whose layout is worked out from its first lines unless it is `known`."""
+    name, chunks = stream.name, cut_chunks(stream)
     top = next(chunks).removeprefix(codecs.BOM_UTF8)
     declared = arff.START.match(top) is not None
     while not _shows_layout(top, declared) and (more := next(chunks, None)):
         top += more
-    if (worded := word_rows(top)) is not None:
-        top, chunks = mark_words(worded), map(mark_words, chunks)
-    lines = lines_of(top.decode(errors="replace"))
-    name = stream.name
-    layout = arff.arff_layout(name, lines) if declared else find_layout(name, lines, options)
+    worded = None if known else word_rows(top)
+    top, prepare = (top, None) if worded is None else (worded, mark_words)
+    widths: dict[int, int] = {}
+    if not (known or declared or prepare) and (found := find_lists(name, top, options)):
+        layout, widths, count, bare = found
+        prepare = quote_lists if bare else None
+    else:
+        lines = lines_of((prepare(top) if prepare else top).decode(errors="replace"))
+        count = len(lines)
+        layout = known or (
+            arff.arff_layout(name, lines) if declared else find_layout(name, lines, options)
+        )
     above = islice(_LINE_END.finditer(top), layout.first_line - 1)
     first = top[max((end.end() for end in above), default=0) :]
 
     def read(columns: Sequence[int], _run: range | None) -> Iterator[Piece]:
+        numbers = [column for column in columns if column < layout.width]
+        lists = table.stored(column for column in columns if column >= layout.width)
         dropped = [c for c, why in layout.excluded.items() if why in (TEXT, EMPTY)]
-        watched = [] if options.columns else [c for c in dropped if c not in columns]
-        converter = Converter(layout, list(columns), watched)
+        watched = [c for c in dropped if c not in (*numbers, *table.kept)]
+        watched = [] if options.columns or lists else watched
+        converter = Converter(layout, numbers, watched, sorted({*lists, *table.kept}))
+
+        def joined(values: Floats, cells: dict[int, Any], place: Callable[[int], str]) -> Numbers:
+            from vqdesign.formats.arrow_columns import gather
+
+            return gather(table, cells | dict(zip(numbers, values.T, strict=True)), columns, place)
+
+        def parse(written: bytes) -> _Parsed:
+            chunk = prepare(written) if prepare else written
+            parsed = converter.parse(chunk)
+            if isinstance(parsed, ParseError) or not (converter.texts and len(parsed[0])):
+                return _Parsed(chunk, parsed, {})
+            cells = converter.cells(chunk, len(parsed[0]))
+            if worded is not None and 0 in cells:
+                cells[0] = text_column(words_of(written, layout.width - 1))
+            with suppress(InputError):  # raised again below, where its line is known
+                return _Parsed(
+                    chunk, parsed, cells, joined(parsed[0], cells, str) if lists else None
+                )
+            return _Parsed(chunk, parsed, cells)
+
         line, last, gap = layout.first_line, (first, layout.first_line), 0
-        for chunk, parsed in map_ahead(converter.parse, chain([first], chunks)):
+        for _, (chunk, parsed, cells, values) in map_ahead(parse, chain([first], chunks)):
             if isinstance(parsed, ParseError):
-                cause = f"{stream.name}, line {line + parsed.line}{parsed.cause}"
+                cause = f"{name}, line {line + parsed.line}{parsed.cause}"
                 raise NeedsOption(cause, parsed.advice) if parsed.advice else InputError(cause)
             if options.every_row and (gap or _may_skip(chunk, len(parsed[0]), parsed[1], layout)):
                 for offset, is_empty in converter.empty_rows(chunk):
@@ -54,15 +99,21 @@ def text_table(stream: Stream, options: ReadOptions) -> Table:
                             "step with the input; fill it in or remove it"
                         )
                     gap = gap or is_empty * (line + offset)
-            yield converter.piece(chunk, parsed[0], line)
+            piece = converter.piece(chunk, parsed[0], line)
+            if cells:
+                if values is None:
+                    values = joined(parsed[0], cells, piece.place) if lists else parsed[0]
+                piece = piece._replace(values=values, kept=[cells[c] for c in table.kept])
+            yield piece
             last = (chunk, line) if len(parsed[0]) else last
             line += parsed[1]
-        if watched:
-            _refuse_totals(stream.name, *last, layout.separator)
+        if not options.columns and not lists and set(dropped) - set(numbers):
+            _refuse_totals(name, *last, layout.separator)
 
-    length = int(1.05 * stream.size * len(lines) / len(top))
-    table = Table(stream.name, layout.width, read, layout.names, layout.excluded)
-    table.notes, table.length, table.maybe_remark = layout.notes, length, layout.maybe_remark
+    table = Table(name, layout.width, read, layout.names, layout.excluded, mixed=True)
+    table.notes, table.length = layout.notes, int(1.05 * stream.size * count / len(top))
+    for column, width in widths.items():
+        table.add_list(column, width)
     return table
 
 

@@ -36,3 +36,9 @@ def mark_words(chunk: bytes) -> bytes:
     chunk = b"\n" + (chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")).replace(b'"', b"'")
     chunk = _PHRASE.sub(lambda phrase: phrase[0].replace(b" ", b"_"), chunk)
     return re.sub(rb"\n(?=\S)", b"\n_", chunk)[1:]
+
+
+def words_of(chunk: bytes, d: int) -> list[bytes | None]:
+    """Return each row's word as it is written, before its d numbers."""
+    lines = chunk.split(b"\n" if b"\n" in chunk else b"\r")
+    return [line.rsplit(None, d)[0] for line in lines if line.strip()]
