@@ -93,7 +93,7 @@ def test_memory_does_not_grow_with_the_input(run):
     [
         ("0\n3\n", [], "row 2, column 1: 3 is not an index from 0 to 2"),
         ("0,1\n", [], "needs 1"),
-        ("label\n1\n", [], "only indices, with no header"),
+        ("label\n1\n", [], "only indices, or name their columns"),
         (b"\0\0\0\0\1", ["--format", "int32"], "do not divide"),
         (b"\x40", ["--format", "packed-lsb"], "another format"),
         (b"\3", ["--format", "packed-lsb"], "3 is not an index"),

@@ -191,7 +191,7 @@ def test_options_override_what_the_file_suggests(save):
         ("x;y\n1.234;2\n999;3\n", "decimals or thousands"),
         ("x,y,name\n,,bob\n1,2,ann\n", "line 2, column 1 ('x'): is empty"),
         ("x,y\n12%,1\n15%,2\n", "'12%' is not a plain"),
-        ("[1,2,3]\n[4,5,6]\n", "'[1' is not a plain number"),
+        ("[[1,2,3]\n[4,5,6]]\n", "'[[1' is not a plain number"),
         ("1,2,3;\n4,5,6;\n", "'3;' is not a plain"),
         ("1,05\n2,5\n", "decimal comma"),
         ("x,y\n", "no rows of numbers"),
@@ -261,7 +261,7 @@ def test_a_first_row_of_mistyped_numbers_is_not_a_line_of_units(save):
 def test_a_column_of_vectors_is_not_left_out_as_text(save, kind, separator):
     frame = pd.DataFrame({"id": [7, 8, 9], "vector": list(map(kind, ROWS))})
     name = save("x.csv", frame.to_csv(index=False, sep=separator))
-    assert "column 2 ('vector') holds numbers that are written as text" in refusal(name)
+    assert rows_of(name) == ROWS
     assert rows_of(name, columns="id") == [[7], [8], [9]]
 
 

@@ -78,7 +78,9 @@ def encode(
             code = as_code(codebook, math.prod(rows.shape[1:]) if is_array else None)
         else:
             rows = as_rows(rows)
-            code = as_code(codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine)
+            code = as_code(
+                codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine
+            )
         indices, errors = next(encoded_blocks([rows], code, slack, distances))
     return indices if keep is None and not distances else encoded_table(x, kept, indices, errors)
 

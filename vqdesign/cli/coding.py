@@ -119,7 +119,9 @@ def encode(
     if is_table:
         count = write_index_table(output, kind, encoded, code.sizes, distances, keeper)
     else:
-        count = write_indices(output, kind, layout, (block for block, _ in encoded), code.packed_sizes)
+        count = write_indices(
+            output, kind, layout, (block for block, _ in encoded), code.packed_sizes
+        )
     names = keeper.names if keeper else []
     job.notes += [
         f"the kept column {quoted(name)} is written as {quoted(new)}"

@@ -224,8 +224,8 @@ def checked_blocks(
         if not len(piece.values):
             continue
         rows = piece.values[:, :d]
-        if rows.dtype.itemsize == 2 and rows.dtype.kind not in "iu":
-            rows = rows.astype(np.float32)  # exact, and numba has no float16 or bfloat16
+        if rows.dtype.kind == "V":  # bfloat16, which NumPy does not count among its floats
+            rows = rows.astype(np.float32)
         if rows.dtype.kind == "f" and not _is_within(rows, -LARGEST):
             row, column = np.argwhere(~(np.abs(rows, dtype=np.longdouble) <= LARGEST))[0]
             raise _refusal(_where(table, piece, row, columns[column]), rows[row, column], -LARGEST)

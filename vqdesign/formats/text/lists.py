@@ -10,10 +10,10 @@ from vqdesign.formats.text.cells import is_list, is_missing, lines_of, list_item
 from vqdesign.formats.text.layout import Layout, find_layout, sample
 
 # A cell in quotes, or one in brackets. Matching the first kind passes over the brackets inside it.
-_CELL = re.compile(
-    rb'"((?:[^"]++|"")*+)"|(?<![^,;|\s])([\[{][^\]}\[{"\r\n]*+[\]}])(?![^,;|\s])',
-)
-_MAY_HOLD_LISTS = re.compile(rb'[\[{]|"\(')
+_QUOTED = rb'"((?:[^"]++|"")*+)"'
+_BRACKETED = rb'([\[{][^\]}\[{"\r\n]*+[\]}]|\([^()"\r\n]*+\))'
+_CELL = re.compile(rb"%s|(?<![^,;|\s])%s(?![^,;|\s])" % (_QUOTED, _BRACKETED))
+_MAY_HOLD_LISTS = re.compile(rb"[\[{(]")
 _STAND_IN = "-987654321e98"  # a number with no decimal mark, so that it suggests no layout
 
 
@@ -63,5 +63,9 @@ def find_lists(name: str, top: bytes, options: ReadOptions) -> ListLayout | None
     return ListLayout(layout, widths, len(lines), quoting) if widths else None
 
 
-def quote_lists(chunk: bytes) -> bytes:
-    return _CELL.sub(lambda cell: b'"%s"' % cell[2] if cell[2] else cell[0], chunk)
+def quote_lists(chunk: bytes, separator: str) -> bytes:
+    """Put quotes around each cell that is all in brackets."""
+    edge = rb"[^\s]" if separator == " " else rb"[^\r\n%s]" % re.escape(separator.encode())
+    padded = _BRACKETED if separator == " " else rb" *%s *" % _BRACKETED
+    cells = rb"%s|(?<!%s)%s(?!%s)" % (_QUOTED, edge, padded, edge)
+    return re.sub(cells, lambda cell: b'"%s"' % cell[2] if cell[2] else cell[0], chunk)

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -45,11 +46,12 @@ def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None
     while not _shows_layout(top, declared) and (more := next(chunks, None)):
         top += more
     worded = None if known else word_rows(top)
-    top, prepare = (top, None) if worded is None else (worded, mark_words)
+    prepare: Callable[[bytes], bytes] | None = None if worded is None else mark_words
+    top = top if worded is None else worded
     widths: dict[int, int] = {}
     if not (known or declared or prepare) and (found := find_lists(name, top, options)):
         layout, widths, count, bare = found
-        prepare = quote_lists if bare else None
+        prepare = partial(quote_lists, separator=layout.separator) if bare else None
     else:
         lines = lines_of((prepare(top) if prepare else top).decode(errors="replace"))
         count = len(lines)
@@ -112,6 +114,7 @@ def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None
 
     table = Table(name, layout.width, read, layout.names, layout.excluded, mixed=True)
     table.notes, table.length = layout.notes, int(1.05 * stream.size * count / len(top))
+    table.maybe_remark = layout.maybe_remark
     for column, width in widths.items():
         table.add_list(column, width)
     return table
