@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from tests.support.naive import SHAPES, cell_moments, rows_of, squared_distances
-from vqdesign.constraints import FREE
+from vqdesign.constraints import FREE, Constraints
 from vqdesign.data.training import training_set
 from vqdesign.progress import Task
 from vqdesign.search.descent import Descent, unassigned
-from vqdesign.search.state import LLOYD, REMOVAL_COSTS
-from vqdesign.search.swaps import _insertion_sites
+from vqdesign.search.state import HARTIGAN_BATCH, HARTIGAN_SERIAL, LLOYD, REMOVAL_COSTS
+from vqdesign.search.swaps import _empty_slots, _fill_slots, _insertion_sites, _score_cells
 from vqdesign.search.tiles import lay_out
+from vqdesign.search.update import move_rows, update_codewords
 from vqdesign.stages.adaptive import TreeNet
 from vqdesign.stages.tree import best_cut, grow, root_tree
 
@@ -55,7 +56,8 @@ def test_a_narrow_full_reassignment_finds_most_and_harms_no_row():
         squared_distances(data.rows[tree.order], cells.codewords),
         cells.labels.copy(),
     )
-    Descent(tiles, cells, FREE, Task(), breadth=0.2)._pass(LLOYD, full=True)
+    narrow = Descent(tiles, cells, FREE, Task(), breadth=0.2)
+    narrow._advance((0, 0, LLOYD, 0.0, np.inf, False), (1, 0.0, 4), 1)
     old, new = (distances[np.arange(8000), own] for own in (before, cells.labels))
     assert (new <= 1.01 * old).all()
     least = distances.min(axis=1).sum()
@@ -101,3 +103,100 @@ def test_passes_match_naive_twin(shape, d):
     )  # a row's second codeword may be new since the last one
     removal_costs = descent.removal_costs()[0][:K]
     assert removal_costs == pytest.approx(np.clip(removal_costs, low, high), rel=0.02, abs=0)
+
+
+def pass_naively(descent, rule, full, last_means, momentum_for):
+    """Make one pass step by step, and return the number of moves."""
+    work = descent._work
+    descent._assign(rule, full)
+    work.moved[:] = False
+    moves = move_rows(descent.tiles, descent.cells, work.lists, rule, work.moved, work.queue)
+    update_codewords(descent.cells, last_means, momentum_for(), work.steps, 0, work.moved)
+    return moves
+
+
+def descend_naively(descent, passes, tolerance, period):
+    """Descend and then refine, and return the number of passes."""
+    last_means, errors, since = descent.cells.means.copy(), [np.inf], period
+    rule, overshot = HARTIGAN_BATCH, False
+    for step in range(passes):
+        since = 1 if (full := since >= period) else since + 1
+        moves = pass_naively(
+            descent, rule, full, last_means, lambda: 0.9 * (descent.error < errors[-1] < np.inf)
+        )
+        errors.append(descent.error)
+        previous, error = errors[-2:]
+        clash = error > previous and not overshot and rule == HARTIGAN_BATCH
+        rule, overshot = HARTIGAN_SERIAL if clash else HARTIGAN_BATCH, error < previous < np.inf
+        if step and (not moves or abs(previous - error) <= tolerance * error):
+            if full or (not moves and step < period):
+                break
+            since = period
+    work = descent._work
+    update_codewords(descent.cells, last_means, 0.0, work.steps, 0, work.moved)
+    work.moved[:] = True
+    for _ in range(passes):
+        pass_naively(descent, HARTIGAN_SERIAL, False, last_means, lambda: 0.0)
+        errors.append(descent.error)
+        if errors[-2] - errors[-1] <= tolerance * errors[-2]:
+            break
+    return len(errors) - 1
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("burst", [0, 1, 3, 1000])
+@pytest.mark.parametrize(("passes", "tolerance", "period"), [(5, 0.0, 4), (99, 1e-4, 3)])
+def test_the_loop_matches_naive_twin_however_it_is_cut_into_calls(
+    shape, burst, passes, tolerance, period
+):
+    descent, twin = start(shape, 3)[0], start(shape, 3)[0]
+    descent._burst = burst
+    descent.descend(passes, tolerance, period)
+    descent.refine(passes, tolerance)
+    assert descent.snapshot().passes == descend_naively(twin, passes, tolerance, period)
+    assert all(map(np.array_equal, descent.cells, twin.cells))
+
+
+def test_on_a_grid_a_free_cell_has_the_error_about_its_grid_point():
+    descent, rows, weights = start("normal", 3)
+    descent.descend(5, 0)
+    cells, grid = descent.cells, Constraints(step=np.array([0.1, 0.5, 2.0]))
+    descent.adopt(grid)
+    squares = ((rows - grid.snap(cells.means)[cells.labels]) ** 2).sum(axis=1)
+    assert descent.errors() == pytest.approx(np.bincount(cells.labels, weights * squares, K + 2))
+
+
+@pytest.mark.parametrize("at_random", [False, True])
+@pytest.mark.parametrize("coin", [0.2, 0.7])
+def test_the_choice_of_insertions_matches_naive_twin(at_random, coin):
+    rng = np.random.default_rng(0)
+    owners, (distances, weights) = rng.integers(0, 7, 40, np.int32), rng.random((2, 40))
+    masses, errors, draws = rng.random(9), rng.random(9), rng.random(50)
+    draws[40], scores, sites = coin, np.zeros(9), np.zeros(9, np.int64)
+    found = owners, distances, weights, masses, errors, 0.5, at_random, draws, scores, sites
+    gaining = _score_cells(*found)
+    light, heavy = np.sort([weights, masses[owners] - weights], axis=0)
+    gains = distances * light / heavy * masses[owners]
+    gains = (np.sign(gains) if at_random else gains) * (1 - draws[:40] / 2)
+    table = np.where(owners == np.arange(9)[:, None], gains, 0).clip(0)
+    best = table.max(axis=1)
+    assert gaining == np.count_nonzero(best) > 0
+    assert np.array_equal(sites, table.argmax(axis=1))
+    assert -scores == pytest.approx(
+        (best if coin < 0.5 else errors * (best > 0)) * (1 - draws[41:] / 2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "insist", "gone"),
+    [(2, False, [2, 3]), (4, False, [2, 3, 4]), (4, True, [0, 2, 3, 4])],
+)
+def test_a_codeword_goes_with_its_runner_up_only_if_it_must(count, insist, gone):
+    codewords, runners_up = np.zeros((5, 2)), np.array([1, 2, 0, 0, 0xFFFFFFFF])
+    ranking = np.array([2, 0, 1, 3, 4])
+    _empty_slots(codewords, ranking, runners_up, count, insist, np.zeros(5, np.bool_))
+    assert np.flatnonzero(np.isinf(codewords).all(axis=1)).tolist() == gone
+    points = np.arange(1.0, 7).reshape(3, 2)
+    _fill_slots(codewords, points, np.array([2, 0]))
+    assert np.array_equal(codewords[gone[:2]], points[[2, 0]])
+    assert np.isinf(codewords[gone[2:]]).all()

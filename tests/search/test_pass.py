@@ -73,8 +73,8 @@ def tiles_and_lanes(tiles):
 def targets_of(descent):
     """Return the cell that each row should have after an assignment step."""
     tile, lane = tiles_and_lanes(descent.tiles)
-    to_reassign = descent._lists.to_reassign[tile] >> lane & 1
-    return np.where(to_reassign, descent._lists.targets, descent.cells.labels)
+    to_reassign = descent._work.lists.to_reassign[tile] >> lane & 1
+    return np.where(to_reassign, descent._work.lists.targets, descent.cells.labels)
 
 
 def assert_targets(descent, weights, distances, rule):
@@ -106,7 +106,7 @@ def test_the_assignment_step_finds_the_rows_to_reassign(rule, d, seed):
     descent, rows, weights = misassigned(d, seed)
     codewords, lists, (tile, _) = (
         descent.cells.codewords,
-        descent._lists,
+        descent._work.lists,
         tiles_and_lanes(descent.tiles),
     )
     descent._assign(rule, full=True)
@@ -121,7 +121,7 @@ def test_the_assignment_step_finds_the_rows_to_reassign(rule, d, seed):
     distances = np.where(listed, squared_distances(rows, codewords[:K]), np.inf)
     assert_targets(descent, weights, distances, rule)
 
-    everywhere, descent._moved[:] = targets_of(descent), np.arange(K + 2) == 0
+    everywhere, descent._work.moved[:] = targets_of(descent), np.arange(K + 2) == 0
     descent._assign(rule, full=False)
     assert np.array_equal(
         targets_of(descent), np.where(listed[:, 0], everywhere, descent.cells.labels)
@@ -184,7 +184,7 @@ def moved_naively(rows, weights, labels, targets, codewords, rule):
 @pytest.mark.parametrize(("d", "seed"), [(2, 0), (3, 1), (11, 2)])
 def test_moves_keep_the_moments_of_every_cell(rule, d, seed):
     descent, rows, weights = misassigned(d, seed)
-    cells, lists, rng = descent.cells, descent._lists, np.random.default_rng(seed)
+    cells, lists, rng = descent.cells, descent._work.lists, np.random.default_rng(seed)
     before, distances = copy_of(cells), squared_distances(rows, cells.codewords[:K])
     if rule != HARTIGAN_SERIAL:  # a serial pass follows others, which have emptied such a cell
         cells.codewords[1] = distances[:, 1] = np.inf
@@ -194,7 +194,7 @@ def test_moves_keep_the_moments_of_every_cell(rule, d, seed):
     tile, lane = tiles_and_lanes(descent.tiles)
     np.add.at(lists.to_reassign, tile[to_reassign], 1 << lane[to_reassign])
     moved = np.zeros(K + 2, np.bool_)
-    moves = move_rows(descent.tiles, cells, lists, rule, moved, descent._queue)
+    moves = move_rows(descent.tiles, cells, lists, rule, moved, descent._work.queue)
 
     expected = moved_naively(rows, weights, before.labels, targets, cells.codewords, rule)
     assert np.array_equal(cells.labels, expected)

@@ -16,7 +16,7 @@ dynamic programme finds their optimum.
 Read in this order:
 
 - local.py: the whole search; plans.py: how much of it each effort buys
-- descent.py: the loop of passes; state.py: its arrays
+- descent.py and passes.py: the loop of passes; state.py: its arrays
 - assignment.py and update.py: the two steps of a pass
 - swaps.py: leaving a local optimum
 - finish.py: the exact measurement, which uses large_k.py where K is near n

@@ -33,13 +33,17 @@ NO_INDEX = BoxTree(
 )
 
 
+def index_pays(k: int, groups: int) -> bool:
+    return k >= _INDEXED_CODEWORDS and groups >= _INDEXED_GROUPS
+
+
 def index_of(codewords: Floats, groups: int) -> BoxTree:
     """Return a k-d tree of the codewords in use, or NO_INDEX if it would not repay its cost.
 
     Without it each supergroup tries every codeword, which is quadratic where K nears n.
     """
     used = np.flatnonzero(np.isfinite(codewords[:, 0])).astype(np.int32)
-    if len(used) < _INDEXED_CODEWORDS or groups < _INDEXED_GROUPS:
+    if not index_pays(len(used), groups):
         return NO_INDEX
     index = box_tree(codewords[used], _LEAF_CODEWORDS)
     return index._replace(members=used[index.members])  # a spare lane is infinitely far anyway

@@ -2,22 +2,23 @@
 
 A pass is an assignment step (assignment.py) and an update step (update.py). Every few passes comes
 a full reassignment, which considers all codewords. The passes in between try only each tile's
-shortlist, and skip a tile if no codeword on it has moved.
+shortlist, and skip a tile if no codeword on it has moved. The loop itself is in passes.py.
 """
 
 import threading
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.constraints import Constraints
-from vqdesign.formats.checkpoints import NOT_KEPT, Checkpoint
+from vqdesign.formats.checkpoints import Checkpoint
 from vqdesign.kernels.columns import TILE
 from vqdesign.kernels.pool import map_items, shares
 from vqdesign.progress import Task
-from vqdesign.search.assignment import assign_rows
-from vqdesign.search.candidates import NO_INDEX, index_of
+from vqdesign.search.candidates import NO_INDEX, index_of, index_pays
+from vqdesign.search.passes import Limits, LoopState, Workspace, run_passes
 from vqdesign.search.scan import scan_space
 from vqdesign.search.state import (
     HARTIGAN_BATCH,
@@ -29,13 +30,13 @@ from vqdesign.search.state import (
     Shortlists,
 )
 from vqdesign.search.tiles import Tiles
-from vqdesign.search.update import move_rows, update_codewords
+from vqdesign.search.update import cell_errors, update_codewords
 
 _TASK_COST = 1 << 17
 _MOST_TASKS = 16
-_MOMENTUM = 0.9
-_FEW_ROWS = 3  # to a codeword; with fewer, moves made in a batch undo each other
+_CALL_COST = 1 << 28  # at most a few hundredths of a second pass without progress or Ctrl-C
 _NO_FLOATS, _NO_INTS = np.empty(0), np.empty(0, np.int64)
+_NO_LIMITS = 0, 0.0, 0
 
 State = TypeVar("State")
 
@@ -53,17 +54,13 @@ class _Descending(NamedTuple):
     """The checkpoint of `Descent.descend`: the descent, and the variables of its loop."""
 
     descent: DescentState
-    step: int
+    state: LoopState
     last_means: Floats
-    error: float
-    since: int
-    momentum: float
-    rule: int
 
 
 def unassigned(tiles: Tiles, codewords: Floats, spare: int, constraints: Constraints) -> Clustering:
     """Return empty cells for the fixed codewords, these ones, and `spare` unused slots."""
-    codewords = np.vstack(
+    codewords = np.concatenate(
         [constraints.join(codewords), np.full((spare, codewords.shape[1]), np.inf)]
     )
     labels, means = (
@@ -77,7 +74,11 @@ def unassigned(tiles: Tiles, codewords: Floats, spare: int, constraints: Constra
 
 
 def copy_of(cells: Clustering) -> Clustering:
-    return Clustering._make(array.copy() for array in cells)
+    return Clustering._make(map(np.ndarray.copy, cells))
+
+
+def _steps(constraints: Constraints, d: int) -> Floats:
+    return _NO_FLOATS if constraints.step is None else np.full(d, constraints.step, float)
 
 
 class Descent:
@@ -96,21 +97,33 @@ class Descent:
         breadth: float = np.inf,
     ) -> None:
         self.tiles, self.cells, self.constraints, self._task = tiles, cells, constraints, task
-        self._breadth = breadth
         count, (k, d) = len(tiles.values), cells.codewords.shape
         # A shortlist must hold each row's nearest codeword, or that would seem unused.
         longest = min(k, 2 * TILE, max(4 * d + 8, TILE))
-        self._lists = Shortlists(
+        lists = Shortlists(
             candidates=np.empty((count, longest + 1), np.int32),
             lengths=np.zeros(count, np.int32),
             to_reassign=np.zeros(count, np.int64),
             targets=np.empty(len(tiles.order), np.int32),
         )
-        self._queue = np.empty(len(tiles.order), np.int32)
-        costs = np.diff(tiles.first_positions) * (d + 8)
-        tasks = min(max(int(costs.sum()) // _TASK_COST, 1), _MOST_TASKS)
-        self._shares = shares(costs, int(costs.sum()) // tasks + 1)
-        self._moved = np.ones(k, np.bool_)
+        self._work = Workspace(
+            tiles,
+            lists,
+            moved=np.ones(k, np.bool_),
+            queue=np.empty(len(tiles.order), np.int32),
+            last_means=np.empty((k, d)),
+            columns=np.empty((d, k)),
+            steps=_steps(constraints, d),
+            n_fixed=constraints.n_fixed,
+            breadth=breadth,
+        )
+        cost, groups = len(tiles.order) * (d + 8), len(tiles.radii)
+        self._shares = [(0, groups)]
+        if (tasks := min(cost // _TASK_COST, _MOST_TASKS)) > 1:
+            self._shares = shares(np.diff(tiles.first_positions) * (d + 8), cost // tasks + 1)
+        # How many whole passes one call may make; none if Python must prepare or share out each.
+        whole = len(self._shares) == 1 and not index_pays(k, groups)
+        self._burst = max(_CALL_COST // (cost * k), 1) if whole else 0
         self._threads = threading.local()
         self._passes = 0
 
@@ -120,10 +133,11 @@ class Descent:
         return Checkpoint(name, kind, start, settings)
 
     def snapshot(self) -> DescentState:
-        return DescentState(self.cells, self._lists, self._moved, self._passes)
+        return DescentState(self.cells, self._work.lists, self._work.moved, self._passes)
 
     def restore(self, state: DescentState) -> None:
-        self.cells, self._lists, self._moved, self._passes = state
+        self.cells, lists, moved, self._passes = state
+        self._work = self._work._replace(lists=lists, moved=moved)
 
     @property
     def error(self) -> float:
@@ -132,16 +146,15 @@ class Descent:
 
     def errors(self) -> Floats:
         """Return each cell's error about its mean or, with a grid, about the nearest grid point."""
-        cells = self.cells
         if self.constraints.step is None:
-            return cells.errors
-        gaps = (self.constraints.snap(cells.means) - cells.means)[self.constraints.n_fixed :]
-        offsets = np.append(np.zeros(self.constraints.n_fixed), (gaps * gaps).sum(axis=1))
-        return cells.errors + cells.masses * offsets
+            return self.cells.errors
+        errors = np.empty_like(self.cells.errors)
+        cell_errors(self.cells, self._work.steps, self._work.n_fixed, errors)
+        return errors
 
     def labels_by_row(self) -> Indices:
         """Return each row's cell, in the data's order. No pass may follow: it reuses a buffer."""
-        labels = self._lists.targets
+        labels = self._work.lists.targets
         for start in range(0, len(labels), _TASK_COST):
             positions = slice(start, start + _TASK_COST)
             labels[self.tiles.order[positions]] = self.cells.labels[positions]
@@ -149,12 +162,13 @@ class Descent:
 
     def in_use(self) -> Ints:
         """Return the indices of the codewords, leaving out the spare slots."""
-        return np.flatnonzero(np.isfinite(self.cells.codewords[:, 0]))
+        return np.isfinite(self.cells.codewords[:, 0]).nonzero()[0]
 
     def adopt(self, constraints: Constraints) -> None:
         """Go on under other constraints, with the same fixed codewords."""
-        self.constraints = constraints
-        self._update_codewords(self.cells.means, 0.0)
+        cells, steps = self.cells, _steps(constraints, self.cells.means.shape[1])
+        self.constraints, self._work = constraints, self._work._replace(steps=steps)
+        update_codewords(cells, cells.means, 0.0, steps, constraints.n_fixed, self._work.moved)
 
     def descend(self, passes: int, tolerance: float, period: int = 4, long: bool = False) -> None:
         """Make up to `passes` passes, of which every `period`-th is a full reassignment.
@@ -164,51 +178,31 @@ class Descent:
         codewords overshoot their means (momentum), which saves passes. A `long` descent keeps
         checkpoints.
         """
-        last_means, error, since, momentum = self.cells.means.copy(), np.inf, period, 0.0
-        rule = usual = HARTIGAN_BATCH if self.constraints.step is None else LLOYD
-        sparse = usual == HARTIGAN_BATCH and len(self.cells.labels) < _FEW_ROWS * len(
-            self.cells.codewords
-        )
-        saved = NOT_KEPT
-        if long:
-            saved = self.checkpoint("descent", _Descending, passes, tolerance, period)
-        first = 0
+        rule = HARTIGAN_BATCH if self.constraints.step is None else LLOYD
+        state, limits = (0, 0, rule, 0.0, np.inf, not passes), (passes, tolerance, period)
+        if not long:
+            while not state[-1]:
+                state = self._advance(state, limits, self._burst)
+            return
+        saved = self.checkpoint("descent", _Descending, *limits)
         if resumed := saved.resume():
-            own, first, last_means, error, since, momentum, rule = resumed
+            own, state, self._work.last_means[:] = resumed
             self.restore(own)
-        for step in range(first, passes):
-            full = since >= period
-            since = 1 if full else since + 1
-            moves = self._pass(rule, full)
-            previous, error = error, self.error
-            # If the error rose without momentum, the batch's moves conflict: go serial.
-            clash = error > previous and not momentum and rule == HARTIGAN_BATCH
-            rule = HARTIGAN_SERIAL if clash or sparse else usual
-            momentum = _MOMENTUM if step and error < previous and not sparse else 0.0
-            self._update_codewords(last_means, momentum)
-            if step and (not moves or abs(previous - error) <= tolerance * error):
-                if full or (not moves and step < period):
-                    break
-                since = period
-            if long:
-                saved.offer(
-                    _Descending(self.snapshot(), step + 1, last_means, error, since, momentum, rule)
-                )
-        saved.settle(_Descending(self.snapshot(), passes, last_means, error, since, momentum, rule))
-        self._update_codewords(last_means, 0.0)
+        while not state[-1]:
+            state = self._advance(state, limits, 1 if saved.due else self._burst)
+            saved.offer(_Descending(self.snapshot(), state, self._work.last_means))
+        saved.settle(_Descending(self.snapshot(), state, self._work.last_means))
 
     def refine(self, passes: int, tolerance: float) -> None:
         """After a descent, make serial Hartigan passes, which cannot raise the error.
 
         It stops when one gains less than the share `tolerance`.
         """
-        self._moved[:] = True
-        for _ in range(passes if self.constraints.step is None else 0):
-            previous = self.error
-            self._pass(HARTIGAN_SERIAL, False)
-            self._update_codewords(self.cells.means, 0.0)
-            if previous - self.error <= tolerance * previous:
-                break
+        self._work.moved.fill(True)
+        ended = not passes or self.constraints.step is not None
+        state = 0, 1, HARTIGAN_SERIAL, 0.0, 0.0, ended
+        while not state[-1]:
+            state = self._advance(state, (passes, tolerance, 0), self._burst)
 
     def removal_costs(self) -> tuple[Floats, Ints]:
         """After a descent, return two arrays with an entry for each codeword.
@@ -217,60 +211,59 @@ class Descent:
         codewords. The second is its runner-up: the other codeword that comes closest to one of its
         rows.
         """
-        self._moved[:] = True
-        removal_costs, runners_up = zip(*self._assign(REMOVAL_COSTS, False), strict=True)
+        self._work.moved.fill(True)
+        removal_costs, runners_up = reduce(_merged, self._assign(REMOVAL_COSTS, False))
         unit = self.tiles.scale * self.tiles.scale
-        return np.sum(removal_costs, axis=0) / unit - self.errors(), np.min(
-            runners_up, axis=0
-        ) & 0xFFFFFFFF
+        return removal_costs / unit - self.errors(), runners_up & 0xFFFFFFFF
 
-    def _update_codewords(self, last_means: Floats, momentum: float) -> None:
-        steps = (
-            _NO_FLOATS
-            if self.constraints.step is None
-            else np.full(len(last_means.T), self.constraints.step)
-        )
-        update_codewords(
-            self.cells, last_means, momentum, steps, self.constraints.n_fixed, self._moved
-        )
-
-    def _pass(self, rule: int, full: bool) -> int:
-        """Make one pass, and return how many rows changed cell."""
-        self._assign(rule, full)
-        self._moved[:] = False
-        self._passes += 1
-        self._task.advance()
-        return move_rows(self.tiles, self.cells, self._lists, rule, self._moved, self._queue)
+    def _advance(self, state: LoopState, limits: Limits, count: int) -> LoopState:
+        """Make up to `count` passes in one call or, for a large set, one pass on the threads."""
+        work, (step, wait, rule, _, _, _) = self._work, state
+        groups = self._shares[0]
+        if not self._burst:
+            self._assign(rule, full=not wait)
+            groups, count = (0, 0), 1
+        elif not wait:
+            work.columns[:] = self.cells.codewords.T
+        state = run_passes(
+            work, self.cells, state, limits, count, groups,
+            NO_INDEX, _NO_FLOATS, _NO_INTS, self._scratch(),
+        )  # fmt: skip
+        self._passes += state[0] - step
+        self._task.advance(state[0] - step)
+        return state
 
     def _assign(self, rule: int, full: bool) -> list[tuple[Floats, Ints]]:
         """Run the assignment step. Returns each task's removal costs and runners-up."""
-        k, d = self.cells.codewords.shape
-        columns = np.ascontiguousarray(self.cells.codewords.T) if full else self.cells.codewords
-        index = index_of(self.cells.codewords, len(self.tiles.radii)) if full else NO_INDEX
+        cells, index, state = self.cells, NO_INDEX, (0, int(not full), rule, 0.0, 0.0, False)
+        if full:
+            self._work.columns[:] = cells.codewords.T
+            index = index_of(cells.codewords, len(self.tiles.radii))
 
-        def work(share: tuple[int, int]) -> tuple[Floats, Ints]:
-            if not hasattr(self._threads, "scratch"):
-                per_codeword = np.empty((5, k + 1), np.int32)
-                self._threads.scratch = PassScratch._make(
-                    [*scan_space(k, d), *per_codeword, np.empty(k), np.empty(k * d)]
-                )
-            removal_costs, runners_up = _NO_FLOATS, _NO_INTS
+        def work(groups: tuple[int, int]) -> tuple[Floats, Ints]:
+            found = _NO_FLOATS, _NO_INTS
             if rule == REMOVAL_COSTS:
-                removal_costs, runners_up = np.zeros(k), np.full(k, 2**63 - 1)
-            state = self.tiles, self.cells, self._lists
-            assign_rows(
-                *state,
-                *share,
-                rule,
-                full,
-                self._breadth,
-                columns,
-                index,
-                self._moved,
-                removal_costs,
-                runners_up,
-                self._threads.scratch,
+                found = np.zeros(len(cells.errors)), np.empty(len(cells.errors), np.int64)
+                found[1].fill(2**63 - 1)
+            run_passes(
+                self._work, cells, state, _NO_LIMITS, 0, groups, index, *found, self._scratch()
             )
-            return removal_costs, runners_up
+            return found
 
         return map_items(work, self._shares)
+
+    def _scratch(self) -> PassScratch:
+        """Return this thread's working arrays."""
+        scratch: PassScratch | None = getattr(self._threads, "scratch", None)
+        if scratch is None:
+            k, d = self.cells.codewords.shape
+            per_codeword = np.empty((5, k + 1), np.int32)
+            scratch = self._threads.scratch = PassScratch._make(
+                [*scan_space(k, d), *per_codeword, np.empty(k), np.empty(k * d)]
+            )
+        return scratch
+
+
+def _merged(one: tuple[Floats, Ints], other: tuple[Floats, Ints]) -> tuple[Floats, Ints]:
+    """Combine two tasks' removal costs and runners-up."""
+    return one[0] + other[0], np.minimum(one[1], other[1])

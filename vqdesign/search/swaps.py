@@ -5,12 +5,13 @@ missed least, and descends again.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vqdesign.arrays import Floats
+from vqdesign.arrays import Flags, Floats, Indices, Ints
+from vqdesign.kernels.columns import compare_all
+from vqdesign.kernels.jit import kernel
 from vqdesign.search.descent import Descent, DescentState, copy_of
 from vqdesign.search.large_k import nearest_for_large_k
 from vqdesign.search.state import Clustering
@@ -21,6 +22,8 @@ _SETBACK = 0.2  # the most that an accepted swap may lose, as a share of one cel
 _POINTS_PER_CODEWORD = 48
 _REMOVAL_ROUNDS = 10
 _RANDOM_AFTER = 12
+_FEW_PRODUCTS = 1 << 19  # are computed sooner than a faster search is chosen
+_NO_BIAS = np.empty(0)
 
 
 class _Swapping(NamedTuple):
@@ -79,11 +82,9 @@ def swap_search(
             descent.cells = copy_of(current)
         if failures >= patience:
             break
-        saved.offer(
-            _Swapping(
-                descent.snapshot(), turn + 1, failures, best, current, least, last, bits.state
-            )
-        )
+        if saved.due:
+            loop = turn + 1, failures, best, current, least, last
+            saved.offer(_Swapping(descent.snapshot(), *loop, bits.state))
     saved.settle(
         _Swapping(descent.snapshot(), len(sizes), failures, best, best, least, last, bits.state)
     )
@@ -133,27 +134,82 @@ def _insert(
     It goes to the cell's net point whose rows gain most or, `at_random`, to any that gains.
     `noise`, from 0 to 1, perturbs the choice of both the cells and the points.
     """
-    cells, used = descent.cells, descent.in_use()
-    labels, distances = nearest_for_large_k(net.points, cells.codewords[used])
-    owners = used[labels]
-    # The gain of splitting off the point's rows, unless they are most of the cell.
-    rest = cells.masses[owners] - net.weights
-    balance = np.minimum(net.weights, rest) / np.maximum(net.weights, rest)
-    gains = distances * balance * cells.masses[owners]
-    gains = np.sign(gains) if at_random else gains
-    gains *= 1 - noise * rng.random(len(gains))
-    best = np.zeros(len(cells.codewords))
-    np.maximum.at(best, owners, gains)
-    point_of = np.zeros(len(best), np.int64)
-    winners = np.flatnonzero(gains == best[owners])
-    np.maximum.at(point_of, owners[winners], winners)
-    # A cell's error predicts its gain better in a smooth density; the net does among outliers.
-    priorities = best if rng.random() < 0.5 else descent.errors() * (best > 0)
-    priorities = priorities * (1 - noise * rng.random(len(best)))
-    chosen = np.argsort(-priorities, kind="stable")[: min(count, np.count_nonzero(priorities))]
-    free = np.flatnonzero(np.isinf(cells.codewords[:, 0]))[: len(chosen)]
-    cells.codewords[free] = net.points[point_of[chosen]]
+    cells, k = descent.cells, len(descent.cells.codewords)
+    draws, scores, sites = rng.random(len(net.points) + 1 + k), np.zeros(k), np.zeros(k, np.int64)
+    gaining = _score_cells(
+        *_owners(descent, net.points),
+        net.weights,
+        cells.masses,
+        descent.errors(),
+        noise,
+        at_random,
+        draws,
+        scores,
+        sites,
+    )
+    chosen = scores.argsort(kind="stable")[: min(count, gaining)]
+    _fill_slots(cells.codewords, net.points, sites[chosen])
     return len(chosen)
+
+
+def _owners(descent: Descent, points: Floats) -> tuple[Indices, Floats]:
+    """Return each point's nearest codeword, and its squared distance."""
+    codewords = descent.cells.codewords
+    if len(points) * codewords.size > _FEW_PRODUCTS:
+        used = descent.in_use()
+        labels, distances = nearest_for_large_k(points, codewords[used])
+        return used[labels].astype(np.int32), distances
+    found = np.empty(len(points), np.int32), np.empty(len(points))
+    # A spare slot is infinitely far from every point.
+    compare_all(points, codewords, np.ones(points.shape[1]), _NO_BIAS, *found)
+    return found
+
+
+@kernel
+def _score_cells(
+    owners: Indices,
+    distances: Floats,
+    weights: Floats,
+    masses: Floats,
+    errors: Floats,
+    noise: float,
+    at_random: bool,
+    draws: Floats,
+    scores: Floats,
+    sites: Ints,
+) -> int:
+    """Set each cell's best net point in `sites`, and minus its priority in the zeroed `scores`.
+
+    The first three arrays describe the points, and the next two the cells. `draws` holds a uniform
+    number for each point, one more, and one for each cell. Returns how many cells would gain.
+    """
+    for point in range(len(owners)):
+        # The gain of splitting off the point's rows, unless they are most of the cell.
+        j, weight = owners[point], weights[point]
+        rest = masses[j] - weight
+        gain = distances[point] * (min(weight, rest) / max(weight, rest)) * masses[j]
+        if gain > 0:
+            gain = (1.0 if at_random else gain) * (1 - noise * draws[point])
+            if gain >= scores[j]:
+                scores[j], sites[j] = gain, point
+    # A cell's error predicts its gain better in a smooth density; the net does among outliers.
+    by_error, gaining = draws[len(owners)] >= 0.5, 0
+    for j in range(len(scores)):
+        priority = errors[j] if by_error and scores[j] > 0 else scores[j]
+        scores[j] = -priority * (1 - noise * draws[len(owners) + 1 + j])
+        gaining += scores[j] != 0
+    return gaining
+
+
+@kernel
+def _fill_slots(codewords: Floats, points: Floats, chosen: Ints) -> None:
+    """Copy the chosen points into the first spare slots."""
+    filled = 0
+    for j in range(len(codewords)):
+        if filled < len(chosen) and codewords[j, 0] == np.inf:
+            for axis in range(points.shape[1]):
+                codewords[j, axis] = points[chosen[filled], axis]
+            filled += 1
 
 
 def _remove(descent: Descent, count: int, discounts: Floats, among: int | None = None) -> None:
@@ -163,17 +219,30 @@ def _remove(descent: Descent, count: int, discounts: Floats, among: int | None =
     only that many of the cheapest may go, and fewer than `count` may be removed.
     """
     used, (removal_costs, runners_up) = descent.in_use(), descent.removal_costs()
-    ranking = used[np.argsort(removal_costs[used] * discounts, kind="stable")]
-    ranking = ranking[ranking >= descent.constraints.n_fixed][:among]
-    dropped: set[int] = set()
-    needed: set[int] = set()
-    for codeword, runner_up in zip(ranking.tolist(), runners_up[ranking].tolist(), strict=True):
-        if len(dropped) == count:
-            break
-        if codeword not in needed and runner_up not in dropped:
-            dropped.add(codeword)
-            needed.add(runner_up)
-    others = (
-        codeword for codeword in ranking.tolist() if codeword not in dropped and among is None
-    )
-    descent.cells.codewords[[*dropped, *islice(others, count - len(dropped))]] = np.inf
+    ranking = used[(removal_costs[used] * discounts).argsort(kind="stable")]
+    if n_fixed := descent.constraints.n_fixed:
+        ranking = ranking[ranking >= n_fixed]
+    needed = np.zeros(len(runners_up), np.bool_)
+    _empty_slots(descent.cells.codewords, ranking[:among], runners_up, count, not among, needed)
+
+
+@kernel
+def _empty_slots(
+    codewords: Floats, ranking: Ints, runners_up: Ints, count: int, insist: bool, needed: Flags
+) -> None:
+    """Remove the first `count` codewords of `ranking`, but never one along with its runner-up.
+
+    If that leaves too few, `insist` takes the first of the others too. `needed` comes in as zeros.
+    """
+    for sweep in range(1 + insist):
+        for j in ranking:
+            if count == 0 or codewords[j, 0] == np.inf:
+                continue
+            runner_up = runners_up[j]
+            known = runner_up < len(codewords)  # a codeword without rows has none
+            if sweep or not (needed[j] or (known and codewords[runner_up, 0] == np.inf)):
+                count -= 1
+                for axis in range(codewords.shape[1]):
+                    codewords[j, axis] = np.inf
+                if known:
+                    needed[runner_up] = True

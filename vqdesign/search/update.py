@@ -84,6 +84,27 @@ def move_rows(
     return moves
 
 
+@inline
+def _on_grid(value: float, step: float) -> float:
+    return np.rint(value / step) * step
+
+
+@inline
+def cell_error(cells: Clustering, j: int, steps: Floats, n_fixed: int) -> float:
+    """Return a cell's error about its mean or, with `steps`, about the nearest grid point."""
+    offset = 0.0
+    for axis in range(len(steps) if j >= n_fixed else 0):
+        gap = _on_grid(cells.means[j, axis], steps[axis]) - cells.means[j, axis]
+        offset += gap * gap
+    return cells.errors[j] + cells.masses[j] * offset
+
+
+@kernel
+def cell_errors(cells: Clustering, steps: Floats, n_fixed: int, errors: Floats) -> None:
+    for j in range(len(errors)):
+        errors[j] = cell_error(cells, j, steps, n_fixed)
+
+
 @kernel
 def update_codewords(
     cells: Clustering,
@@ -105,7 +126,7 @@ def update_codewords(
             for axis in range(codewords.shape[1]):
                 codeword = means[j, axis] + momentum * (means[j, axis] - last_means[j, axis])
                 if len(steps):
-                    codeword = np.rint(codeword / steps[axis]) * steps[axis]
+                    codeword = _on_grid(codeword, steps[axis])
                 changed |= codeword != codewords[j, axis]
                 codewords[j, axis], last_means[j, axis] = codeword, means[j, axis]
             moved[j] |= changed
