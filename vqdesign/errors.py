@@ -46,9 +46,12 @@ def position(index: int) -> str:
     return either(f"{index:,}", f"{index + 1:,}")
 
 
-def element(array: str, row: int, column: int | None = None) -> str:
-    """Name one value of an array: `x[3, 1]`, or `x, row 4, column 2` on the command line."""
-    if column is None:
+def element(array: str, row: int, column: int = 0, width: int = 1) -> str:
+    """Name one value of an array: `x[3, 1]`, or `x, row 4, column 2` on the command line.
+
+    Rows of `width` 1 may have come as a flat list, so there the row alone names it.
+    """
+    if width == 1:
         return either(f"{array}[{row}]", f"{array}, row {row + 1}")
     return either(f"{array}[{row}, {column}]", f"{array}, row {row + 1}, column {column + 1}")
 

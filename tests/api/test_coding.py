@@ -110,7 +110,8 @@ def test_a_damaged_code_file_is_refused(change, cause, tmp_path):
     ("call", "cause"),
     [
         (lambda: vqdesign.encode(X[:, :5], CODES["product"]), "6 columns"),
-        (lambda: vqdesign.encode([[1.0], [np.nan]], [0]), r"x\[1, 0\]"),
+        (lambda: vqdesign.encode([1.0, np.nan], [0]), r"x\[1\]: nan"),
+        (lambda: vqdesign.encode([[1.0, 2], [3, np.nan]], [[0, 0]]), r"x\[1, 1\]"),
         (lambda: vqdesign.encode(X, CODES["plain"], slack=-1), "slack"),
         (lambda: vqdesign.encode(X, CODES["beam"], slack=1), "residual"),
         (lambda: vqdesign.encode(X, CODES["plain"], beam=2), "residual"),
@@ -119,7 +120,7 @@ def test_a_damaged_code_file_is_refused(change, cause, tmp_path):
             "column 2,",
         ),
         (lambda: replace(CODES["beam"], beam=10**6), "1 to 1024"),
-        (lambda: vqdesign.decode([0, 8], CODES["plain"]), r"indices\[1, 0\]: 8 is not"),
+        (lambda: vqdesign.decode([0, 8], CODES["plain"]), r"indices\[1\]: 8 is not"),
         (lambda: vqdesign.decode([-1], CODES["plain"]), "-1 is not"),
         (lambda: vqdesign.decode([0.5], CODES["plain"]), "0.5 is not"),
         (lambda: vqdesign.decode([[0, 1]], CODES["product"]), "needs 3"),

@@ -91,7 +91,7 @@ def test_memory_does_not_grow_with_the_input(run):
 @pytest.mark.parametrize(
     ("contents", "options", "cause"),
     [
-        ("0\n3\n", [], "row 2, column 1: 3 is not an index from 0 to 2"),
+        ("0\n3\n", [], "row 2: 3 is not an index from 0 to 2"),
         ("0,1\n", [], "needs 1"),
         ("label\n1\n", [], "only indices, or name their columns"),
         (b"\0\0\0\0\1", ["--format", "int32"], "do not divide"),

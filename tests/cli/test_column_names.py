@@ -295,3 +295,10 @@ def test_a_remark_does_not_name_a_networks_columns(out, scenario):
         out(f"network {scenario} {training} -k 2 -o c.h5")
         for command in ("encode", "evaluate"):
             assert len({out(f"{command} {name} --codebook c.h5") for name in files}) == 1
+
+
+@pytest.mark.parametrize("design", [KINDS[0], KINDS[-1], "network remote -k 2 --target d"])
+@pytest.mark.parametrize("command", ["encode", "evaluate"])
+def test_a_mismatch_of_columns_names_the_file(out, design, command):
+    out(f"{design} x.csv -o c.h5")
+    assert out(f"{command} renamed.csv --codebook c.h5", status=1).startswith("Error: renamed.csv")

@@ -126,6 +126,7 @@ def test_hashes_match_naive_twin(lines):
     [
         ([[1, 2], [3, np.nan]], None, r"x\[1, 1\]: nan"),
         ([[1, 2], [np.inf, 4]], [1, 0], r"x\[1, 0\]: inf"),
+        ([1, np.inf], None, r"x\[1\]: inf"),
         ([1e200, -1e200], None, r"between -1e\+100 and 1e\+100"),
         ([0, 1e-200], None, "rescale"),
         ([0, 10], [2, -1], r"weights\[1\]"),

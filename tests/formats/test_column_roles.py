@@ -226,3 +226,26 @@ def test_matrix_market_is_refused_with_a_conversion_that_works(save):
     call = refusal(save("x.mtx", text)).partition(" by ")[2]
     eval(call, {"numpy": np, "scipy": pytest.importorskip("scipy"), "FILE": "x.mtx"})
     assert rows_of("x.npy") == [[5.5, 0, 0], [0, 0, 7.5]]
+
+
+@pytest.mark.parametrize(
+    ("remark", "rows"),
+    [("test code", "5 7\n2 9"), ("no header", "5 7\n2 9"), ("test code", "5\n2")],
+)
+def test_a_remark_above_whole_numbers_names_no_identifier(save, remark, rows):
+    expected = [list(map(int, line.split())) for line in rows.splitlines()]
+    assert rows_of(save("x.txt", f"# {remark}\n{rows}\n")) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# id value\n5 7\n2 9\n",
+        "# width class\n5 7\n2 9\n",
+        "# x code\n5 7\n2 9\n",
+        "# width code\n5.5 7\n2.5 9\n",
+        "test code\n5 7\n2 9\n",
+    ],
+)
+def test_a_comment_that_reads_as_a_header_still_shows_an_identifier(save, text):
+    assert "could be an identifier" in refusal(save("x.txt", text))

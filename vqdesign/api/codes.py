@@ -113,12 +113,14 @@ def as_code(
     beam: int | None = None,
     tables_for: str | None = None,
     columns: Names = None,
+    file: str | None = None,
     cosine: bool = False,
 ) -> Code:
     """Return a checked code for vectors of length d. `column_weights` and `beam` replace its own.
 
     `tables_for` names a purpose that only tables of codewords can serve. `columns` names those of
-    the vectors, which the caller then puts `in_order`. `cosine` makes it a code for directions.
+    the vectors, which the caller then puts `in_order`, and `file` is where they were read. `cosine`
+    makes it a code for directions.
     """
     code: Any = getattr(codebook, "code", codebook)
     first = code[0] if isinstance(code, list | tuple) and code else code
@@ -130,10 +132,12 @@ def as_code(
         code = Codebook(as_vectors(code, "codebook"), columns=names_of(code))
     if tables_for:
         structure_of(code, tables_for)
-    order = column_order(columns, code.columns, VECTORS, "the code")
+    order = column_order(columns, code.columns, file or VECTORS, "the code")
     if d not in (None, code.d):
         raise InputError(
-            f"the codebook has {code.d} columns, but the vectors have {d}; "
+            f"{file}: "
+            * bool(file)
+            + f"the codebook has {code.d} columns, but the vectors have {d}; "
             f"choose the columns{either('', ', or the --dim,')} that it was designed for"
         )
     changes: dict[str, Any] = {} if beam is None else {"beam": as_count(beam, option("beam"))}

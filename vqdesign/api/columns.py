@@ -30,6 +30,11 @@ def names_of(x: Any) -> Names:
     return None if names is None or list_column(x, VECTORS) else as_names(names)
 
 
+def file_of(x: Any) -> str | None:
+    """Return the file that named the columns, if one did."""
+    return x.heading.file if isinstance(x, Named) else None
+
+
 def as_rows(x: Any, what: str = VECTORS) -> NamedRows:
     return x if isinstance(x, NamedRows) else NamedRows(as_matrix(x, what), Heading(names_of(x)))
 
@@ -49,6 +54,7 @@ def in_order(
     x: Any, wanted: Names, what: str = VECTORS, other: str = "the code", renamed: bool = False
 ) -> Any:
     """Return `x` with its columns in the `wanted` order. The rest is as for `column_order`."""
+    what = file_of(x) or what
     if (order := column_order(names_of(x), wanted, what, other, renamed)) is None:
         return x.rows if isinstance(x, NamedRows) else x
     named = x if isinstance(x, Named) else as_rows(x, what)

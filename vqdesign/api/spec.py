@@ -102,7 +102,8 @@ def as_constraints(d: int, k: int, step: float | None, fix: CodeLike | None) -> 
         np.abs(grid.snap(codewords) - codewords) > 1e-14 * np.abs(codewords)
     )[:1]:
         raise InputError(
-            f"{element(option('fix'), row, column)}: {codewords[row, column]} is not a multiple of "
+            f"{element(option('fix'), row, column, codewords.shape[1])}: "
+            f"{codewords[row, column]} is not a multiple of "
             f"the step, {step:g}; move it onto the grid"
         )
     if len(fixed := np.unique(codewords + 0.0, axis=0)) > k:

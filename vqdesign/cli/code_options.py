@@ -75,10 +75,12 @@ class CodeFiles:
         `whole` is the result of `read_whole`, which saves reading the file again.
         """
         from vqdesign.api.codes import as_code
-        from vqdesign.api.columns import names_of
+        from vqdesign.api.columns import file_of, names_of
 
-        code, columns = whole or self.read(job, d), names_of(vectors)
-        return as_code(code, d, self.column_weights, self.beam, columns=columns, cosine=self.cosine)
+        code, columns, file = whole or self.read(job, d), names_of(vectors), file_of(vectors)
+        return as_code(
+            code, d, self.column_weights, self.beam, columns=columns, file=file, cosine=self.cosine
+        )
 
     def is_cosine(self, whole: "Code | None") -> bool:
         """Whether the code is known to be for cosines, given the result of `read_whole`."""

@@ -141,7 +141,12 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
     # The indices of a trellis, say, have no one number of codewords.
     is_composed = "code" in known and "tables" not in known and "structure" in known
     has_k = "k" in known and ("scenario" in known or not is_composed)
-    sizes = {"k": "{}", **in_tables} if has_k else {}
+    if len(parts := known.get("sizes", ())) > 1 and "scenario" in known:
+        in_parts = {"sizes": f" ({' × '.join(map(_figure, parts))})"}
+    else:
+        in_parts = {"coarse": ", after a coarse stage of {}"}
+    sizes = {"k": "{}", **in_tables, **in_parts} if has_k else {}
+    has_structure = in_tables or is_composed or "coarse" in known
     return {
         "vectors": phrase(
             source="source {}",
@@ -153,7 +158,7 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         "codewords" if sizes else "search": phrase(
             **sizes, effort=", effort {}", method=", method {}"
         ).removeprefix(", "),
-        "structure": phrase(structure="{}") if in_tables or is_composed else "",
+        "structure": phrase(structure="{}") if has_structure else "",
         "distortion": phrase(
             distortion="{} mean squared error per vector",
             distortion_upper_bound="at most {} mean squared error per vector",
@@ -162,7 +167,7 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         + _accuracy(known),
         "SNR": f"{known['snr_db']:.2f} dB" if "snr_db" in known else "",
         "rate": phrase(rate="{} bits per vector")
-        + (phrase(code_bytes=", packed in {} B") if in_tables or is_composed else ""),
+        + (phrase(code_bytes=", packed in {} B") if has_structure else ""),
         "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
         "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
         "balance": _balance(known) if "imbalance" in known and sizes else "",

@@ -181,8 +181,9 @@ class Code(ABC):
             valid &= given == np.floor(given)
         if not valid.all():
             row, column = np.argwhere(~valid)[0]
+            where = element(name, before + row, column, len(sizes))
             raise InputError(
-                f"{element(name, before + row, column)}: {given[row, column]:.15g} "
+                f"{where}: {given[row, column]:.15g} "
                 f"is not an index from 0 to {sizes[column] - 1}; use the codebook that encoded it"
             )
         return given.astype(np.int32)

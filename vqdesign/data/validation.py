@@ -90,7 +90,7 @@ def check_range(
     if float(block.min()) >= -LARGEST and float(block.max()) <= LARGEST:
         return
     row, column = np.argwhere(~(np.abs(block) <= np.float64(LARGEST)))[0]
-    where = element(what, first_row + row, column)
+    where = element(what, first_row + row, column, block.shape[1])
     if names:
         where = f"{what}, row {position(first_row + row)}, column {quoted(names[column])}"
     raise InputError(

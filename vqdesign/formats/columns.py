@@ -11,6 +11,7 @@ import numpy as np
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block
+from vqdesign.formats.names import COMMENT_MARK, may_be_remark
 from vqdesign.formats.options import NeedsOption, ReadOptions
 from vqdesign.formats.table import NestedNumbers, NumericText, Table, column_label
 from vqdesign.wording import listed, quoted
@@ -28,6 +29,8 @@ _WEIGHT = re.compile(
     r"weights?",
     re.IGNORECASE,
 )
+# Of those, the words that are as likely in a sentence.
+_PROSE = {"code", "key", "name", "no", "number", "serial", "type"}
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|^#$")
 _FIRST_ROWS = 64
 COUNTS_ROWS = "counts the rows"
@@ -127,6 +130,7 @@ def without_identifiers(
     """Yield `blocks`, the rows of `columns`, refusing a column that identifies or counts them."""
     given, counters = table.names or [], None
     names = [given[column] if column < len(given) else "" for column in columns] if given else None
+    names = names and [COMMENT_MARK * table.maybe_remark + name for name in names]
     for block in blocks:
         if counters is None:
             refuse_numeric_text(table)
@@ -135,6 +139,18 @@ def without_identifiers(
         counters.add(block.rows)
         yield block
     refuse_identifier(table, columns, counters.found() if counters else None)
+
+
+def _without_prose(remark: Sequence[str], rows: Numbers) -> list[str]:
+    """Blank the words of a comment such as "# test code", where nothing shows them to be names.
+
+    A column of whole numbers beside fractions shows it, and so does a word such as x or f1.
+    """
+    words = [name.removeprefix(COMMENT_MARK) for name in remark]
+    are_words = all(len(word) > 1 and word.replace(" ", "").isalpha() for word in words)
+    if not (are_words and _are_whole(rows).all()):
+        return words
+    return ["" if word.split()[-1].lower() in _PROSE else word for word in words]
 
 
 def refuse_identifier(table: Table, columns: Sequence[int], found: tuple[int, str] | None) -> None:
@@ -209,6 +225,8 @@ def find_identifier(rows: Numbers, names: Sequence[str] | None) -> tuple[int, st
     may_count = rows.dtype.kind == "f" and len(rows) > 2
     if not (names or may_count):
         return None
+    if names and may_be_remark(tuple(names)):
+        names = _without_prose(names, rows)
     first = rows[:_FIRST_ROWS]
     whole = np.flatnonzero(_are_whole(first))
     if names and all(name == f"x{axis}" for axis, name in enumerate(names, 1)):

@@ -26,10 +26,14 @@ _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with on
 
 
 class Heading(NamedTuple):
-    """The names of a training set's columns. `partial` means that some of its files gave none."""
+    """The names of a training set's columns, and any `file` that gave them.
+
+    `partial` means that some of its files gave none.
+    """
 
     names: Names = None
     partial: bool = False
+    file: str | None = None
 
 
 class Named(ABC):

@@ -162,7 +162,7 @@ def open_rows(
         length, rest = divmod(table.length * width, d)
         check_shape(table.name, length, d)
         labels = None if options.by_position else column_labels(table, choice.coordinates)
-        own = InputColumns(table.name, d, labels, Heading(as_names(labels)))
+        own = InputColumns(table.name, d, labels, Heading(as_names(labels), file=table.name))
         if earlier:
             choice = _reordered(choice, own, earlier[-1])
         if (reference := _reference(earlier[-1], own) if earlier else own) not in earlier[-1:]:

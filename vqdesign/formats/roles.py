@@ -116,10 +116,10 @@ class RoleReader:
     def _reordered(self, table: Table, role: str, columns: list[int]) -> list[int]:
         """Put a role's columns in the order of the first file that names them."""
         own = None if self.options.by_position else as_names(column_labels(table, columns))
-        first = self.headings.setdefault(role, Heading(own))
+        first = self.headings.setdefault(role, Heading(own, file=table.name))
         order = column_order(own, first.names, table.name, "an earlier input")
         if bool(own) != bool(first.names):
-            self.headings[role] = Heading(first.names or own, partial=True)
+            self.headings[role] = Heading(first.names or own, True, first.file)
         return [columns[place] for place in order] if order else columns
 
     def _find(

@@ -110,9 +110,9 @@ class Receiver:
             least, whole = column.min(), column.dtype.kind != "f" or (column == column // 1).all()
             if not (whole and low <= least and column.max() <= high):
                 row = int(np.argmin(np.isin(column, np.arange(low, high + 1))))
+                where = element(name, before + row, place, indices.shape[1])
                 raise InputError(
-                    f"{element(name, before + row, place)}: {column[row]:.15g} is "
-                    f"not an index from {low} to {high}"
+                    f"{where}: {column[row]:.15g} is not an index from {low} to {high}"
                 )
             columns[part] = column.astype(np.int64)
             arrived = arrived + (1 << part) * (1 if least >= 0 else column >= 0)
