@@ -1,6 +1,7 @@
 """Codes for cosine similarity: rows of length 1, spherical k-means, and proofs about them."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
@@ -11,8 +12,11 @@ import pytest
 import vqdesign as vq
 from tests.release.data import streaming
 from vqdesign.check.sphere import unit_codeword_bound
+from vqdesign.codes.training.spherical import polish_spherical
 from vqdesign.data.sphere import are_unit, length_error, unit_rows
+from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
+from vqdesign.spec import Spec
 
 
 def embeddings(n, d, seed=0):
@@ -66,6 +70,24 @@ def test_spherical_k_means_beats_scaling_afterwards(effort):
     assert result.distortion < vq.evaluate(x, afterwards, cosine=True).distortion
     shuffled = vq.design(x[::-1] * 4, 20, cosine=True, effort=effort, threads=1)
     assert np.array_equal(shuffled.codebook, codebook)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_large_codebook_is_exact_whether_or_not_it_is_measured(streamed):
+    x = embeddings(6000, 64)
+    with streaming() if streamed else nullcontext():
+        result = vq.design(x, 1024, cosine=True, effort="fast")
+        bounded = vq.design(x, 1024, cosine=True, effort="fast", measure=False)
+        assert vq.evaluate(x, result).distortion == result.distortion
+    assert are_unit(result.codebook) and result.counts.min() > 0
+    assert np.array_equal(bounded.codebook, result.codebook)
+    assert bounded.distortion_upper_bound >= result.distortion
+
+
+def test_centroids_on_one_ray_do_not_leave_a_codeword_unused():
+    data = training_set(unit_rows(embeddings(200, 3)))
+    found = polish_spherical(data, np.array([[0.5, 0, 0], [0.25, 0, 0]]), Spec(2))
+    assert are_unit(found.codebook) and found.measured.counts.min() > 0
 
 
 def test_a_cell_whose_centroid_is_zero_gets_some_direction():

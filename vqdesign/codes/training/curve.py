@@ -50,8 +50,7 @@ def on_sphere(data: Dataset, spec: Spec, found: list[MeasuredCodebook]) -> list[
     """Turn the result of `codebooks` into codewords of length 1, by spherical k-means."""
 
     def polish(codewords: Floats) -> MeasuredCodebook:
-        codebook = polish_spherical(data, codewords, spec)
-        return MeasuredCodebook(codebook, data.measure_codebook(codebook))
+        return polish_spherical(data, codewords, spec)
 
     return _never_worse((polish(each.codebook) for each in found), polish)
 

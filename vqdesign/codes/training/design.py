@@ -58,6 +58,10 @@ def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
         return Designed(Codebook(found.codebook), found.measured, proof, run.seconds)
     with keeping(artifacts, artifact_key(data, spec, "search")):
         started = progress.clock()
+        if _is_spherical(spec) and spec.balance is None:
+            found = train_spherical(data, spec, artifacts)
+            code = compose([found.codebook], spec.structure)
+            return _finish(data, spec, code, started, False, found.measured)
         return _finish(data, spec, train(data, spec, artifacts), started, spec.improvable)
 
 
@@ -74,12 +78,23 @@ def _design_balanced(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> 
     return last._replace(seconds=last.seconds | seconds)
 
 
-def _finish(data: Dataset, spec: Spec, code: Code, started: float, improve: bool) -> Designed:
-    """Prove a trained code, if that is asked for, and measure it."""
+def _is_spherical(spec: Spec) -> bool:
+    return spec.structure.cosine and spec.structure.tables == 1 and not spec.bits
+
+
+def _finish(
+    data: Dataset,
+    spec: Spec,
+    code: Code,
+    started: float,
+    improve: bool,
+    known: Measurement | None = None,
+) -> Designed:
+    """Prove a trained code, if that is asked for, and measure it unless that is `known`."""
     trained, verdict = progress.clock(), None
     if spec.epsilon is not None:
         code, verdict = code.prove(data, spec.epsilon, spec.effort, improve=improve)
-    measured, last = data.measure(code), "prove" if verdict else "evaluate"
+    measured, last = known or data.measure(code), "prove" if verdict else "evaluate"
     seconds = {"search": trained - started, last: progress.clock() - trained}
     return Designed(code, measured, verdict, seconds)
 
@@ -93,10 +108,10 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
     if spec.balance is not None:
         code = train(data, replace(spec, balance=None), artifacts)
         return _or_initial(data, spec, balance_code(data, code, spec)[0])
+    if _is_spherical(spec):
+        return compose([train_spherical(data, spec, artifacts).codebook], structure)
     if structure.cosine:
         inner = replace(spec, structure=structure.fine)
-        if structure.tables == 1 and not spec.bits:
-            return compose([train_spherical(data, inner, artifacts)], structure)
         return transformed(train(data, inner, artifacts), None, cosine=True)
     if spec.trellis:
         from vqdesign.codes.training.trellis import train_trellis  # few runs need it

@@ -5,9 +5,9 @@ far stronger than Lloyd's algorithm, gives the start. Scaling its codewords move
 towards those that had short centroids, and Lloyd's algorithm on the sphere settles them again.
 """
 
-import numpy as np
+from dataclasses import replace
 
-from vqdesign.arrays import Floats, Ints
+from vqdesign.arrays import Floats
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.training.codebook import train_table
 from vqdesign.constraints import Constraints
@@ -15,56 +15,60 @@ from vqdesign.data.dataset import Dataset
 from vqdesign.data.sphere import unit_rows
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.ordering import lexicographic
-from vqdesign.search.finish import relocate_unused
+from vqdesign.search.finish import MeasuredCodebook, relocate_unused
+from vqdesign.search.hierarchy.plans import needs_hierarchy
 from vqdesign.search.lloyd import HeavyBall, Lloyd
 from vqdesign.spec import Spec
 
 _SAMPLE_PER_CODEWORD, _LEAST_SAMPLE = 4, 1024  # rows that an unused codeword may move to
 
 
-def train_spherical(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Floats:
+def train_spherical(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> MeasuredCodebook:
     """Return K codewords of length 1: sorted, all used, and no worse than any to start from.
 
     The rows, and the fixed and initial codewords, have length 1 already.
     """
     constraints = spec.constraints
-    found = train_table(data, slice(None), spec, artifacts, pad=False)
-    codewords = directions(constraints.without_fixed(found))
-    if spec.start is not None:
-        codewords = min(
-            codewords,
-            spec.start,
-            key=lambda free: data.measure_codebook(constraints.join(free)).distortion,
-        )
-    return polish_spherical(data, codewords, spec)
+    ordinary = replace(spec, structure=spec.structure.fine, measure=False)
+    found = train_table(data, slice(None), ordinary, artifacts, pad=False)
+    polished = polish_spherical(data, constraints.without_fixed(found), spec)
+    if spec.start is None:
+        return polished
+    given = _finish(data, spec.start.copy(), constraints)
+    if polished.measured.distortion <= given.measured.distortion:
+        return polished
+    again = polish_spherical(data, spec.start, spec)
+    return min(given, again, key=lambda each: each.measured.distortion)
 
 
-def polish_spherical(data: Dataset, codewords: Floats, spec: Spec) -> Floats:
-    """Run Lloyd's algorithm from the directions of these free `codewords`."""
-    codewords = directions(codewords)
+def polish_spherical(data: Dataset, codewords: Floats, spec: Spec) -> MeasuredCodebook:
+    """Run Lloyd's algorithm from the directions of these free `codewords`, and measure it."""
     rounds, tolerance = spec.effort.pick(
-        draft=(2, 0.0), fast=(3, 1e-3), normal=(16, 3e-5), best=(100, 1e-6)
+        draft=(1, 0.0), fast=(2, 1e-3), normal=(15, 3e-5), best=(100, 1e-6)
     )
+    if needs_hierarchy(data.d, len(codewords)):  # one exact pass then costs as much as the search
+        rounds = spec.effort.pick(draft=0, fast=1, normal=3, best=24)
     constraints, momentum = spec.constraints, HeavyBall()
+    best = codewords = directions(codewords)
     with Lloyd[Floats]("spherical", rounds, tolerance, patience=2) as lloyd:
         while lloyd.running:
-            order = lexicographic(joined := constraints.join(codewords))
-            codebook, free = joined[order], np.argsort(order)[constraints.n_fixed :]
-            sums = data.codeword_sums(Codebook(codebook), [slice(0, data.d)])
-            if (unused := np.flatnonzero(sums.weights[0][free] == 0)).size:
-                _relocate(data, codewords, unused, constraints)
-                momentum = HeavyBall()
-                continue
-            lloyd.record(codebook, sums.distortion)
-            centroids = directions(codewords + sums.mean_residuals[0][free])
-            codewords = directions(momentum(centroids, lloyd.improved))
-    return lloyd.best
+            sums = data.codeword_sums(Codebook(constraints.join(codewords)), [slice(0, data.d)])
+            centroids = directions(codewords + sums.mean_residuals[0][constraints.n_fixed :])
+            lloyd.record(centroids if sums.distortion else codewords, sums.distortion)
+            best, codewords = lloyd.best, directions(momentum(centroids, lloyd.improved))
+    return _finish(data, best, constraints)
 
 
-def _relocate(data: Dataset, codewords: Floats, unused: Ints, rules: Constraints) -> None:
-    codebook = rules.join(codewords)
-    sample = data.sample(max(_SAMPLE_PER_CODEWORD * len(codebook), _LEAST_SAMPLE))
-    relocate_unused(sample, codebook, codewords, unused, rules)
+def _finish(data: Dataset, codewords: Floats, constraints: Constraints) -> MeasuredCodebook:
+    """Sort and measure. Centroids on one ray have become one codeword, so move any unused one."""
+    while True:
+        order = lexicographic(joined := constraints.join(codewords))
+        measured = data.measure_codebook(joined[order])
+        unused = order[measured.counts == 0] - constraints.n_fixed
+        if not (unused := unused[unused >= 0]).size:
+            return MeasuredCodebook(joined[order], measured)
+        sample = data.sample(_SAMPLE_PER_CODEWORD * len(joined) + _LEAST_SAMPLE)
+        relocate_unused(sample, joined, codewords, unused, constraints)
 
 
 def directions(points: Floats) -> Floats:
