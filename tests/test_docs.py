@@ -14,6 +14,8 @@ from pathlib import Path
 import click
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import vqdesign
@@ -92,6 +94,9 @@ def own_files(tmp_path):
     shutil.copy(samples / "blocks.h5", tmp_path / "train.h5")
     with h5py.File(samples / "blocks.h5") as file:
         np.save(tmp_path / "embeddings.npy", file["train"][:].reshape(-1, 64) / np.float32(255))
+    vectors = np.random.default_rng(0).normal(size=(3000, 32)).astype(np.float32)
+    items = {"id": [f"item-{row}" for row in range(3000)], "embedding": list(vectors)}
+    pq.write_table(pa.table(items), tmp_path / "items.parquet")
     (tmp_path / "speech").mkdir()
     for path in sorted(SPEECH.glob("agent-*.wav")):
         shutil.copy(path, tmp_path / "speech")
