@@ -33,7 +33,7 @@ def option(name: str, value: object = None) -> str:
 
     `name` is the parameter's. The values True and False are switches: `--header`, `--no-header`.
     """
-    flag = "-" * min(len(name), 2) + name.replace("_", "-")
+    flag = "-" * min(len(name), 2) + ("for" if name == "for_format" else name.replace("_", "-"))
     if value is None:
         return either(name, flag)
     literal = f'"{value}"' if isinstance(value, str) else value

@@ -51,6 +51,11 @@ class Structure:
         return self.parts * self.stages + bool(self.coarse)
 
     @property
+    def coarse_bits(self) -> int:
+        """What any coarse index takes of a budget: it is packed in whole bytes."""
+        return 8 * row_bytes((self.coarse,)) if self.coarse else 0
+
+    @property
     def fine(self) -> "Structure":
         """The code behind any scaling to length 1, and after any coarse table."""
         return replace(self, cosine=False, coarse=0)
@@ -120,6 +125,8 @@ class Spec:
     bits: int | None = None  # the most that one vector's indices may take
     trellis: int | None = None  # its states, if the code is a trellis
     rotate: bool = False  # whether to learn a rotation before the parts
+    pinned: tuple[str, ...] = ()  # the options that were given, which the choice of a code keeps
+    for_format: str | None = None  # the export format that must carry the chosen code
     padded: bool = False  # whether a table may repeat codewords, if the rows need fewer than k
 
     @property
@@ -151,7 +158,7 @@ class Spec:
     def fine_stage(self) -> "Spec":
         """Return that of the code for the coarse table's residuals."""
         constraints, init = replace(self.constraints, fixed=None), self.init and self.init[1:]
-        spent = 8 * row_bytes((self.structure.coarse,))  # a coarse index is packed in whole bytes
+        spent = self.structure.coarse_bits
         if self.bits is not None and self.bits <= spent:
             raise InputError(
                 f"{option('bits')} is {self.bits}, but the index of {option('coarse')} alone takes "
@@ -192,6 +199,6 @@ class Spec:
         """Return the settings that every report gives."""
         effort = self.effort.value
         facts = {"k": self.k, "epsilon": self.epsilon, "effort": effort, "method": self.method}
-        budget = {"bits": self.bits, "trellis": self.trellis}
         facts |= {} if self.balance is None else {"balance": self.balance}
+        budget = {"bits": self.bits, "trellis": self.trellis, "for_format": self.for_format}
         return facts | {key: value for key, value in budget.items() if value}

@@ -46,10 +46,10 @@ def test_the_command_prints_known_values(run, save):
         "curve", save("x.csv", "0\n2\n10\n12\n"), "--sizes", "4,1,2", "--validate", "held.csv"
     )
     assert result.stdout.splitlines() == [
-        "k,rate,distortion,snr_db,held_out_distortion",
-        "1,0.0,26.0,0.0,25.0",
-        "2,1.0,1.0,14.14973347970818,0.0",
-        "4,2.0,0.0,inf,1.0",
+        "k,rate,distortion,snr_db,held_out_distortion,entropy",
+        "1,0.0,26.0,0.0,25.0,0.0",
+        "2,1.0,1.0,14.14973347970818,0.0,1.0",
+        "4,2.0,0.0,inf,1.0,2.0",
     ]
     assert "4 distinct" in run("curve", "x.csv", "--sizes", "2,5", status=1).stderr
     refused = run("curve", "x.csv", "--sizes", "2,,4", status=2)
@@ -63,7 +63,7 @@ def test_the_bounds_are_proven_or_the_status_is_3(run):
         assert 1 <= float(row["distortion"]) / float(row["lower_bound"]) <= 1.2
     arguments = "--sizes", "1", "--epsilon", 1e-30, "-o", "c.npy"
     assert "K = 1" in run("curve", "x.npy", *arguments, status=3).stderr
-    assert np.load("c.npy").shape == (1, 7)
+    assert np.load("c.npy").shape == (1, 8)
 
 
 def test_threads_change_nothing():
@@ -87,3 +87,23 @@ def test_small_sizes_of_a_large_set_are_designed_on_its_cells_and_lose_little(mo
         assert distortion == pytest.approx(vqdesign.evaluate(x, codebook).distortion, rel=1e-12)
         assert distortion < 1.005 * vqdesign.design(x, k).distortion
     assert vqdesign.curve(x[::-1], [3, 7, 64], threads=1).distortions == result.distortions
+
+
+def test_a_curve_of_budgets_has_the_codes_that_design_chooses():
+    x = np.random.default_rng(0).normal(size=(600, 6))
+    found = vqdesign.curve(x, bits=[12, 3], effort="fast")
+    designs = [vqdesign.design(x, bits=bits, effort="fast").report() for bits in (3, 12)]
+    assert found.distortions == [each["distortion"] for each in designs]
+    assert found.report()["choices"] == [each["options"] for each in designs]
+    names, rows = found.table()
+    assert (names[0], names[-1]) == ("bits", "entropy")
+    assert [row[-1] for row in rows] == pytest.approx([each["entropy"] for each in designs])
+
+
+def test_the_command_takes_ranges_and_plots_budgets(run, save, tmp_path):
+    x = save("x.csv", "".join(f"{i * i}\n" for i in range(99)))
+    lines = run("curve", x, "--sizes", "2-4,8").stdout.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["k", "2", "3", "4", "8"]
+    assert "must rise" in run("curve", x, "--sizes", "4-2", status=2).stderr
+    run("curve", x, "--bits", "1-2", "--plot", tmp_path / "curve.svg")
+    assert "bits per vector" in (tmp_path / "curve.svg").read_text()

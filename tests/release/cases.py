@@ -157,6 +157,9 @@ case("trellis/high-rate", budgeted, tails(1500, 6), bits=47, trellis=8, weights=
 case("trellis/streamed", streamed, budgeted, tails(9000, 4), bits=3, trellis=8, effort="fast")
 case("trellis/source", on_source, budgeted, "laplacian", 8, bits=16, trellis=32, effort="fast")
 
+case("bits/rows", budgeted, blobs(1500, 6), bits=13, effort="fast")
+case("bits/for-faiss", budgeted, tails(1500, 8), bits=20, effort="fast", for_format="faiss")
+
 MIXTURE = {
     "weights": [0.75, 0.25],
     "means": [[0, 0], [3, 1]],

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -22,17 +23,20 @@ from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
 from vqdesign.codes.code import Code
-from vqdesign.codes.facts import rate, snr_db
+from vqdesign.codes.facts import entropy, rate, snr_db
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.curve import codebooks, on_sphere
+from vqdesign.codes.training.design import design_code
 from vqdesign.codes.training.weighted import in_data_units
+from vqdesign.data.columns import spans_of
 from vqdesign.data.dataset import Dataset
+from vqdesign.data.quantizer import Measurement
 from vqdesign.data.validation import as_count
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError, Message, option, renaming
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.pool import using_threads
-from vqdesign.spec import Structure
+from vqdesign.spec import Spec, Structure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,9 +46,10 @@ class Curve(Result):
     Attributes
     ----------
     sizes : list of int
-        In ascending order.
+        The values of K, or the budgets in bits, in ascending order.
     distortions : list of float
     codebooks : list of arrays of shape (size, d)
+        A code of several tables, which a budget may get, is listed as a `Code`.
     lower_bounds : list of float, or None
         No codebook of that size has a lower distortion. This and the next three need an epsilon.
     ratio : float or None
@@ -58,12 +63,12 @@ class Curve(Result):
     --------
     >>> names, rows = vqdesign.curve([0, 2, 10, 12], [1, 2]).table()
     >>> names, rows[0]
-    (['k', 'rate', 'distortion', 'snr_db'], [1, 0.0, 26.0, 0.0])
+    (['k', 'rate', 'distortion', 'snr_db', 'entropy'], [1, 0.0, 26.0, 0.0, 0.0])
     """
 
     sizes: list[int]
     distortions: list[float]
-    codebooks: list[Floats] = field(repr=False)
+    codebooks: list[Floats | Code] = field(repr=False)
     lower_bounds: list[float | None] | None
     certified: bool | None
     advice: str | None = field(repr=False)
@@ -87,8 +92,9 @@ def _cell(value: Any) -> Any:
 @shared_parameters
 def curve(
     x: Vectors,
-    sizes: Iterable[int],
+    sizes: Iterable[int] | None = None,
     *,
+    bits: Iterable[int] | None = None,
     weights: ArrayLike | None = None,
     epsilon: float | None = None,
     effort: str = "normal",
@@ -106,7 +112,10 @@ def curve(
     ----------
     {x}
     sizes : list of int
-        The values of K, in any order.
+        The values of K, in any order. Give this or `bits`.
+    bits : list of int, optional
+        Budgets in bits per vector. Each gets the code that `design` would choose, or that of a
+        smaller budget if it is better.
     {weights}
     {epsilon}
     {effort}
@@ -125,37 +134,28 @@ def curve(
     >>> vqdesign.curve([0, 2, 10, 12], [1, 2, 4]).distortions
     [26.0, 1.0, 0.0]
     """
-    wanted = sorted(
-        {as_count(size, f"each of {option('sizes')}") for size in np.ravel([*sizes]).tolist()}
-    )
-    if not wanted:
-        raise InputError(f"{option('sizes')}: need at least one")
+    if (sizes is None) == (bits is None):
+        raise InputError(f"give either {option('sizes')} or {option('bits')}")
+    if bits is not None and epsilon is not None:
+        raise InputError(f"{option('epsilon')} needs {option('sizes')}, not {option('bits')}")
+    wanted = _ascending(sizes, "sizes") if bits is None else _ascending(bits, "bits")
     epsilon = None if epsilon is None else as_epsilon(epsilon)
-    spec = as_spec(wanted[-1], None, effort)
+    spec = as_spec(wanted[-1] if bits is None else 1, None, effort)
     started = progress.clock()
     with using_threads(threads), renaming("k", f"the largest of {option('sizes')}"):
         data = as_dataset(x, weights, spec.k, cosine=cosine)
-        check_curve_size(wanted, data.d)
         held_out = None if validate is None else as_held_out(validate, data.d, names_of(x), cosine)
         metric = (
             None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
         )
         shape = Structure(column_weights=metric, cosine=bool(cosine))
-        scaled = data.project(slice(None), metric)
-        scaled.check_size(spec.k)
-        found = codebooks(scaled, spec, wanted)
-        if cosine:
-            found = on_sphere(data, spec, found)
-        tables = [f.codebook for f in found]
-        if metric is not None:
-            tables = [in_data_units(t, data, slice(None), metric, spec) for t in tables]
-        codes = [compose([table], shape) for table in tables]
-        measured = [
-            f.measured if metric is None else data.measure(code)
-            for f, code in zip(found, codes, strict=True)
+        trace = _of_sizes if bits is None else _of_budgets
+        codes, measured, more = trace(data, spec, shape, wanted)
+        variance = data.variance if metric is None else data.weighted_variance(metric)
+        points = [
+            {"k" if bits is None else "bits": size, **_point(code, each.distortion, variance)}
+            for size, code, each in zip(wanted, codes, measured, strict=True)
         ]
-        distortions = [each.distortion for each in measured]
-        points = [_point(*pair, scaled.variance) for pair in zip(codes, distortions, strict=True)]
         if any(each.distortion_error is None for each in measured):
             for point, each in zip(points, measured, strict=True):
                 point["estimated"] = each.distortion_error is None
@@ -167,7 +167,9 @@ def curve(
         if epsilon is not None:
             verdict = _prove(data, codes, points, epsilon, spec.effort)
             seconds["prove"] = progress.clock() - started - seconds["search"]
-    facts = {**data.facts(), **codes[0].facts(), "epsilon": epsilon, "effort": effort}
+    for point, code, each in zip(points, codes, measured, strict=True):
+        point["entropy"] = sum(entropy(each.counts[span]) for span in spans_of(code.sizes))
+    facts = {**data.facts(), **more, "epsilon": epsilon, "effort": effort}
     facts |= {
         "certified": bool(verdict["certified"]),
         "advice": verdict["advice"],
@@ -176,18 +178,60 @@ def curve(
     }
     return Curve(
         sizes=wanted,
-        distortions=distortions,
-        codebooks=tables,
+        distortions=[each.distortion for each in measured],
+        codebooks=[code.codebook for code in codes],
         **verdict,
         facts=facts,
         stage_seconds=seconds,
     )
 
 
+def _ascending(counts: Any, name: str) -> list[int]:
+    listed = np.ravel([*counts] if isinstance(counts, Iterable) else counts).tolist()
+    if not listed:
+        raise InputError(f"{option(name)}: need at least one")
+    return sorted({as_count(count, f"each of {option(name)}") for count in listed})
+
+
+# A code for each point, its measurement, and more fields for the report.
+Traced = tuple[list[Code], list[Measurement], dict[str, Any]]
+
+
+def _of_sizes(data: Dataset, spec: Spec, shape: Structure, sizes: list[int]) -> Traced:
+    check_curve_size(sizes, data.d)
+    metric = shape.column_weights
+    scaled = data.project(slice(None), metric)
+    scaled.check_size(spec.k)
+    found = codebooks(scaled, spec, sizes)
+    if shape.cosine:
+        found = on_sphere(data, spec, found)
+    tables = [f.codebook for f in found]
+    if metric is not None:
+        tables = [in_data_units(t, data, slice(None), metric, spec) for t in tables]
+    codes = [compose([table], shape) for table in tables]
+    measured = [
+        f.measured if metric is None else data.measure(code)
+        for f, code in zip(found, codes, strict=True)
+    ]
+    return codes, measured, codes[0].facts()
+
+
+def _of_budgets(data: Dataset, spec: Spec, shape: Structure, budgets: list[int]) -> Traced:
+    spec = replace(spec, structure=replace(shape, widths=(data.d,)))
+    found = (design_code(data, replace(spec, bits=bits), None) for bits in budgets)
+    kept = list(accumulate(found, partial(min, key=lambda each: each.measured.distortion)))
+    facts = {
+        **shape.facts(),
+        "structures": [each.code.describe() for each in kept],
+        "choices": [each.choice["options"] for each in kept],
+    }
+    return [each.code for each in kept], [each.measured for each in kept], facts
+
+
 def _point(code: Code, distortion: float, variance: float) -> dict[str, Any]:
     snr = snr_db(variance, distortion)
     snr = math.inf if snr is None else snr
-    return {"k": code.sizes[0], "rate": rate(code), "distortion": distortion, "snr_db": snr}
+    return {"rate": rate(code), "distortion": distortion, "snr_db": snr}
 
 
 def _prove(

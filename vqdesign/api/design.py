@@ -28,6 +28,7 @@ from vqdesign.api.spec import (
     with_rotation,
     with_structure,
 )
+from vqdesign.codes.facts import table_bytes
 from vqdesign.codes.training.balanced import balance_facts
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.codes.training.design import design_code
@@ -99,6 +100,7 @@ def design(
     *,
     bits: int | None = None,
     trellis: int | None = None,
+    for_format: str | None = None,
     weights: ArrayLike | None = None,
     epsilon: float | None = None,
     effort: str = "normal",
@@ -128,10 +130,14 @@ def design(
     k : int
         The number of codewords, in each table if the code has several. Give this or `bits`.
     bits : int, optional
-        In place of `k`, the most bits that one vector's indices may take.
+        In place of `k`, the most bits that one vector's indices may take. The kind of code is
+        chosen by trials on held-out rows, and options such as `split` pin parts of that choice.
+        The report's `options` are the keywords that give the same code directly.
     trellis : int, optional
         With `bits`, design a trellis-coded quantizer of 4, 8, 32 or 256 states. More states are
         slower, with less distortion.
+    for_format : str, optional
+        With `bits`, choose only among the codes that this format of `export` can carry.
     {weights}
     {epsilon}
     {effort}
@@ -183,9 +189,16 @@ def design(
     [[3.0], [7.0]]
     """
     spec = as_spec(1 if k is None else k, epsilon, effort, method)
-    shape = {"split": split, "residual": residual, "beam": beam, "rotate": rotate or None}
-    others = {"step": step, "init": init, "fix": fix, "at_most": at_most or None}
-    spec = with_budget(spec, k, bits, trellis, shape, others)
+    shape: dict[str, Any] = {
+        "split": split,
+        "residual": residual,
+        "beam": beam,
+        "step": step,
+        "coarse": coarse,
+    }
+    shape["rotate"] = rotate or None
+    others = {"init": init, "fix": fix, "at_most": at_most or None}
+    spec = with_budget(spec, k, bits, trellis, for_format, shape, others)
     if method == "paper" and any(given is not None for given in (step, init, fix)):
         raise InputError(
             f"{option('step')}, {option('init')} and {option('fix')} need "
@@ -209,9 +222,11 @@ def design(
         spec = with_balance(spec, balance)
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
-        code, measured, verdict, seconds = design_code(data, spec, saved)
+        code, measured, verdict, seconds, choice = design_code(data, spec, saved)
         more: dict[str, Any] = {} if step is None else {"step": spec.constraints.step}
         more |= balance_facts(data, code, measured, spec)
+        if spec.bits:
+            more |= {"table_bytes": table_bytes(code), **choice}
         if held_out is not None:
             more["held_out_distortion"] = held_out.measure(code).distortion
         code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}

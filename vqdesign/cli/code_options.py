@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from vqdesign.data.training import TrainingSet
     from vqdesign.formats.shards import Shards
 
+_LONGEST_RANGE = 1 << 16
+
 
 class _Numbers(click.ParamType):
     """A list with commas between its items."""
@@ -43,6 +45,26 @@ class _ColumnWeights(_Numbers):
         return named
 
 
+class _Ranges(_Numbers):
+    """Whole numbers, and ranges of them such as 2-8, with both ends included."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        found: list[int] = []
+        for text in value.split(","):
+            ends = re.fullmatch(r"\s*(\d+)\s*[-\u2013]\s*(\d+)\s*", text)
+            low, high = (
+                self._item.convert(end, param, ctx)
+                for end in (ends.groups() if ends else [text] * 2)
+            )
+            if not 0 <= high - low < _LONGEST_RANGE:
+                self.fail(
+                    f"{text!r} must rise, through at most {_LONGEST_RANGE:,} values", param, ctx
+                )
+            found += range(low, high + 1)
+        return tuple(found)
+
+
+RANGES = _Ranges(options.COUNT)
 COUNTS = _Numbers(options.COUNT)
 NUMBERS = _Numbers(click.FLOAT)
 

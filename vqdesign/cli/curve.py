@@ -7,7 +7,7 @@ import click
 import vqdesign
 from vqdesign.cli import options
 from vqdesign.cli.code_options import (
-    COUNTS,
+    RANGES,
     column_weights_option,
     cosine_option,
     plot_option,
@@ -21,7 +21,14 @@ from vqdesign.formats.suffixes import matrix_format
 
 @click.command(cls=Command)
 @click.option(
-    "--sizes", type=COUNTS, metavar="LIST", required=True, help="The values of K, as in 2,4,8,16."
+    "--sizes", type=RANGES, metavar="LIST", help="The values of K, as in 2,4,8,16 or 2-8."
+)
+@click.option(
+    "--bits",
+    type=RANGES,
+    metavar="LIST",
+    help="In place of --sizes, budgets in bits per vector. Each gets the code that design --bits "
+    "chooses.",
 )
 @options.matrix_output_option("the curve")
 @options.effort_option
@@ -35,7 +42,7 @@ from vqdesign.formats.suffixes import matrix_format
 def curve(
     job: Job,
     inputs: Inputs,
-    sizes: tuple[int, ...],
+    sizes: tuple[int, ...] | None,
     output: str,
     validate: str | None,
     plot: str | None,
@@ -43,16 +50,19 @@ def curve(
 ) -> None:
     """List distortion against codebook size, to help choose K.
 
-    Prints CSV with a row for each size, ascending: k, rate, distortion and snr_db, and with
-    --epsilon also lower_bound, ratio and certified. It is quicker than a design for each size.
-    INPUT is as for design.
+    Prints CSV with a row for each size, ascending: k (or bits), rate, distortion and snr_db, with
+    --epsilon also lower_bound, ratio and certified, and last the entropy. With --sizes it is
+    quicker than a design for each. INPUT is as for design.
 
     If the proof falls short at any size, the curve is still written, and the exit status is 3.
 
     \b
-    Example:
+    Examples:
       vqdesign curve colours.csv --sizes 2,4,8,16,32,64 --plot curve.png
+      vqdesign curve blocks.h5 --bits 8,16,32
     """
+    if (sizes is None) == (settings["bits"] is None):
+        raise click.UsageError("give either --sizes, the values of K, or --bits")
     job.check_paths({"the curve (-o)": output, "--plot": plot}, [*inputs.paths, validate])
     import numpy as np
 

@@ -30,7 +30,14 @@ from vqdesign.formats.suffixes import matrix_format
     "--bits",
     type=options.COUNT,
     metavar="B",
-    help="In place of -k, the most bits that one vector's indices may take.",
+    help="In place of -k, design the best code of at most B bits for each vector. Its kind is "
+    "chosen by trials on held-out rows, and the options for a kind of code pin parts of it.",
+)
+@click.option(
+    "--for",
+    "for_format",
+    metavar="FORMAT",
+    help="With --bits, choose only among the codes that this --format of export can carry.",
 )
 @click.option(
     "--at-most",
@@ -154,6 +161,7 @@ def design(
       vqdesign design blocks.h5 -k 256 --effort best -o codebook.h5
       vqdesign design train.f32 --dim 10 -k 64 -o codebook.npy
       vqdesign design blocks.h5 -k 64 --residual 2 --beam 4 -o stages.h5
+      vqdesign design blocks.h5 --bits 32 -o code.h5
       vqdesign design --source gaussian --dim 2 -k 64 --epsilon 0.1
     """
     options.check_certificate(certificate, settings["epsilon"])

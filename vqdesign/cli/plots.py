@@ -48,9 +48,11 @@ def points_picture(path: str, data: Vectors, stage: str, result: Points) -> byte
 
 
 def curve_picture(path: str, points: Sequence[Mapping[str, Any]]) -> bytes:
-    """Draw distortion against K. The optimum lies in the band down to the proven bound."""
+    """Draw distortion against K or bits. The optimum lies in the band down to the proven bound."""
     column = {name: np.array([point[name] for point in points], float) for name in points[0]}
-    sizes, axes = column["k"], _axes("Distortion against codebook size")
+    by_size = "k" in column
+    sizes = column["k" if by_size else "bits"]
+    axes = _axes("Distortion against " + ("codebook size" if by_size else "bit budget"))
     axes.plot(sizes, column["distortion"], "o-", color=_BLUE, markersize=4, label="designed")
     if "lower_bound" in column:
         band = sizes, column["lower_bound"], column["distortion"]
@@ -60,12 +62,14 @@ def curve_picture(path: str, points: Sequence[Mapping[str, Any]]) -> bytes:
         axes.plot(
             sizes, column["held_out_distortion"], "s--", color="#b2182b", ms=3, label="held out"
         )
-    axes.set_xscale("log", base=2)
+    if by_size:
+        axes.set_xscale("log", base=2)
     if column["distortion"].min() > 0:
         axes.set_yscale("log")
     if len(sizes) <= 12:
         axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
-    axes.set(xlabel="codewords, K", ylabel="mean squared error per vector")
+    axes.set(xlabel="codewords, K" if by_size else "bits per vector")
+    axes.set(ylabel="mean squared error per vector")
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
     return _bytes(path, axes)

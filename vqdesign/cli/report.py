@@ -8,10 +8,12 @@ from typing import Any
 
 import click
 
+from vqdesign.errors import Message, option
 from vqdesign.wording import excess, percent
 
 _MOST_NOTES = 12
 _MOST_DECODERS = 16
+_MOST_TRIALS = 4
 # Fields that `_summary` words together, or that only the JSON report holds.
 _SUMMARISED = {
     *("balance", "balanced", "unbalanced_because"),
@@ -45,6 +47,7 @@ _WORDING = {
     "distortion_before_rounding": ("before rounding", "distortion {}"),
     "delta": ("chance of failure", "{}"),
     "draws": ("random draws", "{}"),
+    "for_format": ("for format", "{}"),
     "frac_bits": ("fraction bits", "{}"),
     "held_out_distortion": ("held out", "distortion {}, on vectors that were not trained on"),
     "mass": ("mass", "{} (the least share of the weight in a range that is met)"),
@@ -53,6 +56,7 @@ _WORDING = {
     "noiseless_distortion": ("without noise", "distortion {}"),
     "size": ("rows chosen", "{}"),
     "step": ("step", "{} (every value is a multiple of it)"),
+    "table_bytes": ("tables", "{} bytes in all"),
     "unused": ("unused codewords", "{}"),
     "vc_dimension": ("VC dimension", "{}"),
 }
@@ -100,6 +104,12 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     counts = [count for count in known.get("counts", ()) if isinstance(count, int | float)]
     yield from (line for line in _summary(known, counts).items() if line[1])
     yield from (("decoder", text) for text in _decoders(known.get("decoders", [])))
+    if "options" in known:
+        yield "chosen", _as_flags(known["options"]) + " (which gives this code directly)"
+    for number, trial in enumerate(known.get("trials", [])[:_MOST_TRIALS]):
+        error, rows = _figure(trial["held_out_distortion"]), _figure(trial["rows"])
+        text = f"{_as_flags(trial['options'])}: held-out distortion {error}, from {rows} rows"
+        yield "runner-up" if number else "best trial", text
     for key, value in known.items():
         if key == "unused" and (counts or not value):  # the cell sizes tell it, or there are none
             continue
@@ -127,6 +137,11 @@ def _decoders(decoders: list[Mapping[str, Any]]) -> Iterator[str]:
         yield f"{decoder['name']!r}: {figures}"
     if hidden > 0:
         yield f"and {hidden:,} more of no greater weight, which --report lists"
+
+
+def _as_flags(options: Mapping[str, Any]) -> str:
+    listed = {k: ",".join(map(str, v)) if isinstance(v, list) else v for k, v in options.items()}
+    return Message(" ".join(map(option, listed, listed.values()))).command_line
 
 
 def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:

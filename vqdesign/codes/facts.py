@@ -44,6 +44,11 @@ def overview(code: Code) -> dict[str, Any]:
     return {"structure": code.describe(), "code_bytes": row_bytes(code.packed_sizes)}
 
 
+def table_bytes(code: Code) -> int:
+    """Return the size of all the arrays that its file holds, which an encoder keeps in memory."""
+    return sum(array.nbytes for array in code.record().arrays.values())
+
+
 def cell_balance(counts: Sequence[Floats]) -> dict[str, Any]:
     """Return how uneven each table's cells are. Both figures are 1 if the cells are equal.
 

@@ -5,6 +5,7 @@ its neighbours nor on the CPU. `codes/trellis.py` describes the code.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from vqdesign.kernels.simd import (
     lanes_at_most,
     lesser,
     load,
+    prefetch,
     signed,
     splat,
     splat_at,
@@ -61,7 +63,7 @@ class Viterbi:
         butterflies = _butterflies(*self._checks)
         steps, states = len(self._tables[0]), 2 * len(butterflies)
         chosen, errors = np.empty((len(rows), steps), np.int32), np.empty(len(rows))
-        trellis = *self._tables, self._thresholds, butterflies, *self._checks, shift
+        trellis = *self._tables, self._thresholds, butterflies, _origins(*self._checks), shift
 
         def work(a: int, b: int) -> None:
             block = np.require(rows[a:b], np.float64, ["C", "W", "A"])
@@ -112,6 +114,16 @@ def _butterflies(h0: int, h1: int) -> Ints:
     return np.array([[*pair, *((s ^ h0 * (s & 1)) >> 1 for s in pair)] for pair in pairs], np.int64)
 
 
+@cache
+def _origins(h0: int, h1: int) -> Ints:
+    """Entry 2a + 1 − bit is 4 × the state that this bit takes to a, plus the branch's subset."""
+    origins = np.empty(2 << h0.bit_length() - 1, np.int64)
+    for s, other, straight, crossed in _butterflies(h0, h1).tolist():
+        for to, by_0, by_1 in ((straight, s, other), (crossed, other, s)):
+            origins[2 * to : 2 * to + 2] = 4 * by_1 + 2 + (s & 1), 4 * by_0 + (s & 1)
+    return origins
+
+
 @kernel
 def _search(
     rows: Floats,
@@ -121,8 +133,7 @@ def _search(
     levels: Floats,
     thresholds: Floats,
     butterflies: Ints,
-    h0: int,
-    h1: int,
+    origins: Ints,
     shift: int,
     values: Floats,
     costs: Floats,
@@ -137,17 +148,19 @@ def _search(
     Bit `lane` of `decisions[t, next]` says that the branch of bit 0 won.
     """
     (n, count), states, lanes = chosen.shape, decisions.shape[1], DOUBLE_LANES
-    half, spare = len(butterflies) // 2, count * lanes
+    half, spare, flat = len(butterflies) // 2, count * lanes, windows.reshape(windows.size)
     for first in range(0, n, lanes):
         height = min(lanes, n - first)
-        for t in range(count):
-            axis = unsigned(axes[t])
-            for lane in range(lanes):
-                values[t, lane] = rows[unsigned(min(first + lane, n - 1)), axis]
+        for lane in range(lanes):
+            own_row = rows[unsigned(min(first + lane, n - 1))]
+            for t in range(count):
+                values[t, lane] = own_row[unsigned(axes[t])]
         old, new, paid = signed(0), states, splat(0.0)
         for state in range(states):
             store(costs, state * lanes, splat(np.inf if state else 0.0))
+        ahead = min(first + lanes, max(n - lanes, 0)) * rows.shape[1]
         for t in range(count):
+            prefetch(rows, ahead + t * lanes)  # the next rows
             x = (load(values, t * lanes) - splat(steps[t, 0])) * splat(steps[t, 1])
             x = where_less(x, splat(-_FARTHEST), splat(-_FARTHEST), lesser(x, splat(_FARTHEST)))
             low, high = spans[t, 0], spans[t, 1]
@@ -178,16 +191,18 @@ def _search(
             paid = paid + least * weight
             e0, e1 = (e0 - least) * weight, (e1 - least) * weight
             e2, e3 = (e2 - least) * weight, (e3 - least) * weight
-            for i in range(2 * half):
-                straight, crossed = (e0, e2) if i < half else (e1, e3)
-                own = load(costs, (old + butterflies[i, 0]) * lanes)
-                other = load(costs, (old + butterflies[i, 1]) * lanes)
-                to, by_0, by_1 = butterflies[i, 2], own + straight, other + crossed
-                store(costs, (new + to) * lanes, lesser(by_0, by_1))
-                decisions[t, unsigned(to)] = lanes_at_most(by_0, by_1)
-                to, by_0, by_1 = butterflies[i, 3], other + straight, own + crossed
-                store(costs, (new + to) * lanes, lesser(by_0, by_1))
-                decisions[t, unsigned(to)] = lanes_at_most(by_0, by_1)
+            before, after, won = costs[old:], costs[new:], decisions[t]
+            if states == 8:  # the usual trellis, with its butterflies spelled out
+                _butterfly(before, after, won, signed(0), signed(4), signed(0), signed(2), e0, e2)
+                _butterfly(before, after, won, signed(2), signed(6), signed(1), signed(3), e0, e2)
+                _butterfly(before, after, won, signed(1), signed(5), signed(5), signed(7), e1, e3)
+                _butterfly(before, after, won, signed(3), signed(7), signed(4), signed(6), e1, e3)
+            else:
+                for i in range(2 * half):
+                    straight, crossed = (e0, e2) if i < half else (e1, e3)
+                    s, other = butterflies[i, 0], butterflies[i, 1]
+                    a, b = butterflies[i, 2], butterflies[i, 3]
+                    _butterfly(before, after, won, s, other, a, b, straight, crossed)
             old, new = new, old
         store(values, spare, paid)
         for lane in range(lanes):
@@ -197,10 +212,25 @@ def _search(
             windows[count, lane] = best
             if lane < height:
                 errors[first + lane] = values[count, lane] + costs[old + best, lane]
-        _trace_back(decisions, h0, h1, windows)
+        _trace_back(decisions, origins, windows)
+        for i in range(count * lanes):
+            flat[i] >>= shift
         for lane in range(height):
+            row = chosen[first + lane]
             for t in range(count):
-                chosen[unsigned(first + lane), t] = windows[t, lane] >> shift
+                row[t] = flat[unsigned(t * lanes + lane)]
+
+
+@inline
+def _butterfly(
+    old: Floats, new: Floats, won: Numbers, s: int, other: int, a: int, b: int, e0: Any, e1: Any
+) -> None:
+    """Add, compare and select for two states that lead to the same two. Bit 0 costs `e0`."""
+    first, second = load(old, s * DOUBLE_LANES), load(old, other * DOUBLE_LANES)
+    store(new, a * DOUBLE_LANES, lesser(first + e0, second + e1))
+    store(new, b * DOUBLE_LANES, lesser(second + e0, first + e1))
+    won[unsigned(a)] = lanes_at_most(first + e0, second + e1)
+    won[unsigned(b)] = lanes_at_most(second + e0, first + e1)
 
 
 @inline
@@ -208,32 +238,43 @@ def _bisect(
     values: Floats, t: int, thresholds: Floats, levels: Floats, low: int, high: int, found: Indices
 ) -> None:
     """Find step t's windows, and put each subset's nearest level in the last 4 rows of `values`."""
-    for lane in range(DOUBLE_LANES):
-        found[t, lane] = 0
-    stride = (high - low) >> 1
+    spare, last = len(values) - 4, high - low - 4
+    x, windows, stride = load(values, t * DOUBLE_LANES), splat(0.0), (high - low) >> 1
     while stride:
+        probes = lesser(windows + splat(float(stride)), splat(float(last)))
+        store_whole(found, t * DOUBLE_LANES, probes)
         for lane in range(DOUBLE_LANES):
-            window = signed(found[t, lane])
-            step = min(stride, high - low - 4 - window)
-            passed = thresholds[unsigned(low + window + step - 1)] < values[t, lane]
-            found[t, lane] = window + (step & -signed(passed))
+            values[spare, lane] = thresholds[unsigned(low + found[t, lane] - 1)]
+        windows = where_less(load(values, spare * DOUBLE_LANES), x, probes, windows)
         stride >>= 1
+    store_whole(found, t * DOUBLE_LANES, windows)
     for lane in range(DOUBLE_LANES):
         window = signed(found[t, lane])
         for j in range(window, window + 4):
-            values[unsigned(len(values) - 4 + (j & 3)), lane] = levels[unsigned(low + j)]
+            values[unsigned(spare + (j & 3)), lane] = levels[unsigned(low + j)]
 
 
 @inline
-def _trace_back(decisions: Numbers, h0: int, h1: int, windows: Indices) -> None:
-    """Replace each window by the level on the best path. The last row holds the final states."""
-    count, states = decisions.shape
-    for back in range(count):
-        t = unsigned(count - 1 - back)
-        for lane in range(DOUBLE_LANES):
-            state = signed(windows[unsigned(count), lane])
-            bit = ~(signed(decisions[t, unsigned(state)]) >> lane) & 1
-            state = (state << 1) ^ (h1 & -bit)
-            state ^= h0 if state >= states else 0
-            windows[unsigned(count), lane], window = state, signed(windows[t, lane])
-            windows[t, lane] = window + ((2 * bit + (state & 1) - window) & 3)
+def _trace_back(decisions: Numbers, origins: Ints, windows: Indices) -> None:
+    """Replace each window by the level on the best path. The last row holds the final states.
+
+    A step waits on the one before, so the lanes take turns, each with its state in a register.
+    """
+    ends = windows[len(decisions)]
+    a, b, c, d = unsigned(ends[0]), unsigned(ends[1]), unsigned(ends[2]), unsigned(ends[3])
+    e, f, g, h = unsigned(ends[4]), unsigned(ends[5]), unsigned(ends[6]), unsigned(ends[7])
+    for back in range(len(decisions)):
+        t = unsigned(len(decisions) - 1 - back)
+        won, own = decisions[t], windows[t]
+        a, b = _step(won, origins, own, a, signed(0)), _step(won, origins, own, b, signed(1))
+        c, d = _step(won, origins, own, c, signed(2)), _step(won, origins, own, d, signed(3))
+        e, f = _step(won, origins, own, e, signed(4)), _step(won, origins, own, f, signed(5))
+        g, h = _step(won, origins, own, g, signed(6)), _step(won, origins, own, h, signed(7))
+
+
+@inline
+def _step(won: Numbers, origins: Ints, windows: Indices, state: Any, lane: int) -> Any:
+    branch = unsigned(2 * signed(state) + (signed(won[state]) >> lane & 1))
+    origin = origins[branch]
+    windows[lane] += (origin - windows[lane]) & 3
+    return unsigned(origin >> 2)

@@ -1,8 +1,9 @@
 """Design any code that a specification describes: train it, prove it if asked, and measure it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vqdesign import progress
 from vqdesign.codes.code import Code
@@ -34,9 +35,12 @@ class Designed(NamedTuple):
     measured: Measurement
     verdict: "Verdict | None"
     seconds: dict[str, float]  # by stage
+    choice: Mapping[str, Any] = {}  # the report's fields on how a code was chosen for a budget
 
 
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    if spec.bits and not spec.trellis:
+        return _choose(data, spec, artifacts)
     if not spec.at_most or spec.structure.coarse:  # whose stages see to it themselves
         return _design(data, spec, artifacts)
     if spec.structure.tables > 1:
@@ -46,6 +50,17 @@ def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Desig
     except TooFewRowsError:
         started = progress.clock()
     return _finish(data, spec, smaller_codebook(data, spec), started, improve=False)
+
+
+def _choose(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    """Choose a code for the budget, and then design it as if its options had been given."""
+    from vqdesign.codes.training.choice import choose  # few runs need it
+
+    started = progress.clock()
+    chosen, facts = choose(data, spec, partial(train, artifacts=None))
+    seconds = {"choose": progress.clock() - started}
+    found = design_code(data, chosen, artifacts)
+    return found._replace(seconds=seconds | found.seconds, choice=facts)
 
 
 def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:

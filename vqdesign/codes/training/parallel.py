@@ -1,6 +1,7 @@
 """Work on the tables of a code side by side."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from vqdesign import progress
@@ -18,6 +19,11 @@ class _OnlyCompiling(progress.Listener):
         return self._outer.compiling(kernel, expected)
 
 
+def quietly() -> AbstractContextManager[object]:
+    """Show no progress of the enclosed work, other than compiling."""
+    return progress.listening(_OnlyCompiling())
+
+
 def each_part(
     name: str, work: Callable[[Item], Result], parts: Sequence[Item], one_at_a_time: bool = False
 ) -> list[Result]:
@@ -33,5 +39,5 @@ def each_part(
 
         if one_at_a_time or len(parts) < 2 * thread_count():
             return [counted(part) for part in parts]
-        with progress.listening(_OnlyCompiling()):
+        with quietly():
             return map_items(counted, parts)

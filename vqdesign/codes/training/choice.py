@@ -1,0 +1,169 @@
+"""Choose the best code for a bit budget, by successive halving (Jamieson and Talwalkar, 2016).
+
+Every candidate is trained on a few rows and measured on held-out ones. The better half goes on to
+four times the rows, and so on. The work is counted, so the choice depends on no clock.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vqdesign import progress
+from vqdesign.codes.code import Code
+from vqdesign.codes.export import ExportOptions
+from vqdesign.codes.training.candidates import OFFERS, ROWS_PER_CODEWORD, Budget, Candidate
+from vqdesign.codes.training.parallel import quietly
+from vqdesign.data.dataset import Dataset
+from vqdesign.data.holdout import Sample, split
+from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.effort import Effort
+from vqdesign.errors import InputError, option
+from vqdesign.spec import Spec
+
+Train = Callable[[Dataset, Spec], Code]
+
+_FIRST_ROWS = 4096
+_LEAST_ROWS_PER_CODEWORD = 4  # in a trial
+_HOPELESS = 1.05  # times the best held-out distortion, for a forecast to be dropped at once
+_CLOSE = 0.998  # a later candidate must come below this share of the best so far
+_MOST_REPEATED = 1 << 16
+
+
+class Trial(NamedTuple):
+    """A candidate's distortion on the `rows` that it was trained on, and on the held-out ones."""
+
+    candidate: Candidate
+    rows: int
+    trained: float
+    held_out: float
+
+    def forecast(self, rows: int) -> float:
+        """Estimate the held-out distortion after training on this many rows.
+
+        The two distortions close in on one limit from either side, about as 1 / rows.
+        """
+        gap = max(self.held_out - self.trained, 0.0)
+        return self.held_out - gap / 2 * max(1 - self.rows / rows, 0.0)
+
+    def facts(self) -> dict[str, Any]:
+        options = self.candidate.options
+        return {"options": options, "rows": self.rows, "held_out_distortion": self.held_out}
+
+
+class Choice(NamedTuple):
+    spec: Spec
+    facts: dict[str, Any]  # for the report
+
+
+def choose(data: Dataset, spec: Spec, train: Train) -> Choice:
+    """Return the specification of the best code found. `train` trains any code."""
+    values = spec.effort.pick(fast=1 << 22, normal=1 << 25, best=1 << 26)
+    most = min(max(values // data.d, 1024), spec.effort.pick(fast=1, normal=4, best=16) << 14)
+    held = data.in_memory
+    budget = Budget(spec, data.d, len(held.rows) if held else 4 * most)
+    if held and (every_row := _every_row(held, budget)):
+        return Choice(every_row.spec, {"options": every_row.options, "trials": []})
+    _, training, held_out = split(data, most, min(max((1 << 20) // data.d, 1024), most // 8))
+    judge = _Judge(training, held_out if len(held_out.rows) else training, spec.for_format, train)
+    candidates = list(chain.from_iterable(offer(budget) for offer in OFFERS))
+    with progress.task("choose", None, "trials") as task, quietly():
+        ranked = _halve(candidates, judge, budget, task.advance)
+    if not ranked:
+        raise InputError(judge.refusal or _why_none(budget))
+    best = ranked[0].candidate
+    return Choice(best.spec, {"options": best.options, "trials": [t.facts() for t in ranked]})
+
+
+def _halve(
+    candidates: list[Candidate], judge: "_Judge", budget: Budget, advance: Callable[[], None]
+) -> list[Trial]:
+    """Return each candidate's last trial: the winner first, then those that lasted longest."""
+    effort, available = budget.spec.effort, len(judge.training.rows)
+    allowance = effort.pick(fast=2e10, normal=2e11, best=2e12)  # for each round
+    count, dropped = _FIRST_ROWS, list[Trial]()
+    while True:
+        is_last, trials, spent = 3 * count > 2 * available, list[Trial](), 0.0
+        for candidate in candidates:
+            wanted = max(count, _LEAST_ROWS_PER_CODEWORD * candidate.codewords)
+            rows = available if is_last else min(wanted, available)
+            if len(trials) >= 2 and spent + rows * candidate.work > allowance:
+                continue
+            cheaper = candidate.in_trial(*((Effort.FAST, 8) if is_last else (Effort.DRAFT, 4)))
+            if trial := judge(candidate, cheaper, rows):
+                trials.append(trial)
+                spent += rows * candidate.work
+            advance()
+        kept = _best(trials, budget.rows) if is_last else _better_half(trials, budget.rows)
+        going_on = [trial.candidate for trial in kept]
+        others = [t for t in trials if not any(t is own for own in kept)]
+        dropped = sorted(others, key=lambda trial: trial.held_out) + dropped
+        if len(kept) <= 1:
+            return kept + dropped
+        candidates, count = going_on, 4 * count
+
+
+def _best(trials: list[Trial], rows: int) -> list[Trial]:
+    best = trials[:1]
+    for trial in trials[1:]:
+        best = [trial] if trial.forecast(rows) < _CLOSE * best[0].forecast(rows) else best
+    return best
+
+
+def _better_half(trials: list[Trial], rows: int) -> list[Trial]:
+    """Few rows flatter small codes, and forecasts flatter large ones, so each ranking has a say."""
+    by_result = sorted(range(len(trials)), key=lambda i: trials[i].held_out)
+    by_forecast = sorted(range(len(trials)), key=lambda i: trials[i].forecast(rows))
+    ranked = dict.fromkeys(chain.from_iterable(zip(by_result, by_forecast, strict=True)))
+    bar = _HOPELESS * min((trial.held_out for trial in trials), default=0.0)
+    hopeful = [i for i in ranked if trials[i].forecast(rows) <= bar]
+    return [trials[i] for i in hopeful[: max((len(trials) + 1) // 2, 2)]]
+
+
+class _Judge:
+    """Runs a trial. A candidate that cannot be trained or exported has none."""
+
+    def __init__(self, training: Sample, held_out: Sample, format: str | None, train: Train):
+        self.training, self._format, self._train = training, format, train
+        self._held_out = training_set(held_out.rows, held_out.weights)
+        self._sets: dict[int, tuple[TrainingSet, TrainingSet]] = {}
+        self.refusal = ""
+
+    def __call__(self, candidate: Candidate, spec: Spec, count: int) -> Trial | None:
+        rows, some = self._rows(count)
+        try:
+            code = self._train(rows, spec)
+            if self._format is not None:
+                code.export(ExportOptions(self._format, "code", None, None, None))
+        except InputError as error:
+            self.refusal = f"no code fits these options: {error.message.marked}"
+            return None
+        distortions = (own.measure(code).distortion for own in (some, self._held_out))
+        return Trial(candidate, len(rows.rows), *distortions)
+
+    def _rows(self, count: int) -> tuple[TrainingSet, TrainingSet]:
+        """Return the rows to train on, and enough of them to measure by."""
+        if count not in self._sets:
+            rows = self.training.thinned(count)
+            some = rows.thinned(len(self._held_out.rows))
+            self._sets = {count: (training_set(*rows[:2]), training_set(*some[:2]))}
+        return self._sets[count]
+
+
+def _every_row(data: TrainingSet, budget: Budget) -> Candidate | None:
+    """A few rows that each occur often are their own codebook. Holding some out would hide it."""
+    k, counts = len(data.rows), data.weights
+    recur = counts.min() >= 2 and counts.mean() >= ROWS_PER_CODEWORD
+    fits = k <= _MOST_REPEATED and (k - 1).bit_length() <= budget.bits and not budget.spec.pinned
+    if not (recur and fits and np.array_equal(counts, np.floor(counts))):
+        return None
+    return Candidate(replace(budget.settled({}), k=k, bits=None), k, 0)
+
+
+def _why_none(budget: Budget) -> str:
+    if budget.widest_index(budget.spec.structure.stages) < 1:
+        return f"{budget.rows} distinct rows are too few to choose tables by; give {option('k')}"
+    given = " and ".join(map(option, budget.spec.pinned))
+    return f"{option('bits')} is {budget.spec.bits}, too few for the tables of {given}; raise it"
