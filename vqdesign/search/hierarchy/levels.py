@@ -45,17 +45,16 @@ def grow_levels(
     part of it is a fair sample. `name` tells these rows from others in a checkpoint.
     """
     level, saved = Level(rows, weights, order, task), Checkpoint("levels", _Mended, name, k, plan)
-    first, sampled = 0, _sample_size(plan.early_rows * k, len(order)) < len(order)
+    first = 0
     if resumed := saved.resume():
         first, level.labels[order], level.parents, level.above = resumed
     else:
         above = _grow_parents(level, k, d, plan)
         _split(level, above, _shares(level, k, d), plan.early_rows)
-        if sampled:
+        if len(level.active) < len(order):
             _mend(level, plan.early, plan.cousins)
             level.admit(order, plan.early.breadth)
-    passes = plan.late.passes + (0 if sampled else plan.early.passes)
-    _mend(level, plan.late._replace(passes=passes), plan.cousins, first, saved)
+    _mend(level, plan.late, plan.cousins, first, saved)
     level.recentre()
     return level
 

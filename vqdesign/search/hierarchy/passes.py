@@ -108,6 +108,12 @@ def assign(
             lanes[RUN + j] = j
         for at in range(start, stop, RUN):
             end = min(at + RUN, stop)
+            for row in members.items[at:end]:  # these arrive while the products are worked out
+                prefetch(rows.scales, row)
+                prefetch(rows.norms, row)
+                prefetch(choices.targets, row)
+                prefetch(choices.errors, row)
+                prefetch(choices.costs, row)
             multiply(batch, rows.values, members.items, at, end, codewords.values, count)
             for i in range(end - at):
                 row = unsigned(batch.rows[i])
