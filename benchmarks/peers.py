@@ -35,6 +35,17 @@ def superkmeans_peer() -> Fit:
     return lambda x, k: SuperKMeans(k, x.shape[1]).train(x)
 
 
+def qgkmeans_peer() -> Fit:
+    from rabitqlib import QGKMeans
+
+    def fit(x: np.ndarray, k: int) -> np.ndarray:
+        model = QGKMeans(x.shape[1], k, niter=10)
+        model.train(x)
+        return model.centroids
+
+    return fit
+
+
 def bkmeans_peer() -> Fit:
     from bkmeans import BKMeans
 
@@ -53,6 +64,7 @@ PEERS: dict[str, Callable[[], Fit]] = {
     "faiss-all": lambda: faiss_peer(max_points_per_centroid=2**30),
     "sklearn": sklearn_peer,
     "superkmeans": superkmeans_peer,
+    "qgkmeans": qgkmeans_peer,  # searches a graph over the codewords; d of 64 or more
     "bkmeans": bkmeans_peer,  # breathing k-means: the lowest distortion, and slow
     "kmeans1d": kmeans1d_peer,  # exact, d = 1 only
 }

@@ -120,5 +120,7 @@ def test_the_command_reports_a_bound(run, options):
 def test_what_needs_the_exact_pass_is_refused():
     with pytest.raises(InputError, match="proof needs the exact"):
         vqdesign.design(X, 4, epsilon=0.1, measure=False)
+    with pytest.raises(InputError, match="needs the exact counts"):
+        vqdesign.design(X, 4, balance=1.5, measure=False)
     with pytest.raises(InputError, match="source has no rows"):
         vqdesign.design(vqdesign.source("gaussian"), 4, measure=False)

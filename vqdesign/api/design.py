@@ -217,9 +217,8 @@ def design(
         spec = with_structure(
             spec, data.d, split, residual, beam, column_weights, start, coarse, cosine
         )
-        spec = with_measure(spec, data, measure)
         spec = with_rotation(spec, data.d) if rotate else spec
-        spec = with_balance(spec, balance)
+        spec = with_measure(with_balance(spec, balance), data, measure)
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
         code, measured, verdict, seconds, choice = design_code(data, spec, saved)

@@ -262,6 +262,8 @@ def with_measure(spec: Spec, data: Dataset, measure: bool) -> Spec:
         raise InputError(
             f"a proof needs the exact distortion; leave out {skip} or {option('epsilon')}"
         )
+    if spec.balance is not None:
+        raise InputError(f"{option('balance')} needs the exact counts; leave out {skip}")
     if "source" in data.facts():
         raise InputError(f"a source has no rows whose errors could give a bound; leave out {skip}")
     return replace(spec, measure=False)
