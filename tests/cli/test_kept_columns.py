@@ -97,6 +97,13 @@ def test_every_format_keeps_its_ids(encode, save):
     assert encode("words.txt", "--keep", 1).stdout == 'column1,index\n"""",0\n"#",1\n'
 
 
+@pytest.mark.parametrize("ids", [range(5, 11, 2), [5, 7, 9], IDS])
+def test_the_index_of_pandas_is_kept_however_it_is_stored(encode, ids):
+    pd.DataFrame({"v": X}, index=pd.Index(ids, name="id")).to_parquet("x.parquet")
+    encode("x.parquet", "--keep", "id", "-o", "y.parquet")
+    assert pq.read_table("y.parquet")["id"].to_pylist() == list(ids)
+
+
 def test_many_inputs_give_the_bytes_of_one(encode, monkeypatch):
     monkeypatch.setattr("vqdesign.formats.table_output._GROUP_ROWS", 2)
     table = pa.table({"id": [1, 2, 3], "v": X})

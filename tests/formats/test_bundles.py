@@ -69,9 +69,8 @@ def test_pipes_and_shards_give_the_same_rows(save, monkeypatch, bundle):
     contents = bundle(v=X, w=W)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(contents)))
     assert rows_of("-", save("x.gz", gzip.compress(contents))) == X.tolist() * 2
-    rows, weights = map(
-        np.concatenate, zip(*streamed(save("x", contents), monkeypatch, weights="w"))
-    )
+    blocks = streamed(save("x", contents), monkeypatch, weights="w")
+    rows, weights = map(np.concatenate, zip(*blocks, strict=True))
     assert (rows.tolist(), weights.tolist()) == (X.tolist(), W.tolist())
 
 

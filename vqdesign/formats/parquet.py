@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from itertools import accumulate, chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats import arrow_columns
 from vqdesign.formats.options import NoRows, ReadOptions
@@ -17,6 +19,7 @@ from vqdesign.formats.table import (
     NestedNumbers,
     NumericText,
     Piece,
+    StoredArray,
     Table,
     counting_from,
     piece_rows,
@@ -88,7 +91,20 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if index in schema.names:
             table.excluded[schema.names.index(index)] = "it is part of the index"
+        elif isinstance(index, dict) and index.get("kind") == "range":
+            table.beside = {index["name"]: _range_index(index)}.get
     return table
+
+
+def _range_index(index: dict[str, Any]) -> StoredArray:
+    """pandas stores an index of evenly spaced ids as no column, but only as their range."""
+    ids = range(index["start"], index["stop"], index["step"])
+
+    def blocks(run: range) -> Iterator[Numbers]:
+        for start in run[::_MOST_KEPT_ROWS]:
+            yield np.array(ids[start : min(start + _MOST_KEPT_ROWS, run.stop)], np.int64)
+
+    return StoredArray((len(ids),), np.dtype(np.int64), blocks)
 
 
 def _open(source: Any, metadata: Any = None) -> Any:

@@ -113,7 +113,7 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
 
 def _lines(columns: list[pa.Array], separator: str) -> Any:
     """Return the rows as text. A null is an empty cell, and empty text is two quotes."""
-    cells = [compute.fill_null(_cells(plain(c), separator), _constant("")) for c in columns]
+    cells = [compute.fill_null(_cells(c, separator), _constant("")) for c in columns]
     rows = compute.binary_join_element_wise(*cells, _constant(separator))
     lines = compute.binary_join_element_wise(rows, _constant(""), _constant("\n"))
     return lines.buffers()[2][: int(as_numbers(compute.binary_length(lines)).sum())]
@@ -121,6 +121,8 @@ def _lines(columns: list[pa.Array], separator: str) -> Any:
 
 def _cells(column: pa.Array, separator: str) -> pa.Array:
     """Spell each value so that it reads back the same, in quotes only where it needs them."""
+    is_uuid = getattr(column.type, "extension_name", None) == "arrow.uuid"  # spelled with dashes
+    column = column if is_uuid else plain(column)
     kind = column.type
     if is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         column = column.cast(pa.float32()) if pa.types.is_float16(kind) else column

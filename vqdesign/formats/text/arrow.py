@@ -79,6 +79,12 @@ def holds_anything(column: pa.ChunkedArray) -> bool:
     return any(part.total_values_length for part in column.chunks)
 
 
+def has_empty_cell(column: pa.ChunkedArray) -> bool:
+    import pyarrow.compute as compute
+
+    return compute.min(compute.binary_length(column)).as_py() == 0
+
+
 def holds_numbers(column: pa.ChunkedArray, numeric_text: bool) -> bool:
     if not holds_anything(column):
         return False

@@ -14,6 +14,7 @@ from vqdesign.errors import option
 from vqdesign.formats.table import Piece, column_label, pick
 from vqdesign.formats.text.arrow import (
     as_matrix,
+    has_empty_cell,
     holds_anything,
     holds_numbers,
     parse_cells,
@@ -172,6 +173,8 @@ class Converter:
             return None
         if any(holds_numbers(table[str(c)], layout.excluded[c] == EMPTY) for c in self.watched):
             return None
+        if not self.columns and all(has_empty_cell(table[str(c)]) for c in self.texts):
+            return None  # with no number to fail on, an empty row would count as a row
         return as_matrix(table, len(self.columns))
 
     def _convert_short(self, chunk: bytes, separator: str) -> Floats | None:
@@ -220,7 +223,7 @@ class Converter:
         if all(len(cells) >= width and not any(cells[width:]) for _, cells in rows):
             for column in set(range(width)) - set(self.columns):
                 for _, cells in rows:
-                    blank = "-" * (width == 1)  # an empty line would be no row
+                    blank = "" if self.columns else "-"  # so that the row is not empty
                     cells[column] = "0" if self._is_stray_number(column, cells[column]) else blank
             end = "\t" * self.layout.padding + "\n"
             text = "".join("\t".join(cells[:width]) + end for _, cells in rows)

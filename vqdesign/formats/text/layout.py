@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -52,12 +53,19 @@ class Layout:
     maybe_remark: bool = False  # as in `Table`
 
 
-def find_layout(name: str, lines: list[str], options: ReadOptions) -> Layout:
-    """Work out the separator, header and decimal mark from the first whole `lines` of a file."""
+def find_layout(
+    name: str, lines: list[str], options: ReadOptions, separators: Sequence[str] = ()
+) -> Layout:
+    """Work out the separator, header and decimal mark from the first whole `lines` of a file.
+
+    Any `separators` are the only ones to choose from.
+    """
     if layout := _plain_layout(name, lines[:SAMPLE_ROWS], options):
         return layout
-    samples = {separator: sample(lines, separator) for separator in _separators(lines)}
-    for row in samples[","][:5]:
+    samples = {
+        separator: sample(lines, separator) for separator in separators or _separators(lines)
+    }
+    for row in samples.get(",", [])[:5]:
         if _LIBSVM.match(lines[row.line - 1]) and options.columns is None:
             raise InputError(
                 f"{name}, line {row.line}: has index:value pairs, as libsvm does; convert it by "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
-from vqdesign.formats.text.cells import is_list, is_missing, lines_of, list_items
+from vqdesign.formats.text.cells import Row, is_list, is_missing, lines_of, list_items
 from vqdesign.formats.text.layout import Layout, find_layout, sample
 
 # A cell in quotes, or one in brackets. Matching the first kind passes over the brackets inside it.
@@ -46,7 +46,7 @@ def find_lists(name: str, top: bytes, options: ReadOptions) -> ListLayout | None
         return None
     lines = lines_of(shown.decode(errors="replace"))
     try:
-        layout = find_layout(name, lines, options)
+        layout = find_layout(name, lines, options, _even_separators(lines))
     except InputError as error:
         if _STAND_IN not in error.message:
             raise
@@ -61,6 +61,21 @@ def find_lists(name: str, top: bytes, options: ReadOptions) -> ListLayout | None
     layout = replace(layout, excluded={c: w for c, w in layout.excluded.items() if c not in widths})
     quoting = any(layout.separator in text for text in bare)
     return ListLayout(layout, widths, len(lines), quoting) if widths else None
+
+
+def _even_separators(lines: list[str]) -> list[str]:
+    """Return the first mark, if any, that gives each row as many cells, with a list as one of them.
+
+    The usual test, which counts numbers, could prefer the spaces of a column of prose.
+    """
+
+    def is_even(rows: list[Row]) -> bool:
+        whole = any(
+            cell.removeprefix(_STAND_IN).isdecimal() for cell in rows[-1].cells if _STAND_IN in cell
+        )
+        return whole and len(rows[0].cells) > 1 and len({len(row.cells) for row in rows}) == 1
+
+    return [mark for mark in "\t;|," if (rows := sample(lines, mark)) and is_even(rows)][:1]
 
 
 def quote_lists(chunk: bytes, separator: str) -> bytes:
