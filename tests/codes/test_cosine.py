@@ -250,3 +250,12 @@ def test_a_source_and_a_matrix_file_are_refused(tmp_path):
         vq.design(vq.source("gaussian", 2), 2, cosine=True)
     with pytest.raises(InputError, match="for cosines"):
         vq.save_code(tmp_path / "code.csv", vq.design(embeddings(20, 2), 2, cosine=True))
+
+
+def test_saved_stages_give_the_same_code(tmp_path):
+    x, options = embeddings(2000, 4), {"cosine": True, "coarse": 6, "split": 2}
+    fresh = vq.design(x, 4, **options).code
+    vq.design(x, 6, artifacts=tmp_path)  # the rows as they are must not be taken for the scaled
+    for _ in range(2):
+        saved = vq.design(x, 4, artifacts=tmp_path, **options).code
+        assert all(map(np.array_equal, saved.tables, fresh.tables))

@@ -47,7 +47,7 @@ def polish_spherical(data: Dataset, codewords: Floats, spec: Spec) -> MeasuredCo
         draft=(1, 0.0), fast=(2, 1e-3), normal=(15, 3e-5), best=(100, 1e-6)
     )
     if needs_hierarchy(data.d, len(codewords)):  # one exact pass then costs as much as the search
-        rounds = spec.effort.pick(draft=0, fast=1, normal=3, best=24)
+        rounds = spec.effort.pick(draft=1, fast=1, normal=3, best=24)
     constraints, momentum = spec.constraints, HeavyBall()
     best = codewords = directions(codewords)
     with Lloyd[Floats]("spherical", rounds, tolerance, patience=2) as lloyd:
