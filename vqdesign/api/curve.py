@@ -18,7 +18,7 @@ from vqdesign.api.codes import WeightsLike
 from vqdesign.api.columns import names_of, weights_for
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Result
+from vqdesign.api.results import Result, reported
 from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
@@ -37,6 +37,11 @@ from vqdesign.errors import InputError, Message, option, renaming
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.pool import using_threads
 from vqdesign.spec import Spec, Structure
+
+
+def _each(key: str, facts: dict[str, Any]) -> list[Any] | None:
+    """Return a figure of every point, or None if they have no such figure."""
+    return [point[key] for point in facts["points"]] if key in facts["points"][0] else None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,12 +71,12 @@ class Curve(Result):
     (['k', 'rate', 'distortion', 'snr_db', 'entropy'], [1, 0.0, 26.0, 0.0, 0.0])
     """
 
-    sizes: list[int]
-    distortions: list[float]
+    sizes: list[int] = reported(lambda facts: _each("bits", facts) or _each("k", facts))
+    distortions: list[float] = reported(partial(_each, "distortion"))
     codebooks: list[Floats | Code] = field(repr=False)
-    lower_bounds: list[float | None] | None
-    certified: bool | None
-    advice: str | None = field(repr=False)
+    lower_bounds: list[float | None] | None = reported(partial(_each, "lower_bound"))
+    certified: bool | None = reported(lambda facts: facts["epsilon"] and facts["certified"])
+    advice: str | None = reported(lambda facts: facts["advice"], shown=False)
 
     @property
     def ratio(self) -> float | None:
@@ -163,27 +168,20 @@ def curve(
             for point, code in zip(points, codes, strict=True):
                 point["held_out_distortion"] = held_out.measure(code).distortion
         seconds = {"search": progress.clock() - started}
-        verdict: dict[str, Any] = dict.fromkeys(("lower_bounds", "certified", "advice"))
+        advice = None
         if epsilon is not None:
-            verdict = _prove(data, codes, points, epsilon, spec.effort)
+            advice = _prove(data, codes, points, epsilon, spec.effort)
             seconds["prove"] = progress.clock() - started - seconds["search"]
     for point, code, each in zip(points, codes, measured, strict=True):
         point["entropy"] = sum(entropy(each.counts[span]) for span in spans_of(code.sizes))
     facts = {**data.facts(), **more, "epsilon": epsilon, "effort": effort}
     facts |= {
-        "certified": bool(verdict["certified"]),
-        "advice": verdict["advice"],
+        "certified": epsilon is not None and advice is None,
+        "advice": advice,
         **({"estimated": "estimated" in points[0]} if data.accuracy(measured[0]) else {}),
         "points": points,
     }
-    return Curve(
-        sizes=wanted,
-        distortions=[each.distortion for each in measured],
-        codebooks=[code.codebook for code in codes],
-        **verdict,
-        facts=facts,
-        stage_seconds=seconds,
-    )
+    return Curve(codebooks=[code.codebook for code in codes], facts=facts, stage_seconds=seconds)
 
 
 def _ascending(counts: Any, name: str) -> list[int]:
@@ -235,12 +233,9 @@ def _point(code: Code, distortion: float, variance: float) -> dict[str, Any]:
 
 
 def _prove(
-    data: Dataset,
-    codes: list[Code],
-    points: list[dict[str, Any]],
-    epsilon: float,
-    effort: Effort,
-) -> dict[str, Any]:
+    data: Dataset, codes: list[Code], points: list[dict[str, Any]], epsilon: float, effort: Effort
+) -> str | None:
+    """Add each code's bound to its point. Unless all are certified, return advice."""
     proofs = [code.prove(data, epsilon, effort)[1] for code in codes]
     # Fewer codewords can do no better, so a bound holds for every smaller size too.
     bounds = [*accumulate((proof.lower_bound or 0.0 for proof in proofs[::-1]), max)][::-1]
@@ -252,5 +247,4 @@ def _prove(
             point |= {"lower_bound": None, "ratio": None}
         if not proof.certified:
             advice = Message(f"at K = {point['k']}, {proof.advice}")
-    listed = [point["lower_bound"] for point in points]
-    return {"lower_bounds": listed, "certified": advice is None, "advice": advice}
+    return advice

@@ -16,7 +16,7 @@ from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.coding import evaluate
 from vqdesign.api.columns import in_order
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Result
+from vqdesign.api.results import Result, reported
 from vqdesign.codes.code import Code
 from vqdesign.codes.export import FAISS_FORMATS, ExportOptions, Written
 from vqdesign.codes.files import hdf5_file
@@ -65,8 +65,8 @@ class Export(Result):
 
     contents: list[bytes] = field(repr=False)
     code: Code = field(repr=False)
-    distortion: float | None
-    warnings: list[str]
+    distortion: float | None = reported(lambda facts: facts.get("distortion"))
+    warnings: list[str] = reported(lambda facts: facts["warnings"])
 
     def files(self, path: FilePath) -> dict[Any, bytes]:
         """Return each file by its path. Several are numbered: cb.txt gives cb-1.txt, cb-2.txt."""
@@ -151,7 +151,7 @@ def export(
     else:
         options = ExportOptions(format, name or "codebook", ctype, frac_bits, sptk_version)
         written = code.export(options)
-    rounded, unrounded, warnings = written.code, written.unrounded or code, written.warnings
+    rounded, unrounded = written.code, written.unrounded or code
     facts |= written.facts
     if data is not None:
         from vqdesign.data.training import training_set
@@ -167,13 +167,10 @@ def export(
     if format in _NARROW and (ctype, frac_bits, sptk_version) == (None, None, None):
         known = facts.get("distortion_as_designed", facts.get("distortion_before_rounding"))
         _refuse_narrowing(code, code.distortion if known is None else known, _NARROW[format])
-    warnings = [Message(warning) for warning in warnings]
     result = Export(
         contents=written.files,
         code=rounded,
-        distortion=facts.get("distortion"),
-        warnings=warnings,
-        facts={**facts, "warnings": warnings},
+        facts={**facts, "warnings": list(map(Message, written.warnings))},
         stage_seconds={"export": progress.clock() - started},
     )
     if path is not None:

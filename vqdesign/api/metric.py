@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,7 +19,7 @@ from vqdesign import progress
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Points, Result
+from vqdesign.api.results import Points, Result, reported
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_count, as_matrix, as_vectors, as_weights
@@ -80,8 +80,8 @@ class Centres(Result):
 
     codebook: Floats
     indices: Ints
-    radius: float
-    lower_bound: float
+    radius: float = reported(lambda facts: facts["radius"])
+    lower_bound: float = reported(lambda facts: facts["lower_bound"])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -123,8 +123,8 @@ class Dimension(Result):
     'radius'
     """
 
-    estimate: float
-    scales: list[Scale] = field(repr=False)
+    estimate: float = reported(lambda facts: facts["dimension_estimate"])
+    scales: list[Scale] = reported(lambda facts: [Scale(**s) for s in facts["scales"]], shown=False)
 
     def table(self) -> tuple[list[str], Floats]:
         """Return the column names and the values that the command prints."""
@@ -216,9 +216,9 @@ def kcenter(
         algorithm = algorithm or faster_algorithm(run.data.d, k)
         found = k_center(run.data.rows, k, algorithm, seed)
         codebook, indices = run.chosen(found.indices)
-        bounds: dict[str, Any] = {"radius": found.radius, "lower_bound": found.lower_bound}
+        bounds = {"radius": found.radius, "lower_bound": found.lower_bound}
         ending = run.finish("kcenter", k=k, **bounds, algorithm=algorithm, seed=seed)
-    return Centres(codebook=codebook, indices=indices, **bounds, **ending)
+    return Centres(codebook=codebook, indices=indices, **ending)
 
 
 @shared_parameters
@@ -362,7 +362,7 @@ def dimension(
         estimate, scales = doubling_dimension(run.data.rows)
         table = [scale._asdict() for scale in scales]
         ending = run.finish("dimension", dimension_estimate=estimate, scales=table)
-    return Dimension(estimate=estimate, scales=scales, **ending)
+    return Dimension(**ending)
 
 
 class _Run:

@@ -435,7 +435,7 @@ def _design(
         seconds, verdict = {"search": progress.clock() - started}, None
         if epsilon is not None and facts.get("estimated"):
             advice = f"here the distortion is only an estimate: leave out {option('epsilon')}"
-            verdict = Verdict(distortion=measured.distortion, lower_bound=None, advice=advice)
+            verdict = Verdict.unproven(measured.distortion, advice)
         elif epsilon is not None:
             verdict = prove_network(code, data, measured, epsilon, level)
             seconds["prove"] = progress.clock() - started - seconds["search"]
@@ -459,13 +459,15 @@ def _check_kinds(
         raise InputError(f"{option('side_levels')} needs {option('side')}")
     if noise is not None and not (isinstance(noise, Real) and 0 <= float(noise) <= LARGEST):
         raise InputError(f"{option('noise')} must be a number of at least 0, not {noise!r}")
-    if not isinstance(x, Source) and noise is not None:
-        raise InputError(
-            f"{option('noise')} needs {SOURCE}; for rows, give the clean ones as {option('target')}"
-        )
-    if isinstance(x, Source) and any(column is not None for column in columns):
+    if not isinstance(x, Source):
+        if noise is not None:
+            raise InputError(
+                f"{option('noise')} needs {SOURCE}; for rows, give the clean ones as "
+                f"{option('target')}"
+            )
+    elif any(column is not None for column in columns):
         raise InputError(NO_COLUMNS)
-    if isinstance(x, Source) and paper:
+    elif paper:
         raise InputError(
             f"{option('method', 'paper')} needs a tiny set of rows for a network; use "
             f"{option('method', 'adaptive')}"
@@ -530,11 +532,13 @@ def reorder(
         given = None if x is None else sized(x)
         code = as_code(codebook, None if given is None else given.d, columns=names_of(given))
         rows = in_order(given, code.columns)
-        data = None if rows is None or isinstance(rows, Source) else training_set(rows, weights)
-        head = data.facts() if data else {}
+        data: TrainingSet | None
         if isinstance(rows, Source):
             points = sobol_points(rows, min(_POINTS, _MOST_VALUES // rows.d), "measure")
             data, head = TrainingSet(*points, ""), {**rows.facts(), "estimated": True}
+        else:
+            data = None if rows is None else training_set(rows, weights)
+            head = data.facts() if data else {}
         if code.structure is None:
             raise InputError("a network code's indices already suit its network; design it again")
         found = reordering.reorder(code, data, carrier, as_effort(effort).at_least_fast)

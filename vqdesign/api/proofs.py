@@ -211,12 +211,7 @@ def certified_code(path: FilePath) -> Code:
 
 
 def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -> Verified:
-    verdict = Verdict(
-        distortion=claim.distortion,
-        lower_bound=claim.lower_bound,
-        certified=claim.epsilon is not None,
-        among=code.bound_among,
-    )
+    verdict = Verdict.on(claim, code.bound_among)
     proven = {key: value for key, value in verdict.facts().items() if key != "advice"}
     return Verified(
         code=code,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 def proof_facts(verdict: Verdict | None) -> dict[str, Any]:
     """Return the report's fields about a proof, or about the lack of one."""
     return verdict.facts() if verdict else {"lower_bound": None, "ratio": None, "certified": False}
+
+
+def reported(read: Callable[[dict[str, Any]], Any], shown: bool = True) -> Any:
+    """Declare a field of a result that is read from its `facts`, so that one place holds it."""
+    return field(init=False, repr=shown, default=property(lambda result: read(result.facts)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

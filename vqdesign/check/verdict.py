@@ -26,6 +26,21 @@ class Verdict:
     among: str | None = field(default=None, repr=False)
     certificate_bytes: bytes | None = field(default=None, repr=False)
 
+    @classmethod
+    def on(cls, claim: Claim, among: str | None = None) -> "Verdict":
+        """Return the verdict that a claim states. The caller has proven or checked it."""
+        return cls(
+            distortion=claim.distortion,
+            lower_bound=claim.lower_bound,
+            certified=claim.epsilon is not None,
+            among=among,
+        )
+
+    @classmethod
+    def unproven(cls, distortion: float, advice: str, among: str | None = None) -> "Verdict":
+        """Return the verdict on a code about which nothing is proven yet."""
+        return cls(distortion=distortion, lower_bound=None, advice=advice, among=among)
+
     @property
     def ratio(self) -> float | None:
         return None if self.lower_bound is None else ratio(self.distortion, self.lower_bound)
@@ -58,11 +73,5 @@ def judge(claim: Claim, step: Step, ceiling: float, epsilon: float) -> Verdict:
 
     That also claims `epsilon`, if the upper bound `ceiling` is within it.
     """
-    certified = proves(ceiling, claim.lower_bound, epsilon)
-    certificate = Certificate(replace(claim, epsilon=epsilon if certified else None), step)
-    return Verdict(
-        distortion=claim.distortion,
-        lower_bound=claim.lower_bound,
-        certified=certified,
-        certificate_bytes=certificate.to_bytes(),
-    )
+    claim = replace(claim, epsilon=epsilon if proves(ceiling, claim.lower_bound, epsilon) else None)
+    return replace(Verdict.on(claim), certificate_bytes=Certificate(claim, step).to_bytes())

@@ -141,12 +141,9 @@ def among_codebooks(code: Code, data: Dataset, epsilon: float, effort: Effort) -
         lower_bound = verdict.lower_bound or 0.0
         beam = f"{option('beam')}, " if code.structure and code.structure.stages > 1 else ""
         advice += f": raise {beam}{option('effort')} or {option('epsilon')}"
-    return Verdict(
-        distortion=measured.distortion,
-        lower_bound=lower_bound,
-        certified=proves(ceiling, lower_bound, epsilon),
-        advice=advice,
-        among=code.bound_among,
+    verdict = Verdict.unproven(measured.distortion, advice, code.bound_among)
+    return replace(
+        verdict, lower_bound=lower_bound, certified=proves(ceiling, lower_bound, epsilon)
     )
 
 
@@ -154,8 +151,7 @@ def _unprovable(code: Code, data: Dataset) -> Verdict | None:
     """Return the empty verdict, if the code's own distortion on this data is only an estimate."""
     if not (advice := solver_for(data).why_unprovable(code)):
         return None
-    distortion = data.measure(code).distortion
-    return Verdict(distortion=distortion, lower_bound=None, advice=advice, among=code.bound_among)
+    return Verdict.unproven(data.measure(code).distortion, advice, code.bound_among)
 
 
 @dataclass(frozen=True)

@@ -92,9 +92,8 @@ class Baseline:
     def _refitted(self, code: NetworkCode, wanted: Floats) -> NetworkCode:
         """One step of Lloyd's method: encode, then take the centroids of `wanted`."""
         tables: dict[int, Floats] = {}
-        for group, effective in zip(
-            self.groups, NetworkEncoder(code, self.groups).effective, strict=True
-        ):
+        encoder = NetworkEncoder(code, self.groups)
+        for group, effective in zip(self.groups, encoder.effective, strict=True):
             rows = replace(self.modelled.rows(group), means=take(wanted, group.columns))
             sent = rows.gather(rows.assign(effective), group.transitions.k)
             tables |= group.unstacked(group.transitions.best_tables(*sent)[0])

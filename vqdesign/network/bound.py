@@ -16,9 +16,8 @@ from vqdesign.check.parts import proofs_in
 from vqdesign.check.step import Step, require
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.rounding import above, below, ceiling_before_moving, margin
-from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.distributions.measurement import source_ceiling
-from vqdesign.distributions.source import COARSEST, Source
+from vqdesign.distributions.source import COARSEST
 from vqdesign.errors import SOURCE, InputError
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.encoder import DecoderErrors
@@ -26,7 +25,7 @@ from vqdesign.network.evaluation import figures, measure
 from vqdesign.network.groups import LEAST_WEIGHT, DecoderGroup
 from vqdesign.network.model import MOST_TRANSITIONS, Network
 from vqdesign.network.observed_source import ObservedSource
-from vqdesign.network.samples import Samples, take
+from vqdesign.network.samples import Samples
 
 
 def verify(
@@ -35,9 +34,9 @@ def verify(
     """Recompute a claim about the code, or raise InputError. Also return the report's fields."""
     data, measured = measure(code, dataset)
     _, facts = figures(code, data, measured)
-    if facts["fingerprint"] != claim.fingerprint:
+    if data.fingerprint != claim.fingerprint:
         raise InputError(
-            f"it is for other data (fingerprint {claim.fingerprint}, not {facts['fingerprint']}); "
+            f"it is for other data (fingerprint {claim.fingerprint}, not {data.fingerprint}); "
             f"give the same {SOURCE}, or the same rows, columns and weights"
         )
     most, terms = ceiling(code, data, measured), terms_of(code.network, data)
@@ -52,7 +51,7 @@ class Term(NamedTuple):
     """The least distortion of k codewords on `data`, times `weight`, is part of the bound."""
 
     weight: float
-    data: TrainingSet | Source
+    data: Dataset
     k: int
 
 
@@ -65,26 +64,13 @@ def terms_of(network: Network, data: Samples | ObservedSource) -> list[Term]:
     return [
         Term(weight * share, piece, k)
         for (columns, k), weight in weights.items()
-        for share, piece in (_pieces(data, columns) if weight else ())
-        if not isinstance(piece, TrainingSet) or k < len(piece.rows)
+        for share, piece in (data.by_level(columns) if weight else ())
+        if piece.in_memory is None or k < len(piece.in_memory.rows)
     ]
-
-
-def _pieces(
-    data: Samples | ObservedSource, columns: tuple[int, ...]
-) -> list[tuple[float, TrainingSet | Source]]:
-    """Return the distribution of some columns at each side level, with its probability."""
-    if isinstance(data, ObservedSource):
-        return [(1.0, (data.coded or data.source).marginal(columns))]
-    rows, masks = take(data.targets, columns), (data.levels == y for y in np.unique(data.levels))
-    sets = [training_set(rows[mask], data.weights[mask]) for mask in masks]
-    return [(own.total_weight / data.joint.total_weight, own) for own in sets]
 
 
 def floor_of(network: Network, data: Samples | ObservedSource) -> float:
     """Return the error that no decoder can remove."""
-    if isinstance(data, Samples):
-        return 0.0
     return network.objective([data.floor(decoder.columns) for decoder in network.decoders])
 
 
@@ -94,7 +80,7 @@ def lower_bound(
     """Return the bound that a proof for each term gives on every code for the network."""
     pairs = zip(terms, proofs_in(proof, len(terms), "decoder"), strict=True)
     total = math.fsum(t.weight * node.distortion_bound(t.data, t.k) for t, node in pairs)
-    return below(total + floor_of(network, data), _steps(data))
+    return below(total + floor_of(network, data), MOST_TRANSITIONS + data.roundings)
 
 
 def ceiling(code: NetworkCode, data: Samples | ObservedSource, measured: DecoderErrors) -> float:
@@ -102,22 +88,16 @@ def ceiling(code: NetworkCode, data: Samples | ObservedSource, measured: Decoder
     network, most = code.network, measured.distortion
     if not most:
         return 0.0
+    steps = MOST_TRANSITIONS + data.roundings  # the first are those behind any probability
     if isinstance(data, ObservedSource):
         require(data.integrates(code), "a size at which boxes can measure the source")
         # A cell goes whole to one index, which is no better by the weights that the encoder uses.
         most += LEAST_WEIGHT * math.fsum(measured.distortions)
-        most = source_ceiling(data.coded or data.source, most, _steps(data))
+        most = source_ceiling(data.coded or data.source, most, steps)
     # A noisy index's error is measured about its mean output, which is rounded.
     moves = [
         float(np.square(margin(len(table)) * 4 * np.abs(table).max(axis=(0, 1))).sum())
         * DecoderGroup(network, decoder.parts, (number,)).transitions.noisy
         for number, (decoder, table) in enumerate(zip(network.decoders, code.tables, strict=True))
     ]
-    return ceiling_before_moving(above(most, _steps(data)), network.objective(moves))
-
-
-def _steps(data: Samples | ObservedSource) -> int:
-    """Return more than the roundings behind a distortion, or behind any probability."""
-    return MOST_TRANSITIONS + (
-        4 * data.joint.rows.size if isinstance(data, Samples) else 4 * MOST_TRANSITIONS
-    )
+    return ceiling_before_moving(above(most, steps), network.objective(moves))

@@ -155,9 +155,9 @@ class NetworkCode(Code):
         return join_context(self, x, weights, context)
 
     def evaluate(self, data: "Dataset") -> tuple[Measurement, dict[str, Any]]:
-        from vqdesign.network.evaluation import evaluate
+        from vqdesign.network.evaluation import figures, measure
 
-        return evaluate(self, data)
+        return figures(self, *measure(self, data))
 
     @property
     def bound_among(self) -> str:

@@ -15,12 +15,11 @@ from vqdesign.data.validation import as_matrix, as_vectors, as_weights
 from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError, either, option
 from vqdesign.formats.shards import Shards
-from vqdesign.kernels.moments import moments
 from vqdesign.network.code import NetworkCode
 from vqdesign.network.decoder import check_needed
 from vqdesign.network.encoder import DecoderErrors, NetworkEncoder
 from vqdesign.network.observed_source import ObservedSource
-from vqdesign.network.samples import Samples, take
+from vqdesign.network.samples import Samples
 from vqdesign.network.side import SideLevels, as_side
 
 NO_COLUMNS = (
@@ -54,9 +53,9 @@ def joint_rows(
 
 
 def in_memory(data: Dataset) -> TrainingSet:
-    if not isinstance(data, TrainingSet):
+    if data.in_memory is None:
         raise InputError("a network needs its rows in memory; give them as an array")
-    return data
+    return data.in_memory
 
 
 def figures(
@@ -65,19 +64,13 @@ def figures(
     """Return the weighted distortion with each part's counts in turn, and the report's fields."""
     network, distortion = code.network, measured.distortion
     wanted = {decoder.columns for decoder in network.decoders}
-    if isinstance(data, ObservedSource):
-        head = {**data.source.facts(), "estimated": not data.integrates(code)}
-        head |= {"noise": data.noise} if data.noise else {}
-        spreads = {columns: float(data.source.variances[list(columns)].sum()) for columns in wanted}
-    else:
-        head, total = {**data.joint.facts(), "d": code.width}, data.joint.total_weight
-        spreads = {c: moments(take(data.targets, c), data.weights)[1] / total for c in wanted}
+    spreads = {columns: data.variance(columns) for columns in wanted}
     variance = network.objective([spreads[decoder.columns] for decoder in network.decoders])
     width = network.objective([len(decoder.columns) for decoder in network.decoders])
     counts = [[whole_if_possible(count) for count in part.tolist()] for part in measured.counts]
     each = list(zip(network.decoders, measured.distortions, measured.unused, strict=True))
     facts = {
-        **head,
+        **data.facts(code),
         **code.facts(),
         "side_levels": len(code.side) if code.side else None,
         "distortion": distortion,
@@ -132,7 +125,3 @@ def measure(code: NetworkCode, data: Dataset) -> tuple[Samples | ObservedSource,
         return observed, observed.measure(code)
     samples = Samples(in_memory(data), code.width, code.level_count)
     return samples, NetworkEncoder(code).measure([samples])
-
-
-def evaluate(code: NetworkCode, data: Dataset) -> tuple[Measurement, dict[str, Any]]:
-    return figures(code, *measure(code, data))

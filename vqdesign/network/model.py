@@ -9,9 +9,7 @@ from vqdesign.errors import InputError, option
 
 MOST_PARTS = 16
 MOST_INDICES = 1 << 16  # of the parts that must be chosen together
-MOST_TRANSITIONS = (
-    1 << 22
-)  # pairs of an index and a table entry that it can reach, times side levels
+MOST_TRANSITIONS = 1 << 22  # pairs of an index and an entry that it reaches, times side levels
 MOST_VALUES = 1 << 24  # numbers in all tables
 
 

@@ -46,20 +46,15 @@ class ModelledSamples:
 
     def cells(self, group: DecoderGroup) -> LloydPoints:
         """Return a point for each cell of the side model, with an atom for each of its levels."""
-        assert self.observations.side_model is not None and self.observations.cells is not None
-        distribution, own = (
-            self.observations.side_model.distribution,
-            np.arange(len(self.observations.side_model.sites), dtype="i4"),
-        )
+        _, side_model, cells = self.observations
+        assert side_model is not None and cells is not None
+        distribution, own = side_model.distribution, np.arange(len(side_model.sites), dtype="i4")
         distribution = distribution._replace(means=take(distribution.means, group.columns))
         assignment = SideAssignment(
             distribution, own, np.empty((len(own), 0)), group.transitions.column_weights
         )
         owners = own.repeat(np.diff(distribution.starts))
-        masses = (
-            distribution.probabilities
-            * np.bincount(self.observations.cells, self.samples.weights)[owners]
-        )
+        masses = distribution.probabilities * np.bincount(cells, self.samples.weights)[owners]
         return LloydPoints(
             assignment,
             distribution.means,

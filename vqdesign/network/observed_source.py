@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from vqdesign.arrays import Floats
+from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet
 from vqdesign.distributions.cells import box_cells
 from vqdesign.distributions.line import intervals
@@ -18,7 +20,7 @@ from vqdesign.kernels.linalg import product
 from vqdesign.network.code import Estimator, NetworkCode
 from vqdesign.network.encoder import DecoderErrors, NetworkEncoder
 from vqdesign.network.groups import DecoderGroup, groups_of
-from vqdesign.network.model import Network
+from vqdesign.network.model import MOST_TRANSITIONS, Network
 from vqdesign.network.samples import Samples
 from vqdesign.network.transitions import EffectiveCentroids
 
@@ -60,6 +62,26 @@ class ObservedSource:
     def coded(self) -> Source | None:
         """The distribution of the encoder's estimate, where that is known."""
         return self._wiener[1] if self._wiener else None if self.noise else self.source
+
+    @property
+    def fingerprint(self) -> str:
+        return self.source.fingerprint
+
+    @property
+    def roundings(self) -> int:
+        """More than the roundings behind a sum over the cells."""
+        return 4 * MOST_TRANSITIONS
+
+    def facts(self, code: NetworkCode) -> dict[str, Any]:
+        facts = {**self.source.facts(), "estimated": not self.integrates(code)}
+        return facts | ({"noise": self.noise} if self.noise else {})
+
+    def variance(self, columns: tuple[int, ...]) -> float:
+        return float(self.source.variances[list(columns)].sum())
+
+    def by_level(self, columns: tuple[int, ...]) -> list[tuple[float, Dataset]]:
+        """As for `Samples`. A source has no side information, so there is one level."""
+        return [(1.0, (self.coded or self.source).marginal(columns))]
 
     def floor(self, columns: tuple[int, ...]) -> float:
         """Return the error in these columns that is known to be left in any estimate."""

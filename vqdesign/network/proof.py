@@ -45,15 +45,14 @@ def prove_network(
     ]
     node = PartProofs(tuple(proof.step for proof in proofs))
     least = lower_bound(code.network, data, terms, node)
-    record, rows = code.record(), data.source if isinstance(data, ObservedSource) else data.joint
+    record = code.record()
     stored = record.attributes["network"], tuple(record.arrays), tuple(record.arrays.values())
     figures = measured.distortion, least, None
-    claim = NetworkClaim(rows.fingerprint, np.empty((0, 0)), *figures, *stored)
+    claim = NetworkClaim(data.fingerprint, np.empty((0, 0)), *figures, *stored)
     verdict = judge(claim, node, most, epsilon)
     cause = "the bound takes each decoder alone, with no noise and no hidden columns: accept it"
     if needed < apart:
-        cause = "the bounds on the decoders are loose" + f": raise {option('effort')}" * (
-            effort is not Effort.BEST
-        )
+        cause = "the bounds on the decoders are loose"
+        cause += "" if effort is Effort.BEST else f": raise {option('effort')}"
     advice = "" if verdict.certified else with_way_out(cause, claim.ratio)
     return replace(verdict, advice=advice, among=code.bound_among)

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices
+from vqdesign.data.dataset import Dataset
 from vqdesign.data.hashing import hashes_of
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.kernels.cached import cached_property
+from vqdesign.kernels.moments import moments
+from vqdesign.network.code import NetworkCode
 
 HELD_OUT = 5  # one row in this many
 
@@ -62,6 +66,38 @@ class Samples:
     def count(self) -> int:
         """How many observations the rows stand for."""
         return len(self.weights) if self.repeats is None else int(self.joint.total_weight)
+
+    # What a report and a bound ask of the data. `ObservedSource` answers the same.
+
+    @property
+    def fingerprint(self) -> str:
+        return self.joint.fingerprint
+
+    @property
+    def roundings(self) -> int:
+        """More than the roundings behind a sum over the rows."""
+        return 4 * self.joint.rows.size
+
+    def facts(self, code: NetworkCode) -> dict[str, Any]:
+        return {**self.joint.facts(), "d": code.width}
+
+    def variance(self, columns: tuple[int, ...]) -> float:
+        return moments(take(self.targets, columns), self.weights)[1] / self.joint.total_weight
+
+    def floor(self, columns: tuple[int, ...]) -> float:
+        """Return the error in these columns that is known to be left in any estimate: none."""
+        return 0.0
+
+    def by_level(self, columns: tuple[int, ...]) -> list[tuple[float, Dataset]]:
+        """Return the distribution of some columns at each side level, with its probability."""
+        rows, masks = (
+            take(self.targets, columns),
+            (self.levels == y for y in np.unique(self.levels)),
+        )
+        sets = [training_set(rows[mask], self.weights[mask]) for mask in masks]
+        return [(own.total_weight / self.joint.total_weight, own) for own in sets]
+
+    # Holding rows out.
 
     def split(self) -> "tuple[Samples, Samples] | None":
         """Return the rows to train on and those to hold out, or None if there are too few.

@@ -59,9 +59,8 @@ class EncoderSearch:
             found = map_items(
                 partial(self._iterated_search, perturbations // _ROUNDS // len(jobs)), jobs
             )
-            if self.effort is not Effort.BEST and min(s.error for s in found) >= before * (
-                1 - _SETTLED
-            ):
+            settled = min(solution.error for solution in found) >= before * (1 - _SETTLED)
+            if settled and self.effort is not Effort.BEST:
                 break
         return min(found, key=lambda solution: solution.error)
 

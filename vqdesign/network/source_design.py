@@ -30,9 +30,8 @@ def design_on(data: ObservedSource, network: Network, effort: Effort) -> Network
         if coded is None:
             count = _count(source, network.sent(tuple(range(len(network.sizes)))), effort)
             joint = training_set(*sobol_points(source, count, "train", data.noise))
-            return NetworkTraining(network, Samples(joint, source.d), None, effort, task).finished[
-                0
-            ]
+            training = NetworkTraining(network, Samples(joint, source.d), None, effort, task)
+            return training.finished[0]
         for group in groups_of(network):
             own = _design_group(own_network(group), coded.marginal(group.columns), effort, task)
             tables |= zip(group.members, own, strict=True)

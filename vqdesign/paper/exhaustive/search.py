@@ -72,7 +72,7 @@ def branch_and_bound(
     `tree` indexes the points. Raises InputError if the work, done or predicted, is too much.
     """
     shares = np.maximum(weights / weights.sum(), _TINY)
-    search = _Search(Incumbent(rows, shares, points, tree, k), effort)
+    search = _BranchAndBound(Incumbent(rows, shares, points, tree, k), effort)
     root = whole_search(rows, tree.members[tree.members >= 0], k)
     saved = Checkpoint("choices", _Searching, rows, shares, points, k)
     # A multiplier may overflow where weights differ vastly, but `within_limits` makes it sound.
@@ -95,7 +95,7 @@ def branch_and_bound(
     return np.array(search.best.chosen)
 
 
-class _Search:
+class _BranchAndBound:
     """What the subproblems share: the incumbent, the opened fractions, and the steps counted."""
 
     def __init__(self, best: Incumbent, effort: Effort) -> None:
