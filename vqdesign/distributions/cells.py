@@ -43,10 +43,8 @@ def box_cells(source: Mixture, count: int, limit: float = np.inf) -> SourceCells
         kept = weights > 0
         return SourceCells(centroids[kept, None], weights[kept], distortions[kept])
     tree, parts = source.shape.tree, source.components
-    squared_steps, shares = (
-        np.array([p.squared_steps for p in parts]),
-        np.array([p.weight for p in parts]),
-    )
+    squared_steps = np.array([p.squared_steps for p in parts])
+    shares = np.array([p.weight for p in parts])
 
     def moments(boxes: Ints) -> tuple[Floats, Floats]:
         """A box is its component, then its interval on each axis."""

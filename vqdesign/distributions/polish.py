@@ -81,11 +81,9 @@ def _lloyd_max(source: Source, codewords: Floats, task: progress.Task) -> Floats
                     break
         else:
             break
-        gain, codewords, found = (
-            float((found.residual_sums * (trial - codewords)).sum()),
-            trial,
-            after,
-        )
+        gain = float((found.residual_sums * (trial - codewords)).sum())
+        codewords = trial
+        found = after
         task.advance()
         if gain <= 1e-20 * found.distortion:
             break

@@ -11,6 +11,7 @@ from vqdesign.arrays import Floats, Ints
 from vqdesign.check.claim import Claim, proves
 from vqdesign.check.spread import ZeroBound
 from vqdesign.check.step import Step
+from vqdesign.check.verdict import Verdict
 from vqdesign.distributions.bounds import CornerBound, Corners, corners, knot_weights
 from vqdesign.distributions.mixture import BOX_LIMITS
 from vqdesign.distributions.polish import polish
@@ -19,7 +20,7 @@ from vqdesign.distributions.source import Source
 from vqdesign.effort import Effort
 from vqdesign.errors import command, either, option
 from vqdesign.kernels.nearest import nearest
-from vqdesign.proof.advice import cause_of, with_way_out
+from vqdesign.proof.advice import cause_of, with_more_effort, with_way_out
 from vqdesign.proof.prove import Proof, conclude, prove
 
 _LEAST_KNOTS = 6
@@ -49,9 +50,7 @@ def prove_source(
     k = len(codebook)
     if not source.fits_boxes(k):
         distortion, advice = source.measure_codebook(codebook).distortion, beyond_boxes(k, source.d)
-        return Proof(
-            distortion=distortion, lower_bound=None, advice=advice, codebook=codebook, net=codebook
-        )
+        return Proof(**vars(Verdict.unproven(distortion, advice)), codebook=codebook, net=codebook)
     measured, ceiling = source.bound_codebook(codebook)
     best: Step = ZeroBound()
     lower_bound, net, cause = 0.0, codebook, ""
@@ -79,9 +78,7 @@ def prove_source(
         cause = cause_of(inner.advice)
         if proves(ceiling, lower_bound, epsilon) or (cause and shortfall > 0.75 * loss):
             break
-        cause = "the grid is as fine as the work allows" + f": raise {option('effort')}" * (
-            effort is not Effort.BEST
-        )
+        cause = with_more_effort("the grid is as fine as the work allows", effort)
         if grid.is_finest:
             break
         share /= 4

@@ -45,10 +45,8 @@ def integrate_within(
     """
     if source.d == 1:
         return integrate_intervals(source, codebook)
-    found, finer = (
-        integrate_cells(source, codebook, source.variance / len(codebook) / 64),
-        _FINER[source.d],
-    )
+    found = integrate_cells(source, codebook, source.variance / len(codebook) / 64)
+    finer = _FINER[source.d]
     while True:
         # Go up to three steps at once, as far as the predicted work and error bound allow.
         steps, work, error_bound = 0, found.boxes * _GROWTH, found.error_bound / found.distortion

@@ -57,10 +57,8 @@ class Baseline:
 
     def _error(self, columns: tuple[int, ...]) -> float:
         rows, means = self.modelled.samples, take(self._means, columns)
-        effective, even = (
-            EffectiveCentroids(means[None], np.zeros((1, len(means)))),
-            np.ones(len(columns)),
-        )
+        effective = EffectiveCentroids(means[None], np.zeros((1, len(means))))
+        even = np.ones(len(columns))
         error = index_errors(
             take(rows.targets, columns), rows.weights, rows.levels, effective, even
         )

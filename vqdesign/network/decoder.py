@@ -30,10 +30,8 @@ def decode_blocks(
 ) -> Iterator[Floats]:
     """As `Code.decode_blocks`. The side information has a row for each row of all the blocks."""
     check_needed(side := context.side, code.side, option("side"))
-    decoder, done = (
-        Receiver(code, context.receiver, _missing(code, context.lost, context.layers)),
-        0,
-    )
+    decoder = Receiver(code, context.receiver, _missing(code, context.lost, context.layers))
+    done = 0
     levels = None if side is None or code.side is None else code.side.levels(side)
     width = max(table.shape[2] for table in code.tables)
     for block in blocks:

@@ -32,10 +32,8 @@ class Observations(NamedTuple):
         column_weights, columns = group.transitions.column_weights, group.columns
         if self.side_model is None or self.cells is None:
             return PlainAssignment(take(self.estimates, columns), column_weights)
-        distribution, shifts = (
-            self.side_model.distribution,
-            self.estimates - self.side_model.mean_estimates[self.cells],
-        )
+        distribution = self.side_model.distribution
+        shifts = self.estimates - self.side_model.mean_estimates[self.cells]
         distribution = distribution._replace(means=take(distribution.means, columns))
         return SideAssignment(distribution, self.cells, take(shifts, columns), column_weights)
 

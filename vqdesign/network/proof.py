@@ -8,7 +8,6 @@ import numpy as np
 from vqdesign.check.parts import PartProofs
 from vqdesign.check.verdict import Verdict, judge
 from vqdesign.effort import Effort
-from vqdesign.errors import option
 from vqdesign.network.bound import ceiling, floor_of, lower_bound, terms_of
 from vqdesign.network.claim import NetworkClaim
 from vqdesign.network.code import NetworkCode
@@ -16,7 +15,7 @@ from vqdesign.network.encoder import DecoderErrors
 from vqdesign.network.observed_source import ObservedSource
 from vqdesign.network.samples import Samples
 from vqdesign.pipeline import Pipeline, solver_for
-from vqdesign.proof.advice import with_way_out
+from vqdesign.proof.advice import with_more_effort, with_way_out
 from vqdesign.spec import Spec
 
 _LOOSE_EPSILON = 0.05  # how tightly to bound each decoder when their sum cannot be enough
@@ -52,7 +51,6 @@ def prove_network(
     verdict = judge(claim, node, most, epsilon)
     cause = "the bound takes each decoder alone, with no noise and no hidden columns: accept it"
     if needed < apart:
-        cause = "the bounds on the decoders are loose"
-        cause += "" if effort is Effort.BEST else f": raise {option('effort')}"
+        cause = with_more_effort("the bounds on the decoders are loose", effort)
     advice = "" if verdict.certified else with_way_out(cause, claim.ratio)
     return replace(verdict, advice=advice, among=code.bound_among)

@@ -90,10 +90,8 @@ class Samples:
 
     def by_level(self, columns: tuple[int, ...]) -> list[tuple[float, Dataset]]:
         """Return the distribution of some columns at each side level, with its probability."""
-        rows, masks = (
-            take(self.targets, columns),
-            (self.levels == y for y in np.unique(self.levels)),
-        )
+        rows = take(self.targets, columns)
+        masks = (self.levels == y for y in np.unique(self.levels))
         sets = [training_set(rows[mask], self.weights[mask]) for mask in masks]
         return [(own.total_weight / self.joint.total_weight, own) for own in sets]
 

@@ -76,11 +76,9 @@ class EncoderSearch:
     @cached_property
     def _pass_cost(self) -> float:
         """About how many nanoseconds a pass takes."""
-        (atoms, d), transitions, levels = (
-            self.points.means.shape,
-            self.transitions,
-            self.points.level_count,
-        )
+        atoms, d = self.points.means.shape
+        transitions = self.transitions
+        levels = self.points.level_count
         scan = transitions.k / 8 if levels > 1 else min(transitions.k, 64 * d) / 24
         return 1e5 + (d + 2) * (atoms * (4 + scan) + 4 * len(transitions.entries) * levels)
 

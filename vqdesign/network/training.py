@@ -168,10 +168,8 @@ class NetworkTraining:
             data = self._distinct(group)
             codewords = ordinary.codebook(data, transitions.k, self.effort)
             codewords = codewords[np.minimum(np.arange(transitions.k), len(codewords) - 1), None]
-            known, settled = (
-                [EffectiveCentroids(codewords, np.zeros((transitions.k, 1)))],
-                len(data.rows) > _FEW_INPUTS,
-            )
+            known = [EffectiveCentroids(codewords, np.zeros((transitions.k, 1)))]
+            settled = len(data.rows) > _FEW_INPUTS
             if settled and not samples.remote:
                 return codewords
         if not settled:
@@ -200,10 +198,8 @@ class NetworkTraining:
         return plain_points(centres / scale, weights, group)
 
     def _searched(self, group: DecoderGroup, known: list[EffectiveCentroids]) -> Solution:
-        transitions, cells = (
-            group.transitions,
-            self._cells(group, self._cell_count(group.transitions.k)),
-        )
+        transitions = group.transitions
+        cells = self._cells(group, self._cell_count(group.transitions.k))
         search = EncoderSearch(cells, transitions, _part_weights(group), self.effort, self.task)
         count, scalar = len(cells.merged[1]), self._is_scalar(group)
         if count <= 64 and exhaustive.count_encoders(count, transitions.k, scalar) <= _FEW_ENCODERS:

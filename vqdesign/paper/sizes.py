@@ -16,7 +16,7 @@ MOST_CODEWORDS = 64  # d > 1
 MOST_STEPS, MOST_STEPS_AT_BEST = 2e10, 5e11  # of the search, each about one distance
 
 _WAYS_OUT = (
-    f"use a larger {option('epsilon')}, a smaller {option('k')}, or {option('method', 'adaptive')}"
+    f"a larger {option('epsilon')}, a smaller {option('k')}, or {option('method', 'adaptive')}"
 )
 
 
@@ -84,12 +84,11 @@ def check_steps(steps: float, size: str, k: int, points: int, effort: Effort) ->
     """Refuse a search whose steps, taken or predicted, are too many. `size` says how many."""
     limit = MOST_STEPS_AT_BEST if effort is Effort.BEST else MOST_STEPS
     if steps > limit:
+        more = "" if effort is Effort.BEST else f"{option('effort', 'best')}, "
         raise InputError(
             f"{option('method', 'paper')} would take {size} steps to rule out the other choices "
             f"of {k} among {points:,} net points, and its limit is {limit:.0e}; "
-            + _WAYS_OUT.replace(
-                "use ", "use " if effort is Effort.BEST else f"use {option('effort', 'best')}, "
-            )
+            f"use {more}{_WAYS_OUT}"
         )
 
 
@@ -101,7 +100,7 @@ def _check(size: int, limit: int, work: str) -> int:
 
 def _refusal(work: str, limit: int) -> InputError:
     return InputError(
-        f"{option('method', 'paper')} would {work}, and its limit is {limit:,}; {_WAYS_OUT}"
+        f"{option('method', 'paper')} would {work}, and its limit is {limit:,}; use {_WAYS_OUT}"
     )
 
 

@@ -11,6 +11,7 @@ Reading order:
     prove.py     the entry point
     attempts.py  which bounds to try
     context.py   what all attempts share: the incumbent, the best bound, the work left
+    resumable.py how such an object goes into a checkpoint
     scalar.py    d = 1: the Lagrangian dual of the limit on K, which is exact
     boxes/       few dimensions: the dual of the facility-location LP, with branch and bound
     pairs/       any dimension: a semidefinite-type bound from the distances between rows

@@ -3,7 +3,8 @@
 import math
 from decimal import ROUND_CEILING, Context
 
-from vqdesign.errors import either
+from vqdesign.effort import Effort
+from vqdesign.errors import either, option
 
 _WAY_OUT = ", or ask for "
 
@@ -14,6 +15,11 @@ def with_way_out(cause: str, proven: float) -> str:
         return cause
     excess = Context(2, ROUND_CEILING).create_decimal(max(proven - 1, 1e-9) * 1.1)
     return f"{cause}{_WAY_OUT}{either('epsilon=', '--epsilon ')}{float(excess):g}"
+
+
+def with_more_effort(cause: str, effort: Effort) -> str:
+    """Advise more effort, if there is any more."""
+    return cause if effort is Effort.BEST else f"{cause}: raise {option('effort')}"
 
 
 def cause_of(advice: str) -> str:

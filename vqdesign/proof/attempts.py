@@ -35,15 +35,12 @@ def attempts(context: ProofContext) -> Iterator[float]:
     pairs = _Pairs(context)
     if k == 1 or d == 1:
         yield context.offer(scalar_proof(data, k) if k > 1 else SpreadBound(data.moments[0]))
-        context.improve_incumbent(
-            context.incumbent, Effort.BEST
-        )  # those bounds are exact, so the codebook is at fault
+        # Those bounds are exact, so the codebook is at fault.
+        context.improve_incumbent(context.incumbent, Effort.BEST)
         yield context.proven
     else:
-        if not context.improve:
-            context.improve_incumbent(
-                context.incumbent, Effort.FAST
-            )  # a good codebook guides the bounds better
+        if not context.improve:  # a good codebook guides the bounds better
+            context.improve_incumbent(context.incumbent, Effort.FAST)
         if len(data.rows) < _FEW_ROWS * k:
             yield from pairs.attempts()
         if d > _CHEAP_AXES:
@@ -63,12 +60,12 @@ class _Pairs:
     """The pair search's plans that are still worth trying."""
 
     def __init__(self, context: ProofContext) -> None:
-        self._goal, self._plans = context, list[Plan]()
+        self._context, self._plans = context, list[Plan]()
         self._search: PairSearch | None = None
 
     def attempts(self, most: float = math.inf, keep: int = 0) -> Iterator[float]:
         """Try at most `most` more plans, and leave the last `keep` for later."""
-        context = self._goal
+        context = self._context
         if self._search is None:
             self._search = PairSearch(context.data, context.incumbent, context.effort)
             self._plans = list(self._search.plans)
@@ -78,9 +75,7 @@ class _Pairs:
             for step in self._search.bounds(plan):
                 yield (bound := max(bound, context.offer(step)))
             # Another kind of bound may be ahead by more than the dearest plan could make up.
-            foreseen, lead = (
-                _FORECAST_MARGIN * bound * self._search.plans[-1].promise,
-                context.proven * plan.promise,
-            )
+            foreseen = _FORECAST_MARGIN * bound * self._search.plans[-1].promise
+            lead = context.proven * plan.promise
             if lead / 2 < foreseen < lead and not isinstance(context.proof, PairBound):
                 self._plans.clear()

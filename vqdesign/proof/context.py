@@ -13,6 +13,7 @@ from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.checkpoints import Checkpoint
+from vqdesign.proof.resumable import Resumable
 from vqdesign.search import local
 from vqdesign.wording import excess
 
@@ -29,7 +30,7 @@ def work_budget(effort: Effort, values: int) -> float:
 
 
 class ContextState(NamedTuple):
-    """The attributes of a `Goal` that change between one `offer` and the next."""
+    """The attributes of a `ProofContext` that change between one `offer` and the next."""
 
     codebook: Floats
     measured: Measurement
@@ -43,7 +44,7 @@ class ContextState(NamedTuple):
     failures: int
 
 
-class ProofContext:
+class ProofContext(Resumable[ContextState]):
     """The state of one call of `prove`. The optimal SSE is between `proven` and `incumbent_sse`.
 
     `codebook` is under proof, and `ceiling` is a rigorous upper bound on its distortion. The
@@ -51,6 +52,8 @@ class ProofContext:
     `proof` is the step that gives `proven`. Work is counted and never timed, so results ignore the
     load.
     """
+
+    state_type = ContextState
 
     def __init__(
         self,
@@ -67,11 +70,9 @@ class ProofContext:
         self.incumbent_sse, self.proven = self.sse, 0.0  # the optimum lies between these
         self.proof: Step = ZeroBound()
         self.net: Floats | None = None  # the points that the proof's multipliers were set on
-        self.budget, self.spent, self.spent_searching = (
-            work_budget(effort, data.rows.size),
-            0.0,
-            0.0,
-        )
+        self.budget = work_budget(effort, data.rows.size)
+        self.spent = 0.0
+        self.spent_searching = 0.0
         self.exhausted = False  # whether some search stopped for lack of work
         self.searches, self.failures, self._task = 0, 0, task  # failures in a row
 
@@ -117,34 +118,6 @@ class ProofContext:
         """Return a checkpoint for a loop that starts now."""
         settings = self.data.fingerprint, self.epsilon, self.effort
         return Checkpoint(name, kind, settings, self.codebook, self.incumbent, self.spent)
-
-    def snapshot(self) -> ContextState:
-        return ContextState(
-            self.codebook,
-            self.measured,
-            self.ceiling,
-            self.incumbent,
-            self.incumbent_sse,
-            self.spent,
-            self.spent_searching,
-            self.exhausted,
-            self.searches,
-            self.failures,
-        )
-
-    def restore(self, state: ContextState) -> None:
-        (
-            self.codebook,
-            self.measured,
-            self.ceiling,
-            self.incumbent,
-            self.incumbent_sse,
-            self.spent,
-            self.spent_searching,
-            self.exhausted,
-            self.searches,
-            self.failures,
-        ) = state
 
     def affords(self, work: float) -> bool:
         """Return whether this much work is left, and note it for the advice if not."""

@@ -100,9 +100,8 @@ def _advice(context: ProofContext, proven: float) -> str:
     elif context.data.d > BOX_DIMENSIONS:
         cause = f"bounds are loose in {context.data.d} dimensions: use fewer columns"
     else:
-        cause = "the bound stopped rising" + f": try {option('effort', 'best')}" * (
-            context.effort is not Effort.BEST
-        )
+        cause = "the bound stopped rising"
+        cause += "" if context.effort is Effort.BEST else f": try {option('effort', 'best')}"
     return with_way_out(cause, proven)
 
 

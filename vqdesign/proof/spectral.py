@@ -22,9 +22,8 @@ _ITERATIONS = 20
 def spectral_proof(data: TrainingSet, k: int, effort: Effort) -> SpectralBound | None:
     """Return the step, unless K or the work is too great for it."""
     (n, d), (centre, spread) = data.rows.shape, moments(data.rows, data.weights)
-    if k > min(d, _MOST_CODEWORDS) or (n + 2 * d) * d * d > effort.pick(
-        fast=1e10, normal=1e11, best=1e12
-    ):
+    allowed = effort.pick(fast=1e10, normal=1e11, best=1e12)
+    if k > min(d, _MOST_CODEWORDS) or (n + 2 * d) * d * d > allowed:
         return None
     if not 1e-300 < spread < 1e300:
         return None

@@ -60,7 +60,7 @@ class Incumbent:
             self.error, self.chosen = min((self.error, self.chosen), (error, indices))
 
     def descend(self, codewords: Floats) -> None:
-        """Offer the points next to where Lloyd's method leads from `words`, if that looks good."""
+        """Offer the points next to where Lloyd's method leads from here, if that looks good."""
         last = np.inf
         while True:
             labels, error = self._assign(codewords)

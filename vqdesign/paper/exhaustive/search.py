@@ -45,9 +45,8 @@ _PILOT_POINTS = 600  # points a codeword, in the pilot run
 _LEAST_STRIDE = 3
 _PASSES = 200  # over the points that its root keeps: about what a search was measured to take
 
-_Visit = tuple[
-    Subproblem, tuple[int, Flags, int] | None, Floats
-]  # a branch, its division, and multipliers
+# A branch, its division, and multipliers.
+_Visit = tuple[Subproblem, tuple[int, Flags, int] | None, Floats]
 
 
 class _Searching(NamedTuple):

@@ -15,15 +15,13 @@ from vqdesign.proof.context import ContextState, ProofContext
 
 MAX_TEMPERATURE = 0.2
 MIN_TEMPERATURE = 2e-6  # float32 savings are too rough for less
-LAG = (
-    0.3  # temperatures by which the proven bound trails the smoothed one, besides the boxes' slack
-)
+LAG = 0.3  # temperatures by which the proven bound trails the smoothed, besides the boxes' slack
 WIDEST_SLACK = 0.25
 _COOLING = 0.7
 _MOST_HOLDS = 24
 _QUENCH_LOSS = 0.003  # the most that cooling too fast seems to cost
 _MANY_CODEWORDS = 32
-_NEGLIGIBLE_WORK = 2e8  # work
+_NEGLIGIBLE_WORK = 2e8
 
 
 class _Cooling(NamedTuple):
@@ -118,10 +116,8 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
         # Cooling now would freeze multipliers that are still on their way.
         moving = abs(root.smoothed - before) > temperature and holds < _MOST_HOLDS
         rounds += 1
-        target, gap = (
-            context.target / coreset.sse,
-            context.incumbent_sse / coreset.sse - root.estimate,
-        )
+        target = context.target / coreset.sse
+        gap = context.incumbent_sse / coreset.sse - root.estimate
         if (
             temperature < gap
             and root.estimate - target < context.epsilon / 3
@@ -138,10 +134,8 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
         )
         last = ((stalled or coldest or coarse) and not moving) or not context.affords(4 * work)
         if room > 1.3 * temperature:
-            slack, caution = (
-                caution * (room + coreset.level.inner_error / 2 - LAG * temperature),
-                0.85 * caution,
-            )
+            slack = caution * (room + coreset.level.inner_error / 2 - LAG * temperature)
+            caution = 0.85 * caution
             last |= not _certify(root, context, slack)
         elif last:
             _certify(root, context, max(temperature / 2, -room / 16))

@@ -121,9 +121,8 @@ def box_proof(context: ProofContext, trial: bool) -> tuple[BoxBound | BranchedBo
         return None
     root_node = BranchNode(root)
     # Every branch needs a cover of its own, as fine as the root's or finer.
-    return root_node.extract_proof(
-        0.0 if is_coarse(root, context) else _branch_and_bound(root_node, context)
-    ), coreset.from_units(root.iterate.points)
+    enough = 0.0 if is_coarse(root, context) else _branch_and_bound(root_node, context)
+    return root_node.extract_proof(enough), coreset.from_units(root.iterate.points)
 
 
 def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
@@ -146,9 +145,8 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
         aim = context.aim(estimate) / coreset.sse
         weak = [node for node in leaves if node.solver.proven < aim]
         weak = sorted(weak, key=lambda node: node.solver.estimate)[:_BATCH]
-        if not weak or context.spent + 2 * each - mark[1] > max(
-            _PATIENCE * context.budget, mark[1]
-        ):
+        patience = max(_PATIENCE * context.budget, mark[1])
+        if not weak or context.spent + 2 * each - mark[1] > patience:
             break
         if not context.affords(each * (2 * _BATCH + len(leaves) / 8)):
             break
@@ -157,10 +155,8 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
         if not all(batches):
             break
         tasks = [task for batch in batches for task in batch]
-        temperature = min(
-            max((context.sse / coreset.sse - root_node.solver.estimate) / 2, 10 * MIN_TEMPERATURE),
-            MAX_TEMPERATURE,
-        )
+        gap = context.sse / coreset.sse - root_node.solver.estimate
+        temperature = min(max(gap / 2, 10 * MIN_TEMPERATURE), MAX_TEMPERATURE)
         work = sum(map_items(partial(_explore, context, temperature, aim), tasks))
         context.spent, each = context.spent + work, work / len(tasks)
         for solver, _ in tasks:
@@ -171,12 +167,9 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
         context.show(estimate, estimate=True)
         if saved.due:
             saved.offer(_Branching(context.snapshot(), root_node.snapshot(), each, mark))
-    solvers = [node.solver for node in leaves]
-    return (
-        _certify_all(solvers, context)
-        if root_node.cut or root_node.retried
-        else root_node.solver.proven
-    )
+    if root_node.cut or root_node.retried:
+        return _certify_all([node.solver for node in leaves], context)
+    return root_node.solver.proven
 
 
 def _next_tasks(node: BranchNode, aim: float) -> list[tuple[DualSolver, int]]:

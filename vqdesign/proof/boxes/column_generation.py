@@ -54,10 +54,8 @@ def generate_columns(
     kept = (shares > _IDLE) | (lags[best] > -3)
     # A newcomer starts small, however high its saving, to avoid a jolt.
     starts = 0.03 / np.square(np.square(1 - lags[best].clip(-3, 0)))
-    points, shares = (
-        points[best[kept]],
-        np.maximum(shares, np.where(shares > 0, 0.01 * starts, starts))[kept],
-    )
+    points = points[best[kept]]
+    shares = np.maximum(shares, np.where(shares > 0, 0.01 * starts, starts))[kept]
 
     # Neighbours read the same tiles, so they should follow each other.
     order = np.argsort(nearest(points.astype(np.float64), coreset.landmarks)[0], kind="stable")

@@ -122,11 +122,9 @@ class MultilevelCoreset:
         if 2 * self._cells < n:
             self.tree = tree = grow(data, self.tree, self._cells)
             leaves = tree.leaves()
-            rows, weights, starts = (
-                tree.centroids[leaves],
-                tree.masses[leaves],
-                tree.spans[leaves, 0],
-            )
+            rows = tree.centroids[leaves]
+            weights = tree.masses[leaves]
+            starts = tree.spans[leaves, 0]
             inner_error = float(tree.errors[leaves].sum()) / self.sse
         else:
             self.tree = tree = grow(data, self.tree, max(n // 4, min(n, _FIRST_CELLS * self.k)))

@@ -18,6 +18,7 @@ from vqdesign.proof.boxes.column_generation import generate_columns
 from vqdesign.proof.boxes.coreset import MultilevelCoreset
 from vqdesign.proof.boxes.cover import cover, foreseen_work
 from vqdesign.proof.boxes.tiles import tiled
+from vqdesign.proof.resumable import Resumable
 
 _ROUND_WORK = 1.5e6  # of a round, beyond its kernels
 
@@ -38,13 +39,15 @@ class SolverState(NamedTuple):
     turn: int
 
 
-class DualSolver:
+class DualSolver(Resumable[SolverState]):
     """Maximises Σ wλ − Σ ±μ·count − K · max (S(z) − Σ ±μ), under a node's `limits`.
 
     `smoothed` is that value on the net at the last `temperature`, so only an estimate, and `saving`
     is the mean saving of the opened points. `proven` is the value of `leaf`, the best step so far.
     `hints` are places that the next net should try.
     """
+
+    state_type = SolverState
 
     def __init__(
         self, coreset: MultilevelCoreset, iterate: Iterate, limits: tuple[CountLimit, ...] = ()
@@ -59,47 +62,20 @@ class DualSolver:
         )
         self.leaf: BoxBound | None = None
         self.proven, self.smoothed, self.temperature, self.saving = 0.0, 0.0, 0.0, 0.0
-        self._inherited = 0.0
+        self.inherited = 0.0
         # The last cover's slack and work; until there is one, what evenly spread rows would need.
-        self._last_cover = 3.0, 4.0 * len(coreset.data.rows)
-        self._dimensions = min(d, 16)  # in which the boxes multiply as the slack shrinks
+        self.last_cover = 3.0, 4.0 * len(coreset.data.rows)
+        self.dimensions = min(d, 16)  # in which the boxes multiply as the slack shrinks
         self.hints: Singles = np.empty((0, d), np.float32)
-        self._level, self._turn = coreset.level, 3 * len(limits)
+        self._level, self.turn = coreset.level, 3 * len(limits)
 
     @property
     def estimate(self) -> float:
         """What the bound may come to, once the coreset is as fine as the rows."""
-        return max(self.smoothed + self._level.inner_error, self._inherited, self.proven)
-
-    def snapshot(self) -> SolverState:
-        return SolverState(
-            self.iterate,
-            self.leaf,
-            self.proven,
-            self.smoothed,
-            self.temperature,
-            self.saving,
-            self.hints,
-            self._inherited,
-            self._last_cover,
-            self._dimensions,
-            self._turn,
-        )
+        return max(self.smoothed + self._level.inner_error, self.inherited, self.proven)
 
     def restore(self, state: SolverState) -> None:
-        (
-            self.iterate,
-            self.leaf,
-            self.proven,
-            self.smoothed,
-            self.temperature,
-            self.saving,
-            self.hints,
-            self._inherited,
-            self._last_cover,
-            self._dimensions,
-            self._turn,
-        ) = state
+        super().restore(state)
         self._level = self.coreset.level
 
     def narrowed(self, limit: CountLimit) -> "DualSolver":
@@ -109,7 +85,7 @@ class DualSolver:
         )
         child = DualSolver(self.coreset, iterate, (*self.limits, limit))
         child.leaf, child.proven, child.hints = self.leaf, self.proven, self.hints
-        child._inherited = min(self.estimate, self.smoothed)
+        child.inherited = min(self.estimate, self.smoothed)
         return child
 
     def step(self, temperature: float, thoroughness: int = 1) -> float:
@@ -125,7 +101,7 @@ class DualSolver:
                 iterate, multipliers=np.maximum(iterate.multipliers, self._floors(iterate))
             )
         iterate = generate_columns(
-            coreset, iterate, self._linear_limits, self.hints, temperature, self._turn
+            coreset, iterate, self._linear_limits, self.hints, temperature, self.turn
         )
         steps = thoroughness * int(30 * max(1, math.sqrt(math.sqrt(0.02 / temperature))))
         iterate, savings, work = ascend(
@@ -136,7 +112,7 @@ class DualSolver:
         self.saving = float((savings * iterate.opened).sum()) / k
         self.smoothed = float(row_term - limit_term) / k - self.saving
         self.iterate, self.temperature, self.hints = iterate, temperature, self.hints[:0]
-        self._turn += 1
+        self.turn += 1
         return work + _ROUND_WORK
 
     def _floors(self, iterate: Iterate) -> Singles:
@@ -154,12 +130,8 @@ class DualSolver:
         table = self._table()
         branch_multipliers = self.iterate.branch_multipliers * unit
         boxes, insides = zip(*zones(coreset.box, self.limits), strict=True)
-        penalties = np.array(
-            [
-                (branch_multipliers * self._linear_limits.signs)[list(inside)].sum()
-                for inside in insides
-            ]
-        )
+        signed = branch_multipliers * self._linear_limits.signs
+        penalties = np.array([signed[list(inside)].sum() for inside in insides])
         levels = np.maximum(self.saving * unit + penalties, 0) + slack * unit
         done = cover(table, list(boxes), levels, slack * unit, budget)
         self.hints = coreset.to_units(done.peaks)
@@ -177,11 +149,11 @@ class DualSolver:
                 multipliers, coreset.multiplier_unit, np.packbits(done.splits), branch_multipliers
             )
             self.proven = value
-        known, before = self._last_cover
+        known, before = self.last_cover
         if data.d > 4 and 1.2 * slack < known < 1:  # a small set's boxes fill few dimensions
             growths = np.cumprod(np.full(min(data.d, 16) - 2, math.sqrt(known / slack)))
-            self._dimensions = 2 + int((before * growths < done.work).sum())
-        self._last_cover = slack, float(done.work)
+            self.dimensions = 2 + int((before * growths < done.work).sum())
+        self.last_cover = slack, float(done.work)
         return done.work + 30 * len(data.rows)
 
     def probe(self, slack: float, budget: float) -> float:
@@ -189,7 +161,7 @@ class DualSolver:
         unit = self.coreset.sse / self.coreset.k
         level = (self.saving + slack) * unit
         whole, work = foreseen_work(self._table(), self.coreset.box, level, slack * unit, budget)
-        self._last_cover = slack, whole
+        self.last_cover = slack, whole
         return work
 
     def _table(self) -> Floats:
@@ -200,8 +172,8 @@ class DualSolver:
 
     def certify_work(self, slack: float) -> float:
         """Predict the work of `certify`, erring on the high side for a slack below the last."""
-        known, work = self._last_cover
-        return math.prod([math.sqrt(known / slack)] * self._dimensions, start=work)
+        known, work = self.last_cover
+        return math.prod([math.sqrt(known / slack)] * self.dimensions, start=work)
 
 
 def root_solver(coreset: MultilevelCoreset, codebook: Floats) -> DualSolver:

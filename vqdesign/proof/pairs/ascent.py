@@ -18,6 +18,7 @@ from vqdesign.check.near_pairs import Pairs, near_pairs
 from vqdesign.check.pairs import LARGEST_MULTIPLIER
 from vqdesign.kernels.simd import aligned_zeros
 from vqdesign.proof.pairs.sums import PairSums, move_factors, remove_factor_distances
+from vqdesign.proof.resumable import Resumable
 
 MOST_PAIRS = 1 << 25
 STEPS = 10
@@ -43,56 +44,30 @@ class AscentState(NamedTuple):
     drift: float
 
 
-class PairAscent:
+class PairAscent(Resumable[AscentState]):
     """The dual variables of rows that lie in runs of `sizes`, each a group with `k` codewords.
 
     `multipliers` is (n,), `factors` is (n, rank), and `squares` holds each factor's squared length.
     """
+
+    state_type = AscentState
 
     def __init__(
         self, rows: Floats, weights: Floats, sizes: Ints, k: int, multipliers: Floats, level: float
     ) -> None:
         self.rows, self.weights, self.sizes, self.k = rows, weights, sizes, k
         self.multipliers, self.level = multipliers, level
-        self._pull, self._drift = _PULL, 0.0
-        self.factors = self._speed = np.zeros((len(rows), 0))
-        # `_spread` is a row's mean positive term: the scale on which its variables move.
-        self._slack, self._opened, self._spread, self.squares = np.zeros((4, len(rows)))
-
-    def snapshot(self) -> AscentState:
-        return AscentState(
-            self.multipliers,
-            self.level,
-            self.factors,
-            self.squares,
-            self._speed,
-            self._slack,
-            self._opened,
-            self._spread,
-            self._pull,
-            self._drift,
-        )
-
-    def restore(self, state: AscentState) -> None:
-        (
-            self.multipliers,
-            self.level,
-            self.factors,
-            self.squares,
-            self._speed,
-            self._slack,
-            self._opened,
-            self._spread,
-            self._pull,
-            self._drift,
-        ) = state
+        self.pull, self.drift = _PULL, 0.0
+        self.factors = self.speed = np.zeros((len(rows), 0))
+        # `spread` is a row's mean positive term: the scale on which its variables move.
+        self.slack, self.opened, self.spread, self.squares = np.zeros((4, len(rows)))
 
     def add_factors(self, rank: int) -> None:
         """Give each row a factor of length `rank`, a multiple of 8, from a fixed noise."""
         shape = len(self.rows), rank
         noise = (np.random.PCG64(0).random_raw(shape) >> 40) / 2**23 - 1
-        self.factors, self._speed = aligned_zeros(shape), aligned_zeros(shape)
-        self.factors += noise * np.sqrt(self._spread[:, None] * (2 / rank))
+        self.factors, self.speed = aligned_zeros(shape), aligned_zeros(shape)
+        self.factors += noise * np.sqrt(self.spread[:, None] * (2 / rank))
         self.squares = np.square(self.factors).sum(axis=1)
 
     def round_factors(self) -> tuple[NDArray[np.uint8], Floats]:
@@ -108,7 +83,7 @@ class PairAscent:
 
         Returns the bound. It is only an estimate if the factors move, and 0 if it is not known.
         """
-        ceiling = np.minimum(self.multipliers + self._slack, LARGEST_MULTIPLIER / 2)
+        ceiling = np.minimum(self.multipliers + self.slack, LARGEST_MULTIPLIER / 2)
         pull = 0.0 if last else 1.0
         sums, batches, listed = self._new_sums(moving=False), [], 0
         for batch in self._near_batches(ceiling):
@@ -118,7 +93,7 @@ class PairAscent:
                 batches.append(batch)
         if listed > MOST_PAIRS:
             self._step(sums, ceiling, pull, rate)
-            self._slack[:] = 0
+            self.slack[:] = 0
             return 0.0
         for step in range(STEPS):
             self._step(sums, ceiling, pull * min(2 - 2 * step / (STEPS - 2), 1), rate)
@@ -126,10 +101,10 @@ class PairAscent:
             for batch in batches:
                 sums.add(batch)
         loads, mass = self._with_own(sums)
-        wanted = np.minimum((self.level - loads) / mass, 2 * self._slack)
-        self._slack = np.maximum(wanted, np.where(sums.mass > 0, _SLACK * self._spread, 0))
-        alone = (sums.mass == 0) & (self._slack == 0)
-        self._slack[alone] = np.maximum((self.level - loads) / mass / 2, 0)[alone]
+        wanted = np.minimum((self.level - loads) / mass, 2 * self.slack)
+        self.slack = np.maximum(wanted, np.where(sums.mass > 0, _SLACK * self.spread, 0))
+        alone = (sums.mass == 0) & (self.slack == 0)
+        self.slack[alone] = np.maximum((self.level - loads) / mass / 2, 0)[alone]
         groups = np.split(loads, np.cumsum(self.sizes)[:-1])
         greatest = np.array([np.sort(group)[-self.k :].sum() for group in groups])
         return float(2 * (self.weights * self.multipliers).sum() - greatest.sum())
@@ -151,7 +126,7 @@ class PairAscent:
             yield _joined(parts)
 
     def _new_sums(self, moving: bool) -> PairSums:
-        return PairSums(self.multipliers, self._opened, self.weights, self.factors, moving)
+        return PairSums(self.multipliers, self.opened, self.weights, self.factors, moving)
 
     def _with_own(self, sums: PairSums) -> tuple[Floats, Floats]:
         """Return each row's load and the weight behind it, its pair with itself included."""
@@ -162,12 +137,12 @@ class PairAscent:
     def _step(self, sums: PairSums, ceiling: Floats, pull: float, rate: float) -> None:
         """Move the opened shares, the level (by `pull`), the multipliers, and the factors."""
         loads, mass = self._with_own(sums)
-        own_share = (mass - sums.mass) * self._opened
-        cover = (sums.cover + sums.mass * self._opened) / 2 + own_share
-        opened = np.divide(self._opened, cover, out=1 / mass, where=cover > 0)
-        self._opened = np.clip(opened, 0.1 / mass, np.minimum(2 / mass, 1 / self.weights))
+        own_share = (mass - sums.mass) * self.opened
+        cover = (sums.cover + sums.mass * self.opened) / 2 + own_share
+        opened = np.divide(self.opened, cover, out=1 / mass, where=cover > 0)
+        self.opened = np.clip(opened, 0.1 / mass, np.minimum(2 / mass, 1 / self.weights))
         self._move_level(loads, max(pull, 0.0))
-        np.divide(sums.load, sums.mass, out=self._spread, where=sums.mass > 0)
+        np.divide(sums.load, sums.mass, out=self.spread, where=sums.mass > 0)
         # Without the floor, light rows can drive a heavy one so far down that it never returns.
         moved = np.maximum(
             self.multipliers + _DAMPING * (self.level - loads) / mass, -self.level / self.weights
@@ -177,21 +152,21 @@ class PairAscent:
             # A row with many pairs has a smoother gradient, and can take longer steps.
             pairs = mass * mass / (sums.squares + self.weights * self.weights)
             length = np.fmin(np.fmax(pairs / 64, 0.2), 1.6)
-            steps = rate * length / np.maximum(cover, 1), rate * rate * _TRUST * self._spread
-            move_factors(self.factors, self._speed, sums.slope, own_share, *steps, self.squares)
+            steps = rate * length / np.maximum(cover, 1), rate * rate * _TRUST * self.spread
+            move_factors(self.factors, self.speed, sums.slope, own_share, *steps, self.squares)
 
     def _move_level(self, loads: Floats, pull: float) -> None:
         """Raise the level if more than K codewords are open in a group, else lower it."""
         n, wanted = len(loads), self.k * len(self.sizes)
-        count = float((self.weights * self._opened).sum())
+        count = float((self.weights * self.opened).sum())
         # These compare odds, so that the level moves as briskly for K near n as for K near 1.
         more, fewer = count * (n - wanted), wanted * max(n - count, 0.0)
         # The count says little until the loads have followed the level.
         settled = np.count_nonzero(np.abs(loads - self.level) < self.level / 4) / n
         # A level that swings to and fro is slowed down.
-        swung, self._drift = self._drift * (more - fewer) < 0, float(np.sign(more - fewer))
-        self._pull = self._pull / 2 if swung else min(1.1 * self._pull, _PULL)
-        self.level *= 1 + pull * self._pull * settled * settled * (more - fewer) / (more + fewer)
+        swung, self.drift = self.drift * (more - fewer) < 0, float(np.sign(more - fewer))
+        self.pull = self.pull / 2 if swung else min(1.1 * self.pull, _PULL)
+        self.level *= 1 + pull * self.pull * settled * settled * (more - fewer) / (more + fewer)
 
 
 def _joined(parts: list[Pairs]) -> Pairs:
