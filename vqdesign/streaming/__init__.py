@@ -3,7 +3,7 @@
 A pass reads every row once and adds up integers, so no order of the rows changes its result. Read
 in this order:
 
-- `passes.py` runs a `Job` over the shards, and `cluster.py` does so on Dask.
+- `passes.py` runs a `PassJob` over the shards, and `cluster.py` does so on Dask.
 - `statistics.py`, `variances.py`, `sums.py` and `gather.py` are the jobs.
 - `dataset.py` is the `Dataset` that they make up.
 - `solver.py` leads a design: draw a coreset (`coreset.py`, with `router.py`), search it, and run

@@ -17,7 +17,7 @@ from vqdesign.errors import InputError
 from vqdesign.formats.shards import Shard, Shards
 from vqdesign.formats.stream import reason
 from vqdesign.kernels.pool import using_threads
-from vqdesign.streaming.passes import Job, Sums, sum_shard, task_rows, viewing
+from vqdesign.streaming.passes import PassJob, Sums, sum_shard, task_rows, viewing
 from vqdesign.version import VERSION
 
 CONNECT_SECONDS = 10.0
@@ -33,7 +33,7 @@ class Cluster:
         self.threads = self._await_workers()
 
     def map(
-        self, job: Job[Any], parts: Sequence[Shard], receive: Callable[[int, Sums], None]
+        self, job: PassJob[Any], parts: Sequence[Shard], receive: Callable[[int, Sums], None]
     ) -> None:
         """Call `receive` once for each part. Dask reruns the tasks of a worker that is lost."""
         self._collect(self._start(self._send(job), parts), receive)
@@ -45,7 +45,7 @@ class Cluster:
 
         The lists go from worker to worker, and each `finish` is a task of its own.
         """
-        parts = shards.cut(task_rows(shards, Job.task_values, self.threads))
+        parts = shards.cut(task_rows(shards, PassJob.task_values, self.threads))
         self._collect(self._start_shuffle(shards, job, parts, count), receive)
 
     def _start_shuffle(self, shards: Shards, job: Any, parts: list[Shard], count: int) -> list[Any]:
@@ -57,7 +57,7 @@ class Cluster:
             for place in range(count)
         ]
 
-    def _send(self, job: Job[Any]) -> Any:
+    def _send(self, job: PassJob[Any]) -> Any:
         """As bytes, which the scheduler need not understand and a new worker can be sent again."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")

@@ -24,7 +24,7 @@ from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.stages.tree import Tree, grow, root_tree
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.gather import Gathering, HashRange, TooManyRows
-from vqdesign.streaming.passes import Chunk, Job, JobPair, Sums
+from vqdesign.streaming.passes import Chunk, JobPair, PassJob, Sums
 from vqdesign.streaming.router import Router
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS, weight_units
 
@@ -195,7 +195,7 @@ def _thinner(rule: SamplingRule) -> float:
 
 
 @dataclass(frozen=True)
-class _BucketWeighing(Job[Sums]):
+class _BucketWeighing(PassJob[Sums]):
     """Sums the weight in each bucket of hashes, which shows a row that is heavy by its repeats."""
 
     buckets: int

@@ -22,7 +22,7 @@ from vqdesign.formats.spool import narrowed
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.exact_sums import exact_total
 from vqdesign.streaming.gather import Gathering, HashRange, Merging, RowFilter
-from vqdesign.streaming.passes import Job, JobPair, run_pass
+from vqdesign.streaming.passes import JobPair, PassJob, run_pass
 from vqdesign.streaming.statistics import SetStatistics, statistics_pass
 from vqdesign.streaming.sums import UNEVEN_WEIGHTS, CellSums, Counting, ResidualSumming, Summing
 from vqdesign.streaming.variances import ColumnMoments, MomentSumming, refined_variances
@@ -151,11 +151,11 @@ class StreamedSet(Dataset):
         """Turn a weighted sum of squared errors into a distortion."""
         return float(error / self.statistics.weight)
 
-    def run(self, job: Job[State]) -> State:
+    def run(self, job: PassJob[State]) -> State:
         """Make one pass, and return the job's state for all rows."""
         return run_pass(self.shards, job, self.fingerprint)
 
-    def run_first(self, job: Job[State]) -> State:
+    def run_first(self, job: PassJob[State]) -> State:
         """Run a job, and find the columns' moments in the same pass unless they are known."""
         if self._column_moments is not None:
             return self.run(job)

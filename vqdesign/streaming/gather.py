@@ -11,7 +11,7 @@ from vqdesign.data.validation import as_doubles
 from vqdesign.errors import InputError
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
-from vqdesign.streaming.passes import Chunk, Job, Sums
+from vqdesign.streaming.passes import Chunk, PassJob, Sums
 
 EVERY_HASH = 2**64 - 1
 _DIGIT = 62  # a weight is two digits of this many bits: whole units, and a fraction of one
@@ -119,7 +119,7 @@ def _moved(array: Numbers, room: int) -> Numbers:
 
 
 @dataclass(frozen=True)
-class Gathering(Job[RowTable]):
+class Gathering(PassJob[RowTable]):
     """Collects the distinct rows that `choice` keeps, at most `most`, each of d values."""
 
     name = "collect"

@@ -47,7 +47,7 @@ class Chunk:
         return self.rows.take(chosen, axis=0), weights
 
 
-class Job(ABC, Generic[State]):
+class PassJob(ABC, Generic[State]):
     """What a pass computes, as a frozen dataclass. It must not depend on the order of the rows."""
 
     name = ""
@@ -72,10 +72,10 @@ class Job(ABC, Generic[State]):
 
 
 @dataclass
-class _Wrapping(Job[Any]):
+class _Wrapping(PassJob[Any]):
     """A job that wraps `first`, and takes its name and sizes."""
 
-    first: Job[Any]
+    first: PassJob[Any]
 
     def __post_init__(self) -> None:
         self.name, self.task_values = self.first.name, self.first.task_values
@@ -105,7 +105,7 @@ class _Viewing(_Wrapping):
 class JobPair(_Wrapping):
     """Two jobs in one pass. The second has one array of sums."""
 
-    second: Job[Sums]
+    second: PassJob[Sums]
 
     def start(self) -> tuple[Any, Any]:
         return self.first.start(), self.second.start()
@@ -122,7 +122,7 @@ class JobPair(_Wrapping):
         return [*self.first.sums(state[0]), *state[1]]
 
 
-def sum_shard(job: Job[Any], shard: Shard) -> Sums:
+def sum_shard(job: PassJob[Any], shard: Shard) -> Sums:
     """Run `job` on one shard. This is all that a thread or a worker does."""
     state = job.start()
     for chunk in _chunks(shard, job.least_rows):
@@ -178,7 +178,7 @@ class _PartialPass(NamedTuple):
     sums: Sums | None
 
 
-def viewing(shards: Shards, job: Job[State]) -> Job[State]:
+def viewing(shards: Shards, job: PassJob[State]) -> PassJob[State]:
     """Return the job as it must run on the files' own rows."""
     return job if shards.view is None else _Viewing(job, shards.view)
 
@@ -189,7 +189,7 @@ def task_rows(shards: Shards, most_values: int, threads: int) -> int:
     return max(min(values, most_values) // shards.d, 1)
 
 
-def map_shards(shards: Shards, job: Job[Any], receive: Callable[[Sums], None]) -> None:
+def map_shards(shards: Shards, job: PassJob[Any], receive: Callable[[Sums], None]) -> None:
     """Make a pass on this machine, and hand over each task's sums instead of joining them."""
     parts = shards.cut(task_rows(shards, job.task_values, thread_count()))
     with progress.task(job.name, len(parts), "parts") as task:
@@ -201,7 +201,7 @@ def map_shards(shards: Shards, job: Job[Any], receive: Callable[[Sums], None]) -
         _on_threads(viewing(shards, job), parts, count)
 
 
-def run_pass(shards: Shards, job: Job[State], fingerprint: str | None) -> State:
+def run_pass(shards: Shards, job: PassJob[State], fingerprint: str | None) -> State:
     """Return the job's state for all rows. With no `fingerprint`, the files name the data."""
     known = [part.identity() for part in shards.parts]
     job = viewing(shards, job)
@@ -225,11 +225,11 @@ def run_pass(shards: Shards, job: Job[State], fingerprint: str | None) -> State:
     return state
 
 
-Mapper = Callable[[Job[Any], Sequence[Shard], Callable[[int, Sums], None]], None]
+Mapper = Callable[[PassJob[Any], Sequence[Shard], Callable[[int, Sums], None]], None]
 
 
 def _sum_all(
-    shards: Shards, job: Job[State], state: State, threads: int, mapper: Mapper
+    shards: Shards, job: PassJob[State], state: State, threads: int, mapper: Mapper
 ) -> Checkpoint[_PartialPass] | None:
     """Add every row to `state`, and return the checkpoint of the pass so far."""
     rows = task_rows(shards, job.task_values, threads)
@@ -258,7 +258,7 @@ def _sum_all(
 
 
 def _on_threads(
-    job: Job[Any], parts: Sequence[Shard], receive: Callable[[int, Sums], None]
+    job: PassJob[Any], parts: Sequence[Shard], receive: Callable[[int, Sums], None]
 ) -> None:
     lock = threading.Lock()
 

@@ -28,7 +28,7 @@ from vqdesign.stages.tree import grow, root_tree
 from vqdesign.streaming import coreset
 from vqdesign.streaming.coreset import SamplingRule
 from vqdesign.streaming.dataset import StreamedSet
-from vqdesign.streaming.passes import Chunk, Job, Sums, map_shards
+from vqdesign.streaming.passes import Chunk, PassJob, Sums, map_shards
 from vqdesign.streaming.rounded import RoundedTable, round_piece
 
 REGION_VALUES = 1 << 27  # int16, with a line more in each row for its labels and weight
@@ -59,7 +59,7 @@ class Regions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Dealing(Job[list[Any]]):
+class _Dealing(PassJob[list[Any]]):
     """Rounds the rows that `rule` keeps. The state is a list of pieces for each region."""
 
     name = "round"

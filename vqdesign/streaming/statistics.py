@@ -17,7 +17,7 @@ from vqdesign.data.validation import check_range
 from vqdesign.errors import InputError
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.exact_sums import accumulate, add_int128, exact_total, new_accumulator
-from vqdesign.streaming.passes import UNWEIGHTED, Chunk, Job, Sums, run_pass
+from vqdesign.streaming.passes import UNWEIGHTED, Chunk, PassJob, Sums, run_pass
 
 _SKETCH = 1 << 15  # hashes in the sketch, which give a standard error of 0.6%
 
@@ -58,7 +58,7 @@ def statistics_pass(shards: Shards) -> SetStatistics:
 
 
 @dataclass(frozen=True)
-class _Describing(Job[Sums]):
+class _Describing(PassJob[Sums]):
     """The state is (rows, sum of hashes), the weight's accumulator, the extent, and the sketch."""
 
     name = "statistics"

@@ -29,7 +29,7 @@ from vqdesign.kernels.exact_sums import (
 )
 from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
-from vqdesign.streaming.passes import Chunk, Job, Sums
+from vqdesign.streaming.passes import Chunk, PassJob, Sums
 
 _FINE = 2.0**30  # units to a cell's scale, and to its square
 _LARGEST = 2.0**62
@@ -55,7 +55,7 @@ class CellSums:
 
 
 @dataclass(frozen=True)
-class Summing(Job[Sums]):
+class Summing(PassJob[Sums]):
     """Sums w, w·|x − anchor|² and w·(x − anchor) for each cell.
 
     `assign` gives each row's cell, and its squared distance to that cell's anchor. `unit` is the
@@ -132,7 +132,7 @@ class Summing(Job[Sums]):
 
 
 @dataclass(frozen=True)
-class ResidualSumming(Job[Sums]):
+class ResidualSumming(PassJob[Sums]):
     """A code's exact error, and then for each table the sums of the residuals by codeword."""
 
     name = "sum"
@@ -176,7 +176,7 @@ class ResidualSumming(Job[Sums]):
 
 
 @dataclass(frozen=True)
-class Counting(Job[Sums]):
+class Counting(PassJob[Sums]):
     """`encode` gives each row's index in each of the tables of `sizes`, and its squared error."""
 
     name = "measure"

@@ -19,7 +19,7 @@ from vqdesign.kernels.exact_sums import (
 )
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import signed
-from vqdesign.streaming.passes import Chunk, Job, Sums
+from vqdesign.streaming.passes import Chunk, PassJob, Sums
 from vqdesign.streaming.statistics import SetStatistics
 from vqdesign.streaming.sums import weight_units
 
@@ -34,7 +34,7 @@ class ColumnMoments:
 
 
 @dataclass(frozen=True)
-class MomentSumming(Job[Sums]):
+class MomentSumming(PassJob[Sums]):
     """Each column's mean and variance, with its range cut into COLUMN_STEPS whole steps."""
 
     name = "moments"
@@ -69,7 +69,7 @@ class MomentSumming(Job[Sums]):
 
 
 def refined_variances(
-    column_moments: ColumnMoments, statistics: SetStatistics, run: Callable[[Job[Sums]], Sums]
+    column_moments: ColumnMoments, statistics: SetStatistics, run: Callable[[PassJob[Sums]], Sums]
 ) -> Floats:
     """Return the variances, with exact passes for any column whose steps were too coarse.
 
@@ -91,7 +91,7 @@ def refined_variances(
 
 
 @dataclass(frozen=True)
-class _DeviationSumming(Job[Sums]):
+class _DeviationSumming(PassJob[Sums]):
     """For some columns, the exact sums of positive, negative and squared offsets from a centre."""
 
     name = "moments"
