@@ -19,7 +19,7 @@ from vqdesign.kernels.cached import cached_property
 from vqdesign.search.draft import draft, sampling_pays
 from vqdesign.search.finish import MeasuredCodebook
 from vqdesign.search.hierarchy.plans import allows_hierarchy, needs_hierarchy
-from vqdesign.search.local import CodebookSearch, few_scalars
+from vqdesign.search.local import CodebookSearch, cells_hide_all, few_scalars
 from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
@@ -86,6 +86,9 @@ class Pipeline(Staged):
             return draft(rows, self.tree, spec.k)
         if afresh and (optimal := few_scalars(rows, spec.k, effort)) is not None:
             return optimal
+        if effort is Effort.FAST and afresh and cells_hide_all(rows, self.tree, spec.k):
+            cells = adaptive.leaves_of(rows, self.tree.tree)
+            return CodebookSearch.on_cells(rows, cells, spec.k).find(effort)
         return self.search.from_start(spec.start, effort, spec.constraints)
 
     @stage("search")

@@ -28,6 +28,13 @@ def test_the_sample_keeps_each_leaf_and_its_heavy_rows(shape, spread):
         assert set(heavy) <= set(positions)
 
 
+def test_a_few_codewords_on_long_noisy_rows_need_no_finer_cells(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(5000, 64))
+    normal = vqdesign.design(x, 4).distortion
+    monkeypatch.setattr("vqdesign.stages.adaptive.partition", None)
+    assert vqdesign.design(x, 4, effort="fast").distortion <= 1.002 * normal
+
+
 def test_a_draft_does_not_miss_a_small_far_cluster():
     rows = rows_of("normal", 200_000, 4)
     rows[:5] += 1e5

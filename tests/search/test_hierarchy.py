@@ -81,6 +81,14 @@ def test_one_cell_may_be_owed_most_of_the_codebook():
     assert draft(x).distortion < 26
 
 
+@pytest.mark.usefixtures("no_flat_search")
+@pytest.mark.parametrize("scale", [1e-90, 1e90])
+def test_extreme_scales_and_a_very_light_row_change_little(scale):
+    weights = np.append(1e-300, np.full(len(X) - 1, 1e30))
+    found = draft(X.astype(float) * scale, weights=weights).distortion / scale**2
+    assert found == pytest.approx(draft(X).distortion, rel=0.02)
+
+
 @pytest.mark.usefixtures("layout")
 def test_cells_too_fine_for_int16_are_found_by_the_flat_search():
     x = X + np.where(np.arange(len(X)) % 2, 1e9, -1e9)[:, None]

@@ -22,5 +22,6 @@ Read in this order:
 - finish.py: the exact measurement, which uses large_k.py where K is near n
 - tiles.py, candidates.py and scan.py: what makes the assignment step fast
 - lloyd.py: the plain Lloyd loop, which streamed sets, sources and codes of several tables use
+- hierarchy/: the search for a large K, which uses none of the above but finish.py
 - scalar.py and draft.py: the special cases d = 1 and `Effort.DRAFT`
 """

@@ -27,6 +27,7 @@ from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
 from vqdesign.stages.tree import Tree, best_cut, has_late_gains, many_outliers
 
+_LONG_ROWS, _MANY_ROWS, _LITTLE = 64, 1024, 0.05  # columns; rows to a codeword; of the variance
 _FINE_ENOUGH = 0.03  # with less of the error inside the leaves, swaps on rows find no more
 _EXACT_FOR_SCALARS = Effort.NORMAL, Effort.BEST
 _FEW_SCALARS = 512  # too few for a reduced set, of 64 rows or more, to give a cheap first guess
@@ -51,7 +52,10 @@ class CodebookSearch:
         data: TrainingSet, start: TreeEstimate, k: int, effort: Effort
     ) -> "CodebookSearch":
         """Run the stages that follow the estimate."""
-        cells = adaptive.partition(data, start, k, None, effort)
+        return CodebookSearch.on_cells(data, adaptive.partition(data, start, k, None, effort), k)
+
+    @staticmethod
+    def on_cells(data: TrainingSet, cells: TreePartition, k: int) -> "CodebookSearch":
         return CodebookSearch(data, cells, adaptive.net(cells), adaptive.reduce(cells), k)
 
     def find(
@@ -243,6 +247,15 @@ def few_scalars(data: TrainingSet, k: int, effort: Effort) -> MeasuredCodebook |
 def _optimal_scalars(values: Floats, weights: Floats, k: int, penalty: float | None) -> Floats:
     cuts, _ = optimal_cuts(values, weights, k, penalty)
     return cell_means(values[:, None], weights, cuts)
+
+
+def cells_hide_all(data: TrainingSet, start: TreeEstimate, k: int) -> bool:
+    """Return whether a few cells of long rows explain so little that finer ones cannot pay.
+
+    Cutting them reads every row twice, and the reduced set would still hide most of the error.
+    """
+    large = k > 1 and data.d >= _LONG_ROWS and len(data.rows) >= _MANY_ROWS * k
+    return large and start.upper_bound > (1 - _LITTLE) * data.variance
 
 
 def _better(one: MeasuredCodebook, other: MeasuredCodebook) -> MeasuredCodebook:

@@ -71,7 +71,11 @@ def partition(
     least, most = effort.pick(draft=(2, 8), fast=(3, 32), normal=(3, 128), best=(3, 512))
     cells = min(n, max(least * k, min(most * k, max(n // _ROWS_PER_CELL, 64))))
     limit = np.inf if epsilon is None else epsilon * start.upper_bound / k * (1 - 1e-9)
-    tree = grow(data, start.tree, cells, limit * data.total_weight)
+    return leaves_of(data, grow(data, start.tree, cells, limit * data.total_weight))
+
+
+def leaves_of(data: TrainingSet, tree: Tree) -> TreePartition:
+    """Return the tree's leaves as a partition."""
     leaves = tree.leaves()
     distortions = tree.errors[leaves] / data.total_weight
     return TreePartition(tree.centroids[leaves], tree.masses[leaves], distortions, tree, leaves)

@@ -7,7 +7,7 @@ in this order:
 - `statistics.py`, `variances.py`, `sums.py` and `gather.py` are the jobs.
 - `dataset.py` is the `Dataset` that they make up.
 - `solver.py` leads a design: draw a coreset (`coreset.py`, with `router.py`), search it, and run
-  Lloyd's algorithm on every row (`polish.py`). `scalar.py` serves d = 1, `regions.py` a large K,
-  and `cells.py` the commands for single stages.
+  Lloyd's algorithm on every row (`polish.py`). `scalar.py` serves d = 1, and `cells.py` the
+  commands for single stages. A large K takes `regions.py`, with `rounded.py`, instead.
 - `prove.py` finds a lower bound, and `bounds.py` checks it for `verify`.
 """

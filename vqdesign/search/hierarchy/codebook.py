@@ -21,6 +21,7 @@ from vqdesign.search.hierarchy.plans import hierarchy_plan
 from vqdesign.search.hierarchy.vectors import Vectors, new_vectors, round_rows
 from vqdesign.spec import Spec
 
+_LIGHT = 1e-12  # of the total weight; lighter rows could lie so far out that float32 fails
 _MOST_ROUNDING = 0.002  # the greatest share of the error that rounding the rows may come to
 
 
@@ -56,8 +57,10 @@ def search_rows(data: TrainingSet, spec: Spec) -> MeasuredCodebook | None:
 
 def round_set(data: TrainingSet) -> RoundedRows:
     (n, d), (origin, error) = data.rows.shape, data.moments
-    lightest = float(data.weights.min())  # no row is further out than if it had all of the error
-    unit = unit_above(math.sqrt(error) / math.sqrt(lightest))
+    if (lightest := float(data.weights.min())) > _LIGHT * data.total_weight:
+        unit = unit_above(math.sqrt(error) / math.sqrt(lightest))  # as if one row had all the error
+    else:
+        unit = unit_above(math.sqrt(d) * float(np.ptp(data.rows, axis=0).max()))
     vectors = new_vectors(n, d)
     map_blocks(
         lambda a, b: round_rows(data.rows[a:b], origin, 1 / unit, vectors, a), n, 4 * block_rows(d)
