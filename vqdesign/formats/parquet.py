@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, chain
 from typing import Any
@@ -80,7 +81,8 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
 
         if ahead:
             return chain.from_iterable(done for _, done in map_ahead(list, map(pieces, wanted)))
-        return chain.from_iterable(map(pieces, wanted))
+        in_turn = chain.from_iterable(map(pieces, wanted))
+        return _prefetched(in_turn) if threads else in_turn
 
     table = Table(stream.name, len(schema), read, schema.names, length=starts[-1], seekable=True)
     table.starts, table.mixed = tuple(starts[:-1]), True
@@ -94,6 +96,15 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
         elif isinstance(index, dict) and index.get("kind") == "range":
             table.beside = {index["name"]: _range_index(index)}.get
     return table
+
+
+def _prefetched(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Decode the next piece while the caller checks and uses this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, pieces, None)
+        while (piece := coming.result()) is not None:
+            coming = pool.submit(next, pieces, None)
+            yield piece
 
 
 def _range_index(index: dict[str, Any]) -> StoredArray:
