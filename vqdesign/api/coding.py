@@ -14,7 +14,7 @@ from vqdesign import progress
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.encoded import encoded_table, only_indices, split_kept
+from vqdesign.api.encoded import Frame, encoded_table, only_indices, split_kept
 from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import Code
@@ -41,7 +41,7 @@ def encode(
     column_weights: WeightsLike | None = None,
     cosine: bool = False,
     threads: int | None = None,
-) -> Any:
+) -> Indices | Frame:
     """Replace each vector by the index of its nearest codeword.
 
     Parameters
@@ -93,7 +93,7 @@ def encode_blocks(
     keep: str | Sequence[str] | None = None,
     distances: bool = False,
     slack: float = 0.0,
-) -> Iterator[Any]:
+) -> Iterator[Indices | Frame]:
     """Encode a stream of vectors in bounded memory, preparing the search only once.
 
     Parameters

@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.errors import VECTORS, InputError, option
 from vqdesign.formats.frames import column_names, list_column
 from vqdesign.formats.indices import index_columns, kept_names, result_columns
 from vqdesign.wording import listed, quoted
+
+# A DataFrame of pandas or polars, or an Arrow table. None of them is imported for its type.
+Frame: TypeAlias = Any
 
 
 def split_kept(x: Any, keep: Any) -> tuple[Any, list[Any]]:
