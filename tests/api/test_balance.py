@@ -75,7 +75,7 @@ def test_with_a_step_fixed_codewords_and_column_weights():
     assert set(map(tuple, fixed)) <= set(map(tuple, codebook))
 
 
-@pytest.mark.parametrize("shape", [{}, {"coarse": 20, "split": 2}])
+@pytest.mark.parametrize("shape", [{}, {"coarse": 20, "split": 2, "rotate": True}])
 def test_under_cosine_the_first_table_is_balanced_and_of_length_one(shape):
     rows = tails(3000, 6) + 1
     result = vqdesign.design(rows, 8 if shape else 20, cosine=True, balance=1.2, **shape)
@@ -100,6 +100,13 @@ def test_a_streamed_set(shape, factor):
         result = vqdesign.design(rows, 16, balance=factor, effort="fast")
     assert result.report()["streamed"] and result.balanced
     assert largest_cell(rows, result.codebook) <= factor
+
+
+def test_a_wide_streamed_set_with_few_sampled_rows_to_a_codeword():
+    rows = bell(5000, 96) * (1 + np.arange(5000) % 3)[:, None]
+    with streaming():
+        result = vqdesign.design(rows, 100, balance=1.5, effort="fast")
+    assert result.report()["streamed"] and largest_cell(rows, result.codebook) <= 1.5
 
 
 @pytest.mark.parametrize("dim", [1, 2, 9])
@@ -138,6 +145,7 @@ def test_too_few_rows_to_share_out_are_named():
     [
         *({"balance": bad} for bad in (0.9, np.nan, np.inf, "2", True)),
         {"balance": 2, "split": 2},
+        {"balance": 2, "rotate": True},
         {"balance": 2, "measure": False},
         {"balance": 2, "residual": 2},
     ],

@@ -278,7 +278,7 @@ def with_balance(spec: Spec, balance: float | None) -> Spec:
         raise InputError(f"{name} must be a number of at least 1, such as 1.5, not {balance!r}")
     if not spec.measure:
         raise InputError(f"{name} needs the exact counts; leave out {option('measure', False)}")
-    if not shape.coarse and (shape.tables > 1 or spec.bits):
+    if not shape.coarse and (shape.tables > 1 or spec.bits or spec.rotate):
         raise InputError(
             f"{name} is for the cells of one codebook, and this code has none; put one in front "
             f"of it with {option('coarse')}"

@@ -21,7 +21,8 @@ from vqdesign.search.balance import balance_cells
 from vqdesign.search.balance.cells import Problem, VoronoiCells
 from vqdesign.spec import Spec
 
-_MOST_PASSES, _PATIENCE = 24, 5
+_MOST_PASSES, _PATIENCE = 32, 6
+_COLUMNS_PER_PRIOR_ROW = 8
 
 
 def balance_code(
@@ -57,23 +58,43 @@ def _through_coreset(
         return code, measured
     rows = data.coreset(spec.k, spec.effort.at_least_fast)
     cells, best, stalls = _cells(rows, code, spec), (code, measured), 0
+    cells = replace(
+        cells, problem=replace(cells.problem, prior_rows=data.d / _COLUMNS_PER_PRIOR_ROW)
+    )
     with progress.task("balance", None, "passes") as task:
         for _ in range(_MOST_PASSES):
-            seen = np.bincount(cells.labels, rows.weights, len(cells.codebook))[cells.labels]
-            weights = rows.weights / seen * measured.counts[cells.labels]
-            # A source's estimate can miss a cell in which its coreset has a point.
-            weights = np.where(weights > 0, weights, 1e-9 * measured.counts.mean())
-            cells = replace(cells, problem=replace(cells.problem, weights=weights))
+            cells = _calibrated(cells, measured.counts, factor)
             cells = _balanced(cells, factor - min(0.05, (factor - 1) / 4), spec)
-            if np.array_equal(cells.codebook, code.tables[0]):
-                break
-            code = recompose(code, [cells.codebook])
-            latest = code, (measured := data.measure(code))
+            if not np.array_equal(cells.codebook, code.tables[0]):
+                code = recompose(code, [cells.codebook])
+                measured = data.measure(code)
+            latest = code, measured
             task.advance()
             best, stalls = (latest, 0) if rank(latest) < rank(best) else (best, stalls + 1)
             if stalls == _PATIENCE or not rank(best)[1]:
                 break
     return best
+
+
+def _calibrated(cells: VoronoiCells, counts: Floats, factor: float) -> VoronoiCells:
+    """Return the coreset's cells with their true weights, `counts`.
+
+    A cell that needs splitting, and has too few rows for it, also gets their mirror images in its
+    codeword (antithetic variates), drawn in so that they stay in the cell.
+    """
+    problem, labels, errors, k = cells.problem, cells.labels, cells.errors, len(counts)
+    thin = (counts > factor * counts.mean()) & (np.bincount(labels, minlength=k) < 4)
+    rows, weights = problem.rows, problem.weights
+    if len(own := np.flatnonzero(thin[labels] & (errors > 0))):
+        images = 1.25 * cells.codebook[labels[own]] - 0.25 * rows[own]
+        found = nearest(images, cells.codebook, problem.column_weights)
+        rows, weights = np.vstack([rows, images]), np.append(weights, weights[own])
+        labels, errors = np.append(labels, found[0]), np.append(errors, found[1])
+    # A source's estimate can miss a cell in which its coreset has a point.
+    counts = np.maximum(counts, 1e-9 * counts.mean())
+    weights = weights / np.bincount(labels, weights, k)[labels] * counts[labels]
+    problem = replace(problem, rows=rows, weights=weights)
+    return replace(cells, problem=problem, labels=labels, errors=errors)
 
 
 def _cells(rows: TrainingSet, code: Code, spec: Spec) -> VoronoiCells:

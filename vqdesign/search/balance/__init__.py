@@ -19,7 +19,7 @@ from vqdesign.search.balance.exchange import equal_pieces, exchange
 from vqdesign.search.lloyd import Lloyd
 
 _LEAST_SPLIT = 1.45  # × the mean weight: halving lighter cells makes them no more even
-_SMALL_LOSS = 0.01  # of the distortion: not worth passes over every row
+_LEAST_SAMPLED = 48  # rows to a codeword
 _MOST_EXCHANGES, _MOST_REPAIRS = 100, 120
 
 
@@ -28,7 +28,12 @@ def balance_cells(cells: VoronoiCells, effort: Effort) -> VoronoiCells:
     if not (cells.excess or len(cells.unused)) or len(cells.codebook) - len(cells.unused) < 2:
         return cells
     best = latest = _exchanged(cells)
-    if best.error > (1 + _SMALL_LOSS) * cells.error:
+    if cells.problem.prior_rows and len(cells.labels) < _LEAST_SAMPLED * len(cells.codebook):
+        return best  # borders that are fitted to so few sampled rows would suit no others
+    # A small loss is not worth passes over every row. With few rows to a codeword, part of it is
+    # only the loss of overfitting.
+    small = 0.015 + 0.3 * len(cells.codebook) / len(cells.labels)
+    if best.error > (1 + effort.pick(fast=small, normal=small, best=0.0)) * cells.error:
         latest = _polished(best, effort)
     found = [cells, best, _repaired(latest)]
     if min(found, key=VoronoiCells.rank).excess:
@@ -75,7 +80,7 @@ def _polished(cells: VoronoiCells, effort: Effort) -> VoronoiCells:
     rounds, tolerance = effort.pick(
         draft=(4, 2e-3), fast=(10, 2e-3), normal=(40, 3e-4), best=(200, 2e-5)
     )
-    with Lloyd[VoronoiCells]("balance", rounds, tolerance, patience=3 + rounds // 10) as lloyd:
+    with Lloyd[VoronoiCells]("balance", rounds, tolerance, patience=1 + rounds // 8) as lloyd:
         while lloyd.running:
             cells = _step(cells, 1.0, 0.5, lloyd.rounds)
             if len(cells.unused) or cells.counts.max() > 1.2 * cells.problem.cap:

@@ -37,6 +37,10 @@ def exchange(cells: VoronoiCells, limit: float, strictness: float) -> tuple[Ints
     which, codewords, free = list[int](), [cells.codebook[:0]], spare.tolist()
     found = map_items(cut, list(zip(split.tolist(), cells.members(split), strict=True)))
     for cell, points in zip(split.tolist(), found, strict=True):
+        if problem.prior_rows:
+            # The mean of a few sampled rows lies far off, and would draw none of the other rows.
+            shrinkage = problem.prior_rows / (problem.prior_rows + sizes[cell] / len(points))
+            points += shrinkage * (cells.codebook[cell] - points)
         if cells.fixed[cell]:  # it stands in for the piece that is nearest to it
             points = np.delete(points, np.square(points - cells.codebook[cell]).sum(1).argmin(), 0)
         which += [cell] * (not cells.fixed[cell]) + [free.pop() for _ in range(shares[cell] - 1)]
