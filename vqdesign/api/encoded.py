@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.errors import VECTORS, InputError, option
@@ -10,8 +10,15 @@ from vqdesign.formats.frames import column_names, list_column
 from vqdesign.formats.indices import index_columns, kept_names, result_columns
 from vqdesign.wording import listed, quoted
 
-# A DataFrame of pandas or polars, or an Arrow table. None of them is imported for its type.
-Frame: TypeAlias = Any
+
+class Frame(Protocol):
+    """A DataFrame of pandas or polars, or an Arrow table."""
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def __getattr__(self, name: str, /) -> Any: ...  # the rest depends on its library
 
 
 def split_kept(x: Any, keep: Any) -> tuple[Any, list[Any]]:
@@ -36,7 +43,7 @@ def split_kept(x: Any, keep: Any) -> tuple[Any, list[Any]]:
     return (x if len(kept) == len(names) and list_column(x, VECTORS) else others), kept
 
 
-def encoded_table(x: Any, kept: Sequence[Any], indices: Indices, errors: Floats | None) -> Any:
+def encoded_table(x: Any, kept: Sequence[Any], indices: Indices, errors: Floats | None) -> Frame:
     """Return the `kept` columns of `x`, then the indices and any errors."""
     results = result_columns(indices, errors)
     names = kept_names(list(map(str, kept)))
