@@ -13,6 +13,7 @@ from vqdesign.kernels.loader import MachineCode
 
 SCRIPT = """
 import sys
+from pathlib import Path
 import numpy as np
 from vqdesign.kernels.jit import kernel
 
@@ -27,6 +28,30 @@ def quadruple(x):
 @kernel
 def second(x):
     return x.reshape(-1)[1]
+
+def fork_during_a_compile():
+    import os, signal, threading
+    from vqdesign.kernels import internals
+
+    begun, forked, finish = threading.Event(), threading.Event(), internals._machine_code
+
+    def slowly(module):
+        begun.set()
+        forked.wait(0.2)
+        return finish(module)
+
+    internals._machine_code = slowly
+    threading.Thread(target=double, args=[floats]).start()
+    begun.wait()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(double(ints))
+    forked.set()
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+def upgrade():
+    script = Path(__file__)
+    script.write_text(script.read_text().replace("2 * x[0]", "5 * x[0]"))
 
 ints, floats = np.array([3]), np.array([1.25])
 print(*(eval(call) for call in sys.argv[1:]), "numba" in sys.modules)
@@ -58,6 +83,20 @@ def test_jobs_share_a_cache_and_survive_its_damage(start, tmp_path):
     one.write_bytes(sound[:-200] + bytes(200))
     other.write_bytes(sound)
     assert start("double(ints)", "double(floats)").communicate()[0] == "6 2.5 True\n"
+
+
+def test_a_child_forked_while_a_thread_compiles_can_compile(start):
+    assert start("fork_during_a_compile()").communicate()[0] == "6 True\n"
+
+
+def test_kernels_compile_though_the_user_has_switched_numba_off(start):
+    job = start("quadruple(ints)", "second(ints.repeat(2))", environment={"NUMBA_DISABLE_JIT": "1"})
+    assert job.communicate()[0] == "12 3 True\n"
+
+
+def test_a_session_that_outlives_an_upgrade_leaves_no_old_code_for_the_new_version(start):
+    assert start("upgrade() or double(ints)").communicate()[0] == "6 True\n"
+    assert start("double(ints)").communicate()[0] == "15 True\n"
 
 
 def test_a_full_disk_costs_only_the_cache(start, tmp_path):

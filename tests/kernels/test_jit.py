@@ -1,6 +1,7 @@
 """How arguments, results and exceptions pass between Python and a kernel."""
 
 import sys
+import weakref
 from typing import NamedTuple
 
 import numba
@@ -56,6 +57,9 @@ def test_each_dtype_and_layout_is_read_rightly():
     assert len(corner._entries) == 3
     with pytest.raises(TypeError):
         corner(matrix.astype(matrix.dtype.newbyteorder()))
+    assert weakref.proxy(matrix).__class__ is np.ndarray
+    with pytest.raises(TypeError):
+        corner(weakref.proxy(matrix))
 
 
 def test_tuples_and_exceptions_pass_and_nothing_leaks():

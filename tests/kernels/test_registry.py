@@ -5,6 +5,7 @@ A run of the whole suite also checks every call that it made: see `record.Regist
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -61,6 +62,14 @@ def test_compile_fails_if_it_cannot_save_or_compile(two, run, save, monkeypatch)
     assert f"{broken.name} does not compile" in run("compile", status=1).stderr
     monkeypatch.setenv("NUMBA_CACHE_DIR", save("file", ""))
     assert "set NUMBA_CACHE_DIR" in run("compile", status=1).stderr
+
+
+def test_a_worker_drops_its_work_when_its_parent_is_gone():
+    form = max(first_run("design"), key=lambda form: len(str(form)))
+    settings = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-m", "vqdesign.kernels.workers"]
+    done = subprocess.run(command, input=pickle.dumps(form), capture_output=True, env=settings)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 @pytest.mark.parametrize("works", [True, False])

@@ -73,6 +73,14 @@ class Slot:
         return sha256(self.name.encode() + body).digest()
 
 
+def note_source(function: Callable[..., Any]) -> None:
+    """Hash a kernel's source as it is imported, and not as an upgrade may leave it later.
+
+    Otherwise a long session would save its old code under the new version's name.
+    """
+    _sources(Path(function.__code__.co_filename))
+
+
 def folder() -> Path:
     """Return the user's cache for the installed compiler."""
     root = os.getenv("NUMBA_CACHE_DIR") or os.getenv("XDG_CACHE_HOME") or "~/.cache"

@@ -154,7 +154,10 @@ def _array_check(module: ir.Module) -> ir.Function:
     function.attributes.add("noinline")
     builder = ir.IRBuilder(function.append_basic_block())
     value, ndarray, *wanted = function.args
-    is_instance = call(builder, "PyObject_IsInstance", I32, [value, ndarray])
+    # Not isinstance, which believes the `__class__` of a proxy that has no array's struct.
+    own_type = call(builder, "PyObject_Type", _POINTER, [value])
+    is_instance = call(builder, "PyType_IsSubtype", I32, [own_type, ndarray])
+    call(builder, "Py_DecRef", ir.VoidType(), [own_type])
     with builder.if_then(builder.icmp_signed("!=", is_instance, I32(1))):
         builder.ret(_I1(0))
     array = builder.bitcast(value, _ARRAY.as_pointer())

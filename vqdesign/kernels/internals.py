@@ -170,9 +170,13 @@ def _deferring(context: Any) -> Iterator[None]:
     """Make numba keep what it compiles in a `_Deferred`. Hold its lock, so that it is only ours."""
     generator = context.codegen()
     generator._library_class = _Deferred
+    # A user's NUMBA_DISABLE_JIT is meant for their own code: kernels cannot run as Python.
+    settings: Any = numba.config
+    disabled, settings.DISABLE_JIT = settings.DISABLE_JIT, False
     try:
         yield
     finally:
+        settings.DISABLE_JIT = disabled
         del generator._library_class
 
 

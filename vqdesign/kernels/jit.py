@@ -1,5 +1,6 @@
 """The decorators that compile every kernel."""
 
+import logging  # noqa: F401  (see the end of this file)
 import os
 import threading
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
 from vqdesign import progress
-from vqdesign.kernels.cache import Slot
+from vqdesign.kernels.cache import Slot, note_source
 from vqdesign.kernels.helping import offered
 from vqdesign.kernels.llvm import internals
 from vqdesign.kernels.loader import MachineCode, load
@@ -51,6 +52,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         if function.__closure__:
             raise TypeError("a kernel cannot be a closure: its cache would not see the values")
+        note_source(function)
         update_wrapper(self, function)
         self.py_func, self.name = function, f"{function.__module__}:{function.__name__}"
         self._entries: dict[Signature, Callable[..., Any]] = {}
@@ -96,10 +98,10 @@ class Kernel:
                 return code or internals.compile_kernel(self.py_func, signature)
 
 
-def _unlock_in_child() -> None:
-    global _LOCK
-    _LOCK = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):  # the thread that held the lock is not in the child
-    os.register_at_fork(after_in_child=_unlock_in_child)
+# A fork waits for a compile on another thread, or the child would inherit numba's and LLVM's locks
+# with no thread to release them. The compile needs logging's lock, which a fork takes too. Hooks
+# run in reverse order, so this one is registered after logging's.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )

@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any
 
 from vqdesign.kernels.llvm import internals
@@ -80,11 +81,21 @@ class Workers:
         return self._own.process
 
 
+def _read_forms(forms: SimpleQueue[Form]) -> None:
+    """End the worker when its input ends, even in mid-compile: the parent may have been killed."""
+    try:
+        while True:
+            forms.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)
+
+
 def _serve() -> None:
     gc.set_threshold(200_000)  # compiling makes many objects and little garbage
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    while True:  # until the parent ends, and with it the input
-        form = pickle.load(sys.stdin.buffer)
+    answers, sys.stdout, forms = sys.stdout.buffer, sys.stderr, SimpleQueue[Form]()
+    threading.Thread(target=_read_forms, args=(forms,), daemon=True).start()
+    while True:
+        form = forms.get()
         try:
             answer = internals.compile_kernel(form.kernel.py_func, form.signature)
         except Exception:
