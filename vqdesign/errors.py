@@ -17,6 +17,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 # No file name or argument can hold a NUL, and `wording.quoted` escapes it in other user text.
@@ -28,14 +29,23 @@ def either(python: str, command_line: str) -> str:
     return f"\0<{Message(python)}\0|{Message(command_line).command_line}\0>"
 
 
+@cache  # checks name their parameter before they know of a fault
+def _named(name: str) -> str:
+    return either(name, _flag(name))
+
+
+def _flag(name: str) -> str:
+    return "-" * min(len(name), 2) + ("for" if name == "for_format" else name.replace("_", "-"))
+
+
 def option(name: str, value: object = None) -> str:
     """Name a parameter, and a value for it if given: `effort="best"`, or `--effort best`.
 
     `name` is the parameter's. The values True and False are switches: `--header`, `--no-header`.
     """
-    flag = "-" * min(len(name), 2) + ("for" if name == "for_format" else name.replace("_", "-"))
     if value is None:
-        return either(name, flag)
+        return _named(name)
+    flag = _flag(name)
     literal = f'"{value}"' if isinstance(value, str) else value
     switch = flag if value else f"--no-{flag[2:]}"
     return either(f"{name}={literal}", switch if isinstance(value, bool) else f"{flag} {value}")

@@ -7,7 +7,7 @@ import vqdesign
 from tests.support.exact import optimum
 from tests.support.naive import SHAPES, cell_moments, rows_of
 from vqdesign.data.training import training_set
-from vqdesign.stages.tree import best_cut, grow, root_tree
+from vqdesign.stages.tree import best_cut, grow, highest_cut, root_tree
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -94,3 +94,17 @@ def test_reduced_set_and_cells_account_for_all_the_variance():
     assert centre == pytest.approx(rows.mean(axis=0))
     assert between / mass + cells.distortions.sum() == pytest.approx(rows.var(axis=0).sum())
     assert {*map(tuple, cells.points)} < {*map(tuple, vqdesign.net(rows, 4).points)}
+
+
+@pytest.mark.parametrize("share", [0.0, 0.1, 0.3, 1.0])
+def test_the_highest_cut_matches_naive_twin(share):
+    rng = np.random.default_rng(0)
+    data = training_set(rng.normal(size=(300, 2)))
+    tree = grow(data, root_tree(data), 80)
+    fits = rng.random(len(tree.children)) < share
+
+    def below(node):
+        first = tree.children[node]
+        return [node] if fits[node] or not first else below(first) + below(first + 1)
+
+    assert highest_cut(tree, fits).tolist() == sorted(below(0))

@@ -5,6 +5,7 @@ The rough ones only steer searches. The others are good to about the last digit.
 
 import math
 from decimal import Context, Decimal
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from vqdesign.arrays import Floats
 from vqdesign.kernels.jit import inline
 
 _DIGITS = Context(prec=20)
-_TWO_OVER_LN_2 = float(2 / _DIGITS.ln(2))
+_ln_of_base = cache(_DIGITS.ln)
+_TWO_OVER_LN_2 = float(2 / _ln_of_base(2))
 _SERIES = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 _HALVES = np.array([1 / 2**power for power in range(128)])
 _LN2_HEAD, _LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10
@@ -32,7 +34,7 @@ def decay(x: float) -> float:
 def logarithm(value: float, base: int, over: float = 1.0) -> float:
     """Return the logarithm of value ÷ over, as Decimal rounds it."""
     quotient = _DIGITS.divide(Decimal(value), Decimal(over))
-    return float(_DIGITS.divide(_DIGITS.ln(quotient), _DIGITS.ln(base)))
+    return float(_DIGITS.divide(_DIGITS.ln(quotient), _ln_of_base(base)))
 
 
 def binary_logarithms(values: Floats) -> Floats:
@@ -41,8 +43,10 @@ def binary_logarithms(values: Floats) -> Floats:
     low = fractions < 0.75
     fractions, exponents = fractions + fractions * low, exponents - low
     ratios = (fractions - 1) / (fractions + 1)
-    series = np.polyval(1 / np.arange(25, 0, -2), ratios * ratios) * ratios
-    return exponents + series * _TWO_OVER_LN_2
+    squares, series = ratios * ratios, 1 / 25
+    for power in range(23, 0, -2):
+        series = series * squares + 1 / power
+    return exponents + series * ratios * _TWO_OVER_LN_2
 
 
 def taylor_sine(angle: float) -> float:

@@ -20,6 +20,7 @@ from vqdesign.kernels.machine import default_threads
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 1 << 16  # keeps the arithmetic on it within 64 bits
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -32,7 +33,7 @@ def using_threads(count: int | None) -> Iterator[None]:
     """Run the enclosed work on `count` threads. None keeps the present setting."""
     if count is not None and not (isinstance(count, Integral) and count >= 1):
         raise InputError(f"{option('threads')} must be a whole number of at least 1, not {count!r}")
-    token = _threads.set(count or thread_count())
+    token = _threads.set(min(int(count), _MOST_THREADS) if count else thread_count())
     try:
         yield
     finally:
@@ -83,6 +84,8 @@ def map_blocks(work: Callable[[int, int], Result], count: int, block: int) -> li
 
     Where results are summed, `block` must depend on the data alone, never on the threads.
     """
+    if 0 < count <= block:
+        return [work(0, count)]
     return map_items(lambda start: work(start, min(start + block, count)), range(0, count, block))
 
 

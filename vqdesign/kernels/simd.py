@@ -3,6 +3,7 @@
 `+ - * & |` act lane by lane. `load` and `store` index the array as if it were flat, unchecked.
 """
 
+import ctypes
 import math
 from typing import Any
 
@@ -28,10 +29,9 @@ from vqdesign.kernels.llvm import LANES as LANES
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> Any:
     """Return zeros that start on a cache line, so that no whole vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
-    start = -room.__array_interface__["data"][0] % 64
-    return room[start : start + size].view(dtype).reshape(shape)
+    room = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(room.data))
+    return np.ndarray(shape, dtype, room, -address % 64)
 
 
 def padded(d: int) -> int:

@@ -96,8 +96,9 @@ def _insertion_sites(descent: Descent, net: TreeNet, coarse: int) -> TreeNet:
 
     Those matter because a tree that grew on a sample gives an outlier its node late.
     """
-    codewords, chosen = descent.cells.codewords[descent.in_use()], np.arange(len(net.points))
+    chosen = np.arange(len(net.points))
     if len(chosen) > coarse:
+        codewords = descent.cells.codewords[descent.in_use()]
         gains = nearest_for_large_k(net.points[coarse:], codewords)[1] * net.weights[coarse:]
         far = np.flatnonzero(gains > descent.error / (8 * len(codewords)))
         chosen = np.append(chosen[:coarse], coarse + far)

@@ -26,7 +26,7 @@ from vqdesign.kernels.simd import (
     unsigned,
     where_less,
 )
-from vqdesign.stages.tree import Tree
+from vqdesign.stages.tree import Tree, highest_cut
 
 GROUP_ROWS = 1024
 _GROUP_SPREAD = 256.0  # in distortions: keeps the 12-bit rounding under 1% of a typical error
@@ -64,11 +64,13 @@ def lay_out(
     than `group_rows` rows.
     """
     nodes = _compact_nodes(tree, spans, distortion, group_rows)
-    pieces = -(-(spans[nodes, 1] - spans[nodes, 0]) // group_rows)
-    piece = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-    nodes = np.repeat(nodes, pieces)
-    first_positions = np.append(spans[nodes, 0] + piece * group_rows, len(order))
-    first_tiles = np.append(0, np.cumsum(-(-np.diff(first_positions) // TILE)))
+    starts = spans[nodes, 0]
+    pieces = -((starts - spans[nodes, 1]) // group_rows)
+    piece = np.arange(pieces.sum()) - (pieces.cumsum() - pieces).repeat(pieces)
+    nodes, (first_positions, first_tiles) = nodes.repeat(pieces), np.zeros((2, len(piece) + 1), int)
+    first_positions[:-1], first_positions[-1] = spans[nodes, 0] + piece * group_rows, len(order)
+    sizes = first_positions[1:] - first_positions[:-1]
+    first_tiles[1:] = ((sizes + (TILE - 1)) // TILE).cumsum()
     d = rows.shape[1]
     values = aligned_zeros((int(first_tiles[-1]), d, TILE), np.float32)
     scale = 1 / float(np.sqrt(max(distortion, 1e-300)))
@@ -76,7 +78,7 @@ def lay_out(
     tiles = Tiles(rows, weights, order, values, *groups, np.zeros(len(values)), scale)
     map_items(
         lambda share: _fill(tiles, in_place(rows), *share, tile_space(d)),
-        shares(np.diff(first_positions) * (d + 8), 1 << 19),
+        shares(sizes * (d + 8), 1 << 19),
     )
     return tiles
 
@@ -85,14 +87,8 @@ def _compact_nodes(tree: Tree, spans: Ints, distortion: float, group_rows: int) 
     """Return the largest nodes that are small and tight enough to share an origin, in order."""
     fits = spans[:, 1] - spans[:, 0] <= group_rows
     fits &= tree.errors <= _GROUP_SPREAD * distortion * tree.masses
-    fits |= tree.children == 0
-    found, level = [], np.zeros(1, np.int64)
-    while len(level):
-        found.append(level[fits[level]])
-        firsts = tree.children[level[~fits[level]]]
-        level = np.concatenate([firsts, firsts + 1])
-    nodes = np.concatenate(found)
-    return nodes[np.argsort(spans[nodes, 0])]
+    nodes = highest_cut(tree, fits)
+    return nodes[spans[nodes, 0].argsort()]
 
 
 @inline

@@ -5,13 +5,14 @@ This is tree-structured vector quantization, or bisecting k-means. `grow` extend
 chosen on a sample (sampled.py), and all rows are then sent down them (route.py).
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vqdesign import progress
-from vqdesign.arrays import Floats, Indices, Ints
+from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.data.training import TrainingSet
+from vqdesign.kernels.jit import kernel
 from vqdesign.stages.tree.sampled import draw_sample, measure_leaves, route_all_rows
 from vqdesign.stages.tree.split import TreeArrays, split
 
@@ -47,12 +48,13 @@ class Tree:
 
     def sizes(self, nodes: Ints) -> Ints:
         """Return how many rows each of these nodes holds."""
-        return self.spans[nodes, 1] - self.spans[nodes, 0]
+        spans = self.spans.take(nodes, axis=0)
+        return spans[..., 1] - spans[..., 0]
 
     def leaves(self) -> Ints:
         """Return the leaves in the order of their rows."""
-        leaves = np.flatnonzero(self.children == 0)
-        return leaves[np.argsort(self.spans[leaves, 0])]
+        leaves = (self.children == 0).nonzero()[0]
+        return leaves[self.spans[leaves, 0].argsort()]
 
 
 def root_tree(data: TrainingSet) -> Tree:
@@ -161,16 +163,29 @@ def best_cut(tree: Tree, k: int) -> Ints:
     """Return a cut of k nodes, by the splits that gain most or, if better, the earliest."""
     children, errors, gains = tree.children, tree.errors, _gains(tree)
     # A split's turn comes no sooner than its parent's.
-    level = np.flatnonzero(children[:1])
-    while len(level):
-        below = np.concatenate([children[level], children[level] + 1])
-        gains[below] = np.minimum(gains[below], np.tile(gains[level], 2))
-        level = below[children[below] > 0]
-    greedy = np.argsort(-gains, kind="stable")[: k - 1]
-    earliest = np.flatnonzero((children > 0) & (children < 2 * k - 1))
+    _cap_by_ancestors(children, gains)
+    greedy = (-gains).argsort(kind="stable")[: k - 1]
+    earliest = ((children > 0) & (children < 2 * k - 1)).nonzero()[0]
     return min(
         _cut_after(tree, greedy), _cut_after(tree, earliest), key=lambda cut: errors[cut].sum()
     )
+
+
+def highest_cut(tree: Tree, fits: Flags) -> Ints:
+    """Return the cut of the first node that `fits`, or else the leaf, on each way down."""
+    is_split = (~fits & (tree.children > 0)).astype(np.float64)
+    _cap_by_ancestors(tree.children, is_split)
+    return _cut_after(tree, is_split.nonzero()[0])
+
+
+@kernel
+def _cap_by_ancestors(children: Ints, values: Floats) -> None:
+    """Lower each node's value to the least on its way from the root. Parents precede children."""
+    for node in range(len(children)):
+        first = children[node]
+        if first:
+            values[first] = min(values[first], values[node])
+            values[first + 1] = min(values[first + 1], values[node])
 
 
 def many_outliers(tree: Tree, cut: Ints) -> bool:
@@ -200,19 +215,19 @@ def _gains(tree: Tree) -> Floats:
 def _cut_after(tree: Tree, splits: Ints) -> Ints:
     """Return the nodes that these splits leave."""
     ends = np.zeros(len(tree.children), np.bool_)
-    ends[0] = ends[tree.children[splits]] = ends[tree.children[splits] + 1] = True
+    firsts = tree.children[splits]
+    ends[0] = ends[firsts] = ends[firsts + 1] = True
     ends[splits] = False
-    return np.flatnonzero(ends)
+    return ends.nonzero()[0]
 
 
 def _resized(tree: Tree, size: int) -> Tree:
     """Return a copy whose arrays are cut, or padded with zeros, to `size` nodes."""
-    resized = {}
-    for field in fields(Tree)[1:]:
-        old = getattr(tree, field.name)[:size]
-        resized[field.name] = np.zeros((size, *old.shape[1:]), old.dtype)
-        resized[field.name][: len(old)] = old
-    return replace(tree, **resized)
+    order, *arrays = vars(tree).values()
+    resized = [np.zeros((size, *old.shape[1:]), old.dtype) for old in arrays]
+    for new, old in zip(resized, arrays, strict=True):
+        new[: len(old)] = old[:size]
+    return Tree(order, *resized)
 
 
 def _next_splits(tree: Tree, leaves: Ints, cells: int, limit: float) -> Ints:
@@ -223,7 +238,7 @@ def _next_splits(tree: Tree, leaves: Ints, cells: int, limit: float) -> Ints:
     if wanted <= 0 or not len(leaves):
         return leaves[errors > limit]
     # A leaf with twice its share of the error would be split in the end anyway.
-    due = np.flatnonzero(errors >= min(errors.max() / 2, 2 * errors.sum() / cells))
+    due = (errors >= min(errors[errors.argmax()] / 2, 2 * errors.sum() / cells)).nonzero()[0]
     if len(due) > wanted:
-        due = due[np.argsort(-errors[due], kind="stable")[:wanted]]
+        due = due[(-errors[due]).argsort(kind="stable")[:wanted]]
     return leaves[due]

@@ -60,26 +60,22 @@ class _SplitScratch(NamedTuple):
 
 def split(nodes: TreeArrays, parents: Ints) -> None:
     """Split each parent, of two rows or more, into the nodes children[parent] and the next."""
-    parents = parents[np.argsort(nodes.spans[parents, 0])]
-    sizes, width = nodes.spans[parents, 1] - nodes.spans[parents, 0], padded(nodes.rows.shape[1])
+    n, width = len(nodes.order), padded(nodes.rows.shape[1])
 
-    def work(share: tuple[int, int]) -> None:
-        largest = sizes[slice(*share)].max()
+    def work(own: Ints, largest: int) -> None:
         count = min(largest, _PROBES) + 1
         lines, masses = aligned_zeros((count + 4, width)), np.empty((3, count))
-        scratch = _SplitScratch(
-            lines[4:],
-            masses[0],
-            masses[1:],
-            lines[:2],
-            lines[2:3],
-            lines[3],
-            np.empty(largest, np.int32),
-        )
-        _split(nodes, parents[slice(*share)], scratch)
+        spare = np.empty(largest, np.int32)
+        scratch = lines[4:], masses[0], masses[1:], lines[:2], lines[2:3], lines[3], spare
+        _split(nodes, own, _SplitScratch._make(scratch))
 
+    if 5 * n * (width + 8) <= _TASK_VALUES:  # the most that the costs below can come to
+        return work(parents, n)
+    parents = parents[np.argsort(nodes.spans[parents, 0])]
+    sizes = nodes.spans[parents, 1] - nodes.spans[parents, 0]
     costs = (sizes + 4 * np.minimum(sizes, _PROBES)) * (width + 8)
-    map_items(work, shares(costs, max(_TASK_VALUES, costs.sum() // (4 * thread_count()))))
+    runs = shares(costs, max(_TASK_VALUES, costs.sum() // (4 * thread_count())))
+    map_items(lambda run: work(parents[slice(*run)], sizes[slice(*run)].max()), runs)
 
 
 @kernel
