@@ -38,6 +38,10 @@ class Coarse(Composite):
         return "coarse"
 
     @property
+    def coarse_size(self) -> int:
+        return self.sizes[0]
+
+    @property
     def d(self) -> int:
         return self.codes[0].d
 

@@ -117,7 +117,7 @@ class Code(ABC):
         if self.structure:
             return self.structure.facts()
         weights = self.column_weights
-        coarse = {"coarse": self.sizes[0]} if self.kind == "coarse" else {}
+        coarse = {"coarse": self.coarse_size} if self.coarse_size else {}
         return {"code": self.kind, **coarse} | (
             {} if weights is None else {"column_weights": weights.tolist()}
         )
@@ -279,18 +279,23 @@ class Code(ABC):
         return False
 
     @property
+    def coarse_size(self) -> int:
+        """How many codewords its coarse stage has, or 0 without one."""
+        return 0
+
+    @property
     def k(self) -> int:
         """The K of its report: the size of its largest table, leaving aside a coarse one."""
         return max(self._fine_sizes)
 
     @property
     def _fine_sizes(self) -> tuple[int, ...]:
-        return self.sizes[1:] if self.kind == "coarse" else self.sizes
+        return self.sizes[1:] if self.coarse_size else self.sizes
 
     @property
     def packed_sizes(self) -> tuple[int, ...]:
         """`sizes`, as bits are packed. A coarse index fills whole bytes, as it does in faiss."""
-        if self.kind != "coarse":
+        if not self.coarse_size:
             return self.sizes
         return (256 ** row_bytes(self.sizes[:1]), *self.sizes[1:])
 

@@ -100,6 +100,10 @@ class Transformed(Code):
     def sizes(self) -> tuple[int, ...]:
         return self.inner.sizes
 
+    @property
+    def coarse_size(self) -> int:
+        return self.inner.coarse_size
+
     @cached_property
     def tables(self) -> tuple[Floats, ...]:
         return self.inner.tables
