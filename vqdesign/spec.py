@@ -27,6 +27,7 @@ class Structure:
     column_weights: Floats | None = None
     cosine: bool = False  # whether vectors are scaled to length 1 first
     coarse: int = 0  # the codewords in a coarse table, if there is one
+    icm: bool = True  # whether iterated conditional modes follow a beam; not so in 0.2.0 or faiss
 
     def __post_init__(self) -> None:
         if self.cosine and self.column_weights is not None:
@@ -97,6 +98,8 @@ class Structure:
             facts["cosine"] = True
         if self.stages > 1:
             facts["beam"] = self.beam
+        if self.beam > 1 and self.icm:
+            facts["icm"] = True
         if self.parts > 1:
             facts["widths"] = [*self.widths]
         if self.column_weights is not None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import vqdesign
 from tests.support.codes import CODES, X, random_code
 from vqdesign import InputError
+from vqdesign.codes.tables import recompose
 
 SPTK_PATH = os.pathsep.join(["/usr/libexec/sptk/bin", os.environ["PATH"]])
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
@@ -161,7 +163,11 @@ def test_faiss_gives_our_codes_and_decodes_them_to_our_vectors(run, kind, beam, 
     ours = np.frombuffer(packed, np.uint8).reshape(len(X), -1)
     vectors = vqdesign.decode(vqdesign.encode(X, code), code)
     assert np.allclose(index.sa_decode(ours), vectors, atol=1e-6)
-    assert np.array_equal(index.sa_encode(X), ours)
+    # faiss has the beam, but no conditional modes after it.
+    code = recompose(code, structure=replace(code.structure, icm=False))
+    vqdesign.save_code("c.h5", code)
+    packed = run("encode", "x.npy", "--codebook", "c.h5", "--format", "packed-lsb").stdout_bytes
+    assert index.sa_encode(X).tobytes() == packed
     index.add(X)
     assert np.allclose(index.search(X, 1)[0][:, 0].mean(), ((X - vectors) ** 2).sum(1).mean(), 0.1)
     assert vqdesign.load_code("cb.faiss").facts() == code.facts()

@@ -33,7 +33,7 @@ def test_a_wide_beam_takes_little_memory(n, d, k, stages, most):
 
 @pytest.mark.parametrize("gains", [1, 3000])
 def test_a_beam_searched_a_few_paths_at_a_time_matches_its_twin(gains, monkeypatch):
-    monkeypatch.setattr(beam, "_MOST_GAINS", gains)
+    monkeypatch.setattr(beam, "_MOST_INNER", gains)
     code = random_code("residual", 2, 9, 3, beam=11)
     code.tables[1][5] = code.tables[1][2]  # ties
     assert np.array_equal(vqdesign.encode(X[:41, :2], code), naive_encode(X[:41, :2], code))

@@ -42,18 +42,35 @@ def naive_encode(x, code):
         found, start = [], 0
         for first in range(0, len(code.tables), count):
             span = slice(start, start := start + code.tables[first].shape[1])
-            own = Structure((), count, beam, (np.ones(code.d) * weights)[span])
+            own = Structure((), count, beam, (np.ones(code.d) * weights)[span], icm=code.structure.icm)
             part = compose(code.tables[first : first + count], own)
             found.append(naive_encode(np.asarray(x)[:, span], part))
         return np.hstack(found)
     stages, found = full_width(code), []
     for row in np.asarray(x, float):
-        paths = [((), row)]
-        for stage in stages:
-            paths = [((*p, j), rest - word) for p, rest in paths for j, word in enumerate(stage)]
-            paths = sorted(paths, key=lambda path: (path[1] ** 2 * weights).sum())[:beam]
-        found.append(paths[0][0])
+        path = naive_beam(row, stages, beam, weights)
+        if beam > 1 and code.structure.icm:
+            path = naive_modes(row, stages, [path, naive_beam(row, stages, 1, weights)], weights)
+        found.append(path)
     return np.array(found)[:, 0] if len(stages) == 1 else np.array(found)
+
+
+def naive_beam(row, stages, beam, weights):
+    paths = [((), row)]
+    for stage in stages:
+        paths = [((*p, j), rest - word) for p, rest in paths for j, word in enumerate(stage)]
+        paths = sorted(paths, key=lambda path: (path[1] ** 2 * weights).sum())[:beam]
+    return paths[0][0]
+
+
+def naive_modes(row, stages, starts, weights):
+    def error(path):
+        return ((row - sum(stage[i] for stage, i in zip(stages, path, strict=True))) ** 2 * weights).sum()
+
+    path = start = min(starts, key=error)
+    for at in [*range(len(stages))] * 3:
+        path = min(((*path[:at], i, *path[at + 1 :]) for i in range(len(stages[at]))), key=error)
+    return min(start, path, key=error)
 
 
 def naive_decode(indices, code):

@@ -1,6 +1,6 @@
 """Residual (multi-stage) quantization: a vector is the sum of one output from each stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,10 +19,12 @@ WIDEST_BEAM = 1024
 class Additive(Composite):
     """Each of the `codes` encodes what those before it leave.
 
-    The search is greedy or, if the stages are codebooks, keeps the `beam` best partial sums.
+    The search is greedy or, if the stages are codebooks, keeps the `beam` best partial sums. With
+    `icm`, iterated conditional modes then improve the better of that result and the greedy one.
     """
 
     beam: int = 1
+    icm: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,12 +46,14 @@ class Additive(Composite):
     @cached_property
     def structure(self) -> Structure | None:
         are_codebooks = all(code.is_bare for code in self.codes)
-        return Structure((self.d,), len(self.codes), self.beam) if are_codebooks else None
+        shape = Structure((self.d,), len(self.codes), self.beam, icm=self.icm)
+        return shape if are_codebooks else None
 
     def weighted_encoder(
         self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
     ) -> Encoder:
         from vqdesign.codes.beam import Beam
+        from vqdesign.codes.icm import ConditionalModes
         from vqdesign.codes.sums import SumErrors
 
         if slack:
@@ -58,7 +62,11 @@ class Additive(Composite):
                 "speed"
             )
         if self.beam > 1:
-            return Beam(self.tables, column_weights, self.beam).search
+            beam = Beam(self.tables, column_weights, self.beam).search
+            if not self.icm:
+                return beam
+            greedy = replace(self, beam=1).weighted_encoder(column_weights)
+            return ConditionalModes(self.tables, column_weights, (beam, greedy)).search
         encoders = [
             code.weighted_encoder(column_weights, exact_errors=False) for code in self.codes
         ]

@@ -70,7 +70,8 @@ class Composite(Code):
         if (structure := self.structure) is None:
             return nested_record(f"{self.kind}-of-codes", [code.record() for code in self.codes])
         parts = structure.parts if structure.stages > 1 else 1
-        return table_record(structure.kind, list(self.tables), structure.beam, parts)
+        icm = structure.icm and structure.stages > 1
+        return table_record(structure.kind, list(self.tables), structure.beam, parts, icm)
 
     @classmethod
     def from_record(cls, record: Record, build: Build) -> Code:

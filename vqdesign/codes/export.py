@@ -147,7 +147,8 @@ def as_read(code: Code, format: str) -> Code:
     weights = shape.column_weights if format in ("c", "h5") else None
     searches = format in ("c", "h5", *FAISS_FORMATS)
     beam, cosine = shape.beam if searches else 1, shape.cosine and searches
-    read = replace(shape, column_weights=weights, beam=beam, cosine=cosine)
+    icm = shape.icm and format in ("c", "h5")
+    read = replace(shape, column_weights=weights, beam=beam, cosine=cosine, icm=icm)
     return recompose(code, structure=read)
 
 
@@ -174,6 +175,8 @@ def losses(code: Code, written: Written, format: str) -> list[str]:
         said.append(f"SPTK searches the stages greedily, and this code has a beam of {beam}")
     elif beam > read.beam:
         said.append(f"the {format} format cannot hold the beam; tell the encoder {beam}")
+    elif beam > 1 and structure_of(code).icm and not read.icm:
+        said.append("faiss encodes by the beam alone, so a few vectors get other, farther sums")
     if format == "codec2" and any(size & (size - 1) for size in code.sizes):
         said.append("Codec2 rounds log2 K to count its bits, and K is not a power of 2")
     if merged := _merged(code, written.code):

@@ -37,7 +37,7 @@ class Product(Composite):
         """It has one if its parts are alike: all codebooks, or all sums of as many."""
         shapes = [code.structure for code in self.codes]
         flat = [s for s in shapes if s and s.parts == 1 and not s.coarse]
-        if len(flat) < len(shapes) or len({(s.stages, s.beam) for s in flat}) > 1:
+        if len(flat) < len(shapes) or len({(s.stages, s.beam, s.icm) for s in flat}) > 1:
             return None
         return replace(flat[0], widths=self.widths)
 

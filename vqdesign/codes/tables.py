@@ -26,7 +26,9 @@ def compose(tables: Iterable[Floats], structure: Structure) -> Code:
     coarse = codes.pop(0) if structure.coarse else None
     if (stages := structure.stages) > 1:
         starts = range(0, len(codes), stages)
-        codes = [Additive(tuple(codes[at : at + stages]), structure.beam) for at in starts]
+        codes = [
+            Additive(tuple(codes[at : at + stages]), structure.beam, structure.icm) for at in starts
+        ]
     elif structure.beam != 1:
         kind = "product" if len(codes) > 1 else "plain"
         raise InputError(f"{option('beam')} is for residual codes, and this one is {kind}")
@@ -103,7 +105,7 @@ def code_of_tables(given: Sequence[ArrayLike] | Numbers, d: int | None) -> Code:
     widths = [table.shape[1] for table in tables]
     stages = sum(widths) // d if d else 1
     if 1 < stages < len(tables) and np.array_equal(np.repeat(widths[::stages], stages), widths):
-        return compose(tables, Structure(stages=stages))
+        return compose(tables, Structure(stages=stages, icm=False))
     if len(tables) == 1 or len(set(widths)) > 1 or sum(widths) == d:
         return compose(tables, Structure())
     if d is None:
@@ -113,7 +115,7 @@ def code_of_tables(given: Sequence[ArrayLike] | Numbers, d: int | None) -> Code:
             f"{option('dim', widths[0])} if they "
             f"add up, or {option('dim', sum(widths))} if they stand side by side"
         )
-    return compose(tables, Structure(stages=len(tables)))
+    return compose(tables, Structure(stages=len(tables), icm=False))
 
 
 def from_record(record: Record, _build: object) -> Code:
@@ -128,4 +130,6 @@ def from_record(record: Record, _build: object) -> Code:
         raise InputError(f"{len(tables)} tables do not make {parts} parts in stages")
     stages = len(tables) // parts if in_stages else 1
     # A beam changes nothing in a single stage, which faiss can write.
-    return compose(tables, Structure(stages=stages, beam=1 if in_stages and stages == 1 else beam))
+    beam = 1 if in_stages and stages == 1 else beam
+    icm = "icm" in record.attributes
+    return compose(tables, Structure(stages=stages, beam=beam, icm=icm))

@@ -54,13 +54,15 @@ def table_names(kind: str, count: int) -> list[str]:
     return ["codebook"] if kind == "plain" else [f"table{i + 1}" for i in range(count)]
 
 
-def table_record(kind: str, tables: list[Numbers], beam: int = 1, parts: int = 1) -> Record:
+def table_record(
+    kind: str, tables: list[Numbers], beam: int = 1, parts: int = 1, icm: bool = False
+) -> Record:
     arrays = dict(zip(table_names(kind, len(tables)), tables, strict=True))
+    # A reader that does not know `icm` decodes alike, and encodes by the beam alone.
+    attributes = {"tables": len(tables), "beam": beam} | ({"icm": 1} if icm else {})
     if parts > 1:  # a kind of its own, which an older reader refuses
-        return Record(
-            "product-residual", arrays, {"tables": len(tables), "beam": beam, "parts": parts}
-        )
-    return Record(kind, arrays, {} if kind == "plain" else {"tables": len(tables), "beam": beam})
+        return Record("product-residual", arrays, attributes | {"parts": parts})
+    return Record(kind, arrays, {} if kind == "plain" else attributes)
 
 
 def nested_record(kind: str, inner: Sequence[Record]) -> Record:

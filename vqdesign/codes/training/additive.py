@@ -1,25 +1,33 @@
-"""Train a residual code: each stage on what those before it leave, and then all jointly."""
+"""Train a residual code: each stage on what those before it leave, and then all jointly.
+
+With a beam, the stages are trained as one additive code (Babenko and Lempitsky, 2014): first by
+annealed steps on mini-batches, which leave the greedy stages' poor local optimum, and then by
+least squares on all the rows.
+"""
+
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from vqdesign import progress
-from vqdesign.arrays import Floats, Indices
+from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.codebook import train_table
-from vqdesign.codes.training.polish import moved_table
-from vqdesign.constraints import Constraints
+from vqdesign.codes.training.minibatch import Batch, backfit, batches
 from vqdesign.data.columns import scale_columns
 from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.effort import Effort
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import Checkpoint
-from vqdesign.kernels.moments import centroids
 from vqdesign.kernels.nearest import nearest
 from vqdesign.search.lloyd import Lloyd, LloydState, Tables
 from vqdesign.spec import Spec
 
-_SWEEPS = 2
+_ROWS_PER_CODEWORD = 16  # in a mini-batch
+_DAMPING = 0.25
 _MEDIAN_ROWS = 256
 _FAR = 2.0**26  # times the usual squared distance, which costs half the digits
 
@@ -28,7 +36,49 @@ def train_stages(data: TrainingSet, spec: Spec, artifacts: Artifacts | None) -> 
     """Return the residual code of one part."""
     stages = [spec.stage(number) for number in range(spec.structure.stages)]
     tables = [*map(initial_table, stages)] if spec.init else _greedy(data, stages, artifacts)
-    return refine(data, tuple(tables), spec) if spec.joint else compose(tables, spec.structure)
+    if spec.structure.beam > 1:
+        return _train_additive(data, tuple(tables), spec)
+    return compose(refine(data, tuple(tables), spec)[0] if spec.joint else tables, spec.structure)
+
+
+def _train_additive(data: TrainingSet, start: Tables, spec: Spec) -> Code:
+    """Return a code that is no worse than a given start, or than the greedy code."""
+    shape = spec.structure
+    if spec.init:
+        to_beat = data.measure(compose(start, shape)).distortion
+    else:
+        to_beat = data.measure(compose(start, replace(shape, beam=1))).distortion
+        spec = replace(spec, structure=replace(shape, beam=_training_beam(spec)))
+    # Annealing leaves little for the refits to gain.
+    brief = spec if spec.effort is Effort.BEST else replace(spec, effort=Effort.FAST)
+    tables, distortion = refine(data, anneal(data, start, spec), brief)
+    if distortion >= to_beat:  # the noise has led it astray
+        tables = refine(data, start, spec)[0]
+    return compose(tables, shape)
+
+
+def _training_beam(spec: Spec) -> int:
+    """A wider one would slow the training more than it improves the tables."""
+    return min(spec.structure.beam, spec.effort.pick(fast=4, normal=8, best=32))
+
+
+def anneal(data: TrainingSet, tables: Tables, spec: Spec) -> Tables:
+    """Refit the stages to one mini-batch after another, with steps that shrink to nothing.
+
+    The batches' sampling noise does the work of the temperature in simulated annealing. This is
+    close to competitive quantization (Ozan, Kiranyaz and Gabbouj, 2016).
+    """
+    size = min(_ROWS_PER_CODEWORD * max(spec.k, 8), len(data.rows))
+    passes, most = spec.effort.pick(fast=(3, 40), normal=(10, 100), best=(80, 1500))
+    steps = min(passes * len(data.rows) // size, most)
+    shape = replace(spec.structure, beam=_training_beam(spec), icm=False)
+    constraints = [spec.stage(number).constraints for number in range(len(tables))]
+    with progress.task("anneal", steps, "steps") as task:
+        for done, batch in enumerate(islice(batches(data, size), steps)):
+            indices = compose(tables, shape).encoder()(batch.rows)[0]
+            tables = backfit(tables, batch, indices, constraints, 1 - done / steps, _DAMPING)
+            task.advance()
+    return tables
 
 
 def _greedy(data: TrainingSet, stages: list[Spec], artifacts: Artifacts | None) -> list[Floats]:
@@ -39,7 +89,7 @@ def _greedy(data: TrainingSet, stages: list[Spec], artifacts: Artifacts | None) 
         for spec in stages:
             if tables:
                 labels = nearest(residuals, tables[-1], column_weights=weights)[0]
-                _subtract(residuals, tables[-1], labels)
+                Codebook(tables[-1]).subtract(residuals, labels[:, None])
             left = training_set(residuals, data.weights) if tables else data
             table = train_table(left, slice(None), spec, artifacts, pad=True)
             tables.append(table if tables else inlier_first(table, data.rows, weights))
@@ -73,8 +123,8 @@ def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
     return np.vstack([table[central], np.delete(table, central, axis=0)])
 
 
-def refine(data: TrainingSet, tables: Tables, spec: Spec) -> Code:
-    """Alternate encoding with refitting the stages. The code gets no worse under its own search."""
+def refine(data: TrainingSet, tables: Tables, spec: Spec) -> tuple[Tables, float]:
+    """Alternate encoding with refitting. Return the best tables seen, and their distortion."""
     # The most refits, and the share of the distortion before it that one must gain.
     refits, share = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
     constraints = [spec.stage(number).constraints for number in range(len(tables))]
@@ -86,25 +136,6 @@ def refine(data: TrainingSet, tables: Tables, spec: Spec) -> Code:
             indices, errors = compose(tables, spec.structure).encoder()(data.rows)
             lloyd.record(tables, float((errors * data.weights).sum()))
             if not lloyd.running:
-                return compose(lloyd.best, spec.structure)
-            tables = _backfit(data, tables, indices, constraints)
+                return lloyd.best, lloyd.least / data.total_weight
+            tables = backfit(tables, Batch(data.rows, data.weights), indices, constraints, sweeps=2)
             lloyd.checkpoint(tables)
-
-
-def _backfit(
-    data: TrainingSet, start: Tables, indices: Indices, constraints: list[Constraints]
-) -> Tables:
-    """Backfitting: keep the indices, and move each stage to the mean of what the others leave."""
-    tables, labels, residuals = list(start), np.ascontiguousarray(indices.T), data.rows.copy()
-    for table, chosen in zip(tables, labels, strict=True):
-        _subtract(residuals, table, chosen)
-    for stage in [*range(len(tables))] * _SWEEPS:
-        table = tables[stage]
-        moves = centroids(residuals, data.weights, labels[stage], len(table))[0]
-        tables[stage] = moved_table(table, moves, constraints[stage])
-        _subtract(residuals, tables[stage] - table, labels[stage])
-    return tuple(tables)
-
-
-def _subtract(rows: Floats, table: Floats, labels: Indices) -> None:
-    Codebook(table).subtract(rows, labels[:, None])

@@ -13,7 +13,7 @@ from vqdesign import progress
 from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import compose
-from vqdesign.codes.training.additive import initial_table, inlier_first
+from vqdesign.codes.training.additive import anneal, initial_table, inlier_first
 from vqdesign.codes.training.codebook import train_table
 from vqdesign.codes.training.parallel import each_part
 from vqdesign.codes.training.polish import polish_tables
@@ -44,6 +44,8 @@ def train_in_bands(
     else:
         bands = list(_bands(shape.widths, sampler.fits))
         tables = _by_stages(sampler, bands, shape, each, artifacts)
+        if shape.beam > 1:
+            tables = _annealed(sampler, bands, spec, tables)
     code = compose(tables, shape)
     if sampler.keeps_all and not spec.joint:
         return code
@@ -91,6 +93,25 @@ def _by_stages(
                 del rest
                 task.advance()
     return [table for own in tables for table in own]
+
+
+def _annealed(
+    sampler: BandSampler, bands: list[range], spec: Spec, tables: list[Floats]
+) -> list[Floats]:
+    """Train each part's stages as an additive code, on a fresh coreset of its band."""
+    spans, stages = spans_of(spec.structure.widths), spec.structure.stages
+
+    def train(rows: TrainingSet, first: int, part: int) -> tuple[Floats, ...]:
+        own = rows.project(slice(spans[part].start - first, spans[part].stop - first))
+        return anneal(own, tuple(tables[part * stages : (part + 1) * stages]), spec.part(part))
+
+    found: list[tuple[Floats, ...]] = []
+    for band in bands:
+        start, stop = spans[band[0]].start, spans[band[-1]].stop
+        rows = sampler.draw(_Residuals(start, stop, None), stop - start, salt=stages)
+        found += each_part("design", partial(train, rows, start), band)
+        del rows
+    return [table for own in found for table in own]
 
 
 @dataclass(frozen=True)

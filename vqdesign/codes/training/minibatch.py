@@ -18,7 +18,7 @@ _GOLDEN = 0.6180339887498949  # its multiples, less their whole parts, spread ev
 
 
 class Batch(NamedTuple):
-    """(n, d) rows, and (n,) weights that add up to 1."""
+    """(n, d) rows, and their (n,) weights. Those from `batches` add up to 1, as damping needs."""
 
     rows: Floats
     weights: Floats
