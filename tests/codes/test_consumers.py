@@ -168,6 +168,7 @@ def test_faiss_gives_our_codes_and_decodes_them_to_our_vectors(run, kind, beam, 
     vqdesign.save_code("c.h5", code)
     packed = run("encode", "x.npy", "--codebook", "c.h5", "--format", "packed-lsb").stdout_bytes
     assert index.sa_encode(X).tobytes() == packed
+    vectors = vqdesign.decode(vqdesign.encode(X, code), code)
     index.add(X)
     assert np.allclose(index.search(X, 1)[0][:, 0].mean(), ((X - vectors) ** 2).sum(1).mean(), 0.1)
     assert vqdesign.load_code("cb.faiss").facts() == code.facts()

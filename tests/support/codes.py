@@ -42,7 +42,9 @@ def naive_encode(x, code):
         found, start = [], 0
         for first in range(0, len(code.tables), count):
             span = slice(start, start := start + code.tables[first].shape[1])
-            own = Structure((), count, beam, (np.ones(code.d) * weights)[span], icm=code.structure.icm)
+            own = Structure(
+                (), count, beam, (np.ones(code.d) * weights)[span], icm=code.structure.icm
+            )
             part = compose(code.tables[first : first + count], own)
             found.append(naive_encode(np.asarray(x)[:, span], part))
         return np.hstack(found)
@@ -65,7 +67,9 @@ def naive_beam(row, stages, beam, weights):
 
 def naive_modes(row, stages, starts, weights):
     def error(path):
-        return ((row - sum(stage[i] for stage, i in zip(stages, path, strict=True))) ** 2 * weights).sum()
+        return (
+            (row - sum(stage[i] for stage, i in zip(stages, path, strict=True))) ** 2 * weights
+        ).sum()
 
     path = start = min(starts, key=error)
     for at in [*range(len(stages))] * 3:
