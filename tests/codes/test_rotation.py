@@ -156,3 +156,24 @@ def test_a_certificate_with_a_bad_rotation_is_refused(rotation):
     certificate = vq.design(x, 2, split=2, rotate=True, epsilon=0.5).certificate
     with pytest.raises(vq.InputError, match="needs a rotation"):
         vq.verify(x, replace(certificate, claim=replace(certificate.claim, rotation=rotation)))
+
+
+@pytest.mark.parametrize("options", [{}, {"residual": 2}, {"coarse": 3}, {"cosine": True}])
+def test_faiss_rotates_as_we_do_and_its_index_reads_back(tmp_path, options):
+    faiss = pytest.importorskip("faiss")
+    x, path = correlated().astype(np.float32), tmp_path / "code.faiss"
+    code = vq.design(x, 4, split=2, rotate=True, **options).code
+    exported, index = vq.export(code, "faiss", path, data=x), faiss.read_index(str(path))
+    assert isinstance(index, faiss.IndexPreTransform)
+    indices = vq.encode(x, code)
+    assert np.allclose(index.sa_decode(index.sa_encode(x)), vq.decode(indices, code), atol=1e-4)
+    assert np.array_equal(vq.encode(x, path), indices)
+    assert vq.load_code(path).packed_sizes == code.packed_sizes
+    assert exported.distortion == vq.evaluate(x, path).distortion
+
+
+@pytest.mark.parametrize(("format", "k"), [("csv", 4), ("sptk", 4), ("codec2", 4), ("faiss", 3)])
+def test_a_format_that_cannot_carry_it_says_how_to_choose_a_code(format, k):
+    pytest.importorskip("faiss")
+    with pytest.raises(vq.InputError, match=f"for_format=.{format}"):
+        vq.export(vq.design(correlated(), k, split=2, rotate=True), format)

@@ -9,6 +9,7 @@ from vqdesign.codes.code import squared_lengths
 from vqdesign.codes.composite import Composite
 from vqdesign.data.quantizer import Encoder
 from vqdesign.errors import InputError, option
+from vqdesign.formats.c_functions import CSource, Lines, Place
 from vqdesign.kernels.cached import cached_property
 from vqdesign.spec import Structure
 
@@ -90,6 +91,9 @@ class Additive(Composite):
             return indices, squared_lengths(rows - self.decode(indices), column_weights)
 
         return encode
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        return self.c_sum(source, out)
 
     def decode_into(self, indices: Indices, out: Floats) -> None:
         (first, own), *later = zip(self.codes, self.index_spans, strict=True)

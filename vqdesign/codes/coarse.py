@@ -9,6 +9,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.composite import Composite
 from vqdesign.data.quantizer import Encoder
 from vqdesign.errors import InputError, option
+from vqdesign.formats.c_functions import CSource, Lines, Place
 from vqdesign.formats.code_file import Record, nested_record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.spec import Structure
@@ -77,6 +78,9 @@ class Coarse(Composite):
             return indices, self.errors(rows, indices, column_weights) if exact_errors else errors
 
         return encode
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        return self.c_sum(source, out)
 
     def decode_into(self, indices: Indices, out: Floats) -> None:
         np.add(self.codes[0].decode(indices[:, :1]), self.fine.decode(indices[:, 1:]), out=out)

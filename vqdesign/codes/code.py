@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,8 @@ from vqdesign.codes.context import NO_CONTEXT, Context, Roles
 from vqdesign.data.quantizer import Encoder, Measurement, Part
 from vqdesign.data.validation import as_matrix
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError, element
+from vqdesign.errors import InputError, element, option
+from vqdesign.formats.c_functions import CSource, Lines, Place
 from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
 from vqdesign.formats.packed import row_bytes
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from vqdesign.check.verdict import Verdict
     from vqdesign.codes.export import ExportOptions, Written
     from vqdesign.data.dataset import Dataset
+
+Rounding = Callable[[Floats], Floats]
 
 BLOCK_VALUES = 1 << 19  # decoded at a time: few enough to stay in the cache
 
@@ -224,10 +227,23 @@ class Code(ABC):
 
         return write(self, options)
 
+    def rounded(self, table: Rounding, matrix: Rounding) -> "Code":
+        """Return it with each of its `tables`, and any rotation, as an export will hold them."""
+        return self
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        """Return the C statements that decode its indices into `out`."""
+        raise InputError(f"a C header cannot hold a {self.kind} code; {choose_for('c')}")
+
+    def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines | None:
+        """Return those that encode a vector under these column weights, if they are simple."""
+        return None
+
     def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
         """Return the tables of each part, and the weight of an error in each of its columns."""
         shape = self.structure
-        assert shape is not None, "only a code that is made of tables can be rounded"
+        if shape is None:
+            return [(table,) for table in self.tables], [np.ones(t.shape[1]) for t in self.tables]
         coarse, tables = self.tables[: bool(shape.coarse)], self.tables[bool(shape.coarse) :]
         starts, spans = range(0, len(tables), shape.stages), shape.fine.spans
         weights = np.ones(self.d) if self.column_weights is None else self.column_weights
@@ -346,6 +362,11 @@ class Code(ABC):
 
         map_blocks(work, len(rows), BLOCK_VALUES // 4 // self.d + 32)
         return errors
+
+
+def choose_for(format: str) -> str:
+    """Return the advice for a code that an export format cannot carry."""
+    return f"design with {option('bits')} and {option('for_format', format)} to get one that fits"
 
 
 def squared_lengths(rows: Floats, column_weights: Floats | None) -> Floats:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.codes.code import BLOCK_VALUES, Code
+from vqdesign.codes.code import BLOCK_VALUES, Code, Rounding
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import scale_columns
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.data.validation import as_doubles
 from vqdesign.effort import Effort
+from vqdesign.formats.c_functions import CSource, Lines, Place, loop
 from vqdesign.formats.code_file import Record, table_record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
@@ -86,6 +87,17 @@ class Codebook(Code):
 
     def record(self) -> Record:
         return table_record(self.kind, [self.codewords])
+
+    def rounded(self, table: Rounding, matrix: Rounding) -> Code:
+        return replace(self, codewords=table(self.codewords))
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        return loop(
+            "j_", self.d, f"{out.value()} = {source.codeword(self.codewords, out.index())};"
+        )
+
+    def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines:
+        return source.nearest(self.codewords, weights, vector)
 
     def prove(
         self, data: "Dataset", epsilon: float, effort: Effort, *, improve: bool = False

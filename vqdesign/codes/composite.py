@@ -2,18 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.codes.code import BLOCK_VALUES, Code
+from vqdesign.codes.code import BLOCK_VALUES, Code, Rounding
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.codes.lookup import Lookup
 from vqdesign.data.columns import spans_of
 from vqdesign.data.quantizer import Encoder
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError
+from vqdesign.formats.c_functions import CSource, Lines, Place, loop
 from vqdesign.formats.code_file import Record, nested_record, table_record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
@@ -72,6 +73,18 @@ class Composite(Code):
         parts = structure.parts if structure.stages > 1 else 1
         icm = structure.icm and structure.stages > 1
         return table_record(structure.kind, list(self.tables), structure.beam, parts, icm)
+
+    def rounded(self, table: Rounding, matrix: Rounding) -> Code:
+        return replace(self, codes=tuple(code.rounded(table, matrix) for code in self.codes))
+
+    def c_sum(self, source: CSource, out: Place) -> Lines:
+        """Return the C statements that add up what its codes decode to."""
+        declaration, term = source.scratch(self.d, out)
+        lines = [declaration] * (len(self.codes) > 1) + self.codes[0].c_decode(source, out)
+        for code, span in zip(self.codes[1:], self.index_spans[1:], strict=True):
+            lines += code.c_decode(source, term.after(indices=span.start))
+            lines += loop("j_", self.d, f"{out.value()} += {term.value()};")
+        return lines
 
     @classmethod
     def from_record(cls, record: Record, build: Build) -> Code:

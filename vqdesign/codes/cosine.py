@@ -11,6 +11,7 @@ from vqdesign.codes.composite import Build
 from vqdesign.codes.transformed import Transform, Transformed
 from vqdesign.data.quantizer import Encoder
 from vqdesign.effort import Effort
+from vqdesign.formats.c_functions import CSource, Lines, Place, loop
 from vqdesign.formats.code_file import Record, cosine_record
 from vqdesign.spec import Structure
 
@@ -47,6 +48,24 @@ class UnitLength(Transform):
 
     def structure(self, inner: Structure) -> Structure:
         return replace(inner, cosine=True)
+
+    def c_decode(self, code: Code, source: CSource, out: Place) -> Lines:
+        return code.c_decode(source, out)
+
+    def c_encode(
+        self, code: Code, source: CSource, vector: Place, weights: Floats | None
+    ) -> Lines | None:
+        declaration, unit = source.scratch(code.d, vector, "double")
+        if (search := code.c_encode(source, unit, weights)) is None:
+            return None
+        source.includes.append("math.h")
+        return [
+            declaration,
+            "double length_ = 0;",
+            *loop("j_", code.d, f"length_ = hypot(length_, {vector.value()});"),
+            *loop("j_", code.d, f"{unit.value()} = {vector.value()} / length_;"),
+            *search,
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats
-from vqdesign.codes.code import Code
-from vqdesign.codes.tables import recompose, structure_of
+from vqdesign.codes.coarse import Coarse
+from vqdesign.codes.code import Code, choose_for
+from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.cosine import Cosine
+from vqdesign.codes.rotation import Rotated, Rotation
+from vqdesign.codes.tables import recompose, structure_of, transformed
 from vqdesign.errors import InputError, option
 from vqdesign.formats import c_header, codec2, faiss_index
+from vqdesign.formats.c_functions import CSource, Place
 from vqdesign.formats.matrices import csv_bytes
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.singles import as_type
@@ -43,47 +48,113 @@ class Written:
 
 
 def write(code: Code, options: ExportOptions) -> Written:
-    """Export a code that is made of tables. The result's code is the one that a reader gets."""
+    """Export a code. The result's code is the one that a reader gets."""
     format = options.format
-    if structure_of(code, f"the format {format}").coarse and format in ("codec2", "npy", "csv"):
+    if format == "c":
+        return to_c(code, options.name, options.ctype, options.frac_bits)
+    rotation, code = _rotation_first(code) if format in FAISS_FORMATS else (None, code)
+    if code.structure is None:
+        raise InputError(
+            f"the format {format} cannot hold a {code.kind} code; use {option('format', 'h5')}, or "
+            + choose_for(format)
+        )
+    if code.structure.coarse and format in ("codec2", "npy", "csv"):
         raise InputError(
             f"a file for each table cannot tell that the first is a coarse one; use "
             f"{option('format', 'h5')}, faiss, c or sptk"
         )
-    if format == "c":
-        written = to_c(code, options.name, options.ctype, options.frac_bits)
-    elif format == "sptk":
+    if format == "sptk":
         written = to_sptk(code, options.sptk_dtype)
     elif format == "codec2":
         written = to_codec2(code)
     elif format in FAISS_FORMATS:
-        written = to_faiss(code, format == "faiss-ivf")
+        written = to_faiss(code, format == "faiss-ivf", rotation)
     else:
         written = to_matrices(code, format)
     read, unrounded = as_read(written.code, format), as_read(code, format)
+    if rotation is not None:
+        read, unrounded = _behind(rotation.rounded(_singles), read), _behind(rotation, unrounded)
     return replace(written, code=read, warnings=losses(code, written, format), unrounded=unrounded)
+
+
+def _rotation_first(code: Code) -> tuple[Rotation | None, Code]:
+    """Take out the code's rotation, so that it can come before any coarse table, as in faiss."""
+    whole = code.inner if isinstance(code, Cosine) else code
+    if isinstance(whole, Rotated):
+        rotation, rest = whole.transform, whole.inner
+    elif isinstance(whole, Coarse) and isinstance(whole.fine, Rotated):
+        rotation = whole.fine.transform
+        rest = Coarse((Codebook(rotation.apply(whole.tables[0])), whole.fine.inner))
+    else:
+        return None, code
+    return rotation, replace(transformed(rest, None, code.cosine), columns=code.columns)
+
+
+def _behind(rotation: Rotation, code: Code) -> Code:
+    """Put back the rotation that `_rotation_first` took out."""
+    rotated = Rotated(rotation, code.inner if isinstance(code, Cosine) else code)
+    return replace(transformed(rotated, None, code.cosine), columns=code.columns)
 
 
 def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Written:
     number, safe = c_header.number_type(ctype, frac_bits), c_header.identifier(name)
-    _refuse_underflow(code, number.dtype)
-    values = np.concatenate([table.ravel() for table in code.tables])
-    number.store(values)  # a refusal then names the fraction bits that suit every table
-    stored = [number.store(table) for table in code.tables]
-    rounded = recompose(code, map(number.value, stored))
+    source = CSource(safe, number)
+    if code.tables:
+        _refuse_underflow(code, number.dtype)
+        values = np.concatenate([table.ravel() for table in code.tables])
+        number.store(values)  # a refusal then names the fraction bits that suit every table
+    elif number.frac_bits is not None:
+        raise InputError(
+            f"a {code.kind} code has no tables to hold as integers; use float or double"
+        )
+    matrix = _singles if source.real == "float" else np.asarray
+    rounded = code.rounded(lambda table: number.value(number.store(table)), matrix)
     if number.frac_bits == 0 and frac_bits is None and (lost := _merged(code, rounded)):
         raise InputError(
             f"as whole numbers, {lost} of the codewords would repeat others; give "
             f"{option('frac_bits')} (up to {number.most_frac_bits(values)} fit), or design with "
             f"{option('step', 1)}"
         )
-    shape = structure_of(code)
-    coarse, fine = stored.pop(0) if shape.coarse else None, shape.fine
-    kind = "product-residual" if fine.parts > 1 and fine.stages > 1 else fine.kind
-    search = shape.column_weights, shape.beam, shape.stages, coarse, shape.cosine
-    header = c_header.header_bytes(safe, kind, stored, number, *search)
+    about, macros, arrays = _c_tables(rounded, source)
+    macros["INDICES"], real = len(code.sizes), source.real
+    decoding, encoding = (
+        rounded.c_decode(source, Place("out_")),
+        rounded.c_encode(source, Place("x_"), None),
+    )
+    decoder = f"decode(const int32_t *indices_, {real} *out_)"
+    functions = [source.function("The indices must be in range.", decoder, decoding)]
+    if encoding is not None:
+        encoder, body = (
+            f"encode(const {real} *x_, int32_t *indices_)",
+            ["double least_ = 0;", *encoding],
+        )
+        functions.append(source.function("A tie goes to the lowest index.", encoder, body))
+    sections = arrays + source.arrays + functions
+    header = c_header.assemble(safe, about, macros, sections, number, source.includes)
     facts = {"name": safe, "ctype": number.c_name, "frac_bits": number.frac_bits}
-    return Written([header], rounded, facts)
+    return Written([header], rounded, facts, _merging(code, rounded))
+
+
+def _c_tables(code: Code, source: CSource) -> c_header.Sections:
+    """Declare the code's tables, under their documented names if parts and stages describe it."""
+    name, number, tables = source.name, source.number, list(code.tables)
+    stored = [number.store(table) for table in tables]
+    if (shape := code.structure) is None:
+        names = [f"{name}_{place + 1}" for place in range(len(tables))]
+        arrays = [c_header.array(number.c_name, *pair) for pair in zip(names, stored, strict=True)]
+        about = f"A vector quantizer, written by vqdesign: {code.describe()}."
+        sections = c_header.Sections(about, {"DIM": code.d}, arrays)
+    else:
+        coarse, fine = stored.pop(0) if shape.coarse else None, shape.fine
+        names = [f"{name}_coarse"] * bool(shape.coarse) + c_header.table_names(name, len(stored))
+        kind = "product-residual" if fine.parts > 1 and fine.stages > 1 else fine.kind
+        search = shape.column_weights, shape.beam, shape.stages, coarse, shape.cosine
+        sections = c_header.table_sections(name, kind, stored, number, *search)
+        if shape.column_weights is not None:
+            source.declared(shape.column_weights, f"{name}_column_weights")
+    for table, own in zip(tables, names, strict=True):
+        source.declared(table, own)
+    return sections
 
 
 def to_codec2(code: Code) -> Written:
@@ -103,7 +174,7 @@ def to_sptk(code: Code, dtype: str) -> Written:
     return Written(files, rounded, {"dtype": dtype})
 
 
-def to_faiss(code: Code, inverted: bool) -> Written:
+def to_faiss(code: Code, inverted: bool, rotation: Rotation | None) -> Written:
     """A coarse table gives the lists of an inverted file. If `inverted`, so does a plain one."""
     rounded, shape = _rounded(code, "float32"), structure_of(code)
     if inverted and shape.tables > 1 and not shape.coarse:
@@ -114,9 +185,18 @@ def to_faiss(code: Code, inverted: bool) -> Written:
     tables, parts = list(rounded.tables), shape.parts if shape.stages > 1 else 1
     coarse = tables.pop(0) if inverted or shape.coarse else None
     index = faiss_index.IndexTables(
-        shape.fine.kind, tables, shape.beam, parts, coarse, shape.cosine
+        shape.fine.kind,
+        tables,
+        shape.beam,
+        parts,
+        coarse,
+        shape.cosine,
+        None if rotation is None else rotation.matrix,
     )
-    return Written([faiss_index.index_bytes(index)], rounded)
+    try:
+        return Written([faiss_index.index_bytes(index)], rounded)
+    except faiss_index.ShapeError as error:
+        raise InputError(f"{error.message.marked}; {choose_for('faiss')}") from None
 
 
 def to_matrices(code: Code, format: str) -> Written:
@@ -132,6 +212,10 @@ def _refuse_underflow(code: Code, dtype: str) -> None:
 def _rounded(code: Code, dtype: str) -> Code:
     _refuse_underflow(code, dtype)
     return recompose(code, [as_type(table, dtype).astype(np.float64) for table in code.tables])
+
+
+def _singles(values: Floats) -> Floats:
+    return values.astype(np.float32).astype(np.float64)
 
 
 def _merged(code: Code, rounded: Code) -> int:
@@ -179,6 +263,9 @@ def losses(code: Code, written: Written, format: str) -> list[str]:
         said.append("faiss encodes by the beam alone, so a few vectors get other, farther sums")
     if format == "codec2" and any(size & (size - 1) for size in code.sizes):
         said.append("Codec2 rounds log2 K to count its bits, and K is not a power of 2")
-    if merged := _merged(code, written.code):
-        said.append(f"after rounding, {merged} of the codewords repeat others")
-    return said
+    return said + _merging(code, written.code)
+
+
+def _merging(code: Code, rounded: Code) -> list[str]:
+    merged = _merged(code, rounded)
+    return [f"after rounding, {merged} of the codewords repeat others"] if merged else []

@@ -10,6 +10,7 @@ from vqdesign.codes.composite import Build, check_nestable, nested_codes, nested
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.quantizer import Encoder
 from vqdesign.errors import InputError
+from vqdesign.formats.c_functions import CSource, Lines, Place, loop
 from vqdesign.formats.code_file import Record, stored_vector
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
@@ -74,6 +75,15 @@ class GainShape(Code):
         vectors *= self.gains[indices[:, :1]]
         vectors += self.centre
         return vectors
+
+    def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
+        """Only an offset can be too much for float32."""
+        return [(self.centre[None],)], [np.ones(self.d)]
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        gains, centre = source.constant(self.gains, "gains"), source.constant(self.centre, "centre")
+        scaling = f"{out.value()} = {out.value()} * {gains}[{out.index()}] + {centre}[j_];"
+        return self.inner.c_decode(source, out.after(indices=1)) + loop("j_", self.d, scaling)
 
     def record(self) -> Record:
         whole = nested_record("gain-shape", [self.inner.record()])

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.codes.code import BLOCK_VALUES
+from vqdesign.codes.code import BLOCK_VALUES, Code
 from vqdesign.codes.composite import Composite
 from vqdesign.data.columns import spans_of, weights_in
 from vqdesign.data.quantizer import Encoder, Part
+from vqdesign.formats.c_functions import CSource, Lines, Place
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks, thread_count
 from vqdesign.spec import Structure
@@ -71,6 +72,17 @@ class Product(Composite):
             return indices, errors
 
         return encode
+
+    def _places(self, whole: Place) -> list[tuple[Code, Place]]:
+        each = zip(self.codes, spans_of(self.widths), self.index_spans, strict=True)
+        return [(code, whole.after(columns.start, own.start)) for code, columns, own in each]
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        return [line for code, own in self._places(out) for line in code.c_decode(source, own)]
+
+    def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines | None:
+        parts = [code.c_encode(source, own, weights) for code, own in self._places(vector)]
+        return None if None in parts else [line for part in parts for line in part or ()]
 
     def decode_into(self, indices: Indices, out: Floats) -> None:
         for code, columns, own in zip(

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vqdesign.arrays import Floats, Indices, Numbers
-from vqdesign.codes.code import BLOCK_VALUES, Code, squared_lengths
-from vqdesign.codes.composite import Build, nested_codes, nested_record
+from vqdesign.codes.code import BLOCK_VALUES, Code, Rounding, squared_lengths
+from vqdesign.codes.composite import Build, nested_codes
 from vqdesign.codes.transformed import Transform, Transformed
 from vqdesign.data.quantizer import Encoder
 from vqdesign.data.validation import as_vectors
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError
-from vqdesign.formats.code_file import Record
+from vqdesign.formats.c_functions import CSource, Lines, Place, loop
+from vqdesign.formats.code_file import Record, rotated_record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.pool import map_blocks
 
@@ -63,9 +64,30 @@ class Rotation(Transform):
 
         return encode
 
+    def rounded(self, matrix: Rounding) -> "Rotation":
+        return Rotation(matrix(self.matrix))
+
+    def c_decode(self, code: Code, source: CSource, out: Place) -> Lines:
+        declaration, turned = source.scratch(code.d, out)
+        restoring = self._c_product(source, f"i_ * {code.d} + j_", turned, out)
+        return [declaration, *code.c_decode(source, turned), *restoring]
+
+    def c_encode(
+        self, code: Code, source: CSource, vector: Place, weights: Floats | None
+    ) -> Lines | None:
+        declaration, turned = source.scratch(code.d, vector, "double")
+        if (search := code.c_encode(source, turned, None)) is None:
+            return None
+        turning = self._c_product(source, f"j_ * {code.d} + i_", vector, turned)
+        return [declaration, *turning, *search]
+
+    def _c_product(self, source: CSource, entry: str, given: Place, out: Place) -> Lines:
+        d, matrix = len(self.matrix), source.constant(self.matrix, "rotation", source.real)
+        terms = loop("i_", d, f"sum_ += (double){given.value('i_')} * {matrix}[{entry}];")
+        return loop("j_", d, "double sum_ = 0;", *terms, f"{out.value()} = sum_;")
+
     def record(self, inner: Record) -> Record:
-        whole = nested_record("rotated", [inner])
-        return whole._replace(arrays={**whole.arrays, "rotation": self.matrix})
+        return rotated_record(inner, self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +95,14 @@ class Rotated(Transformed):
     """A code that is made of tables, behind a `Rotation`."""
 
     transform: Rotation
+
+    @property
+    def _fine_sizes(self) -> tuple[int, ...]:
+        return self.inner._fine_sizes
+
+    @property
+    def packed_sizes(self) -> tuple[int, ...]:
+        return self.inner.packed_sizes
 
     def facts(self) -> dict[str, Any]:
         return self.inner.facts() | {"rotated": True}

@@ -8,6 +8,7 @@ from vqdesign.codes.composite import Build, nested_codes, nested_record
 from vqdesign.codes.transformed import Transform, Transformed
 from vqdesign.data.quantizer import Encoder
 from vqdesign.errors import InputError
+from vqdesign.formats.c_functions import CSource, Lines, Place, loop
 from vqdesign.formats.code_file import Record, stored_vector
 
 
@@ -30,6 +31,20 @@ class Scaling(Transform):
 
     def restore(self, decoded: Floats) -> Floats:
         return decoded / self.factors
+
+    def c_decode(self, code: Code, source: CSource, out: Place) -> Lines:
+        scaling = f"{out.value()} /= {source.constant(self.factors, 'factors')}[j_];"
+        return code.c_decode(source, out) + loop("j_", code.d, scaling)
+
+    def c_encode(
+        self, code: Code, source: CSource, vector: Place, weights: Floats | None
+    ) -> Lines | None:
+        """The factors stand for the column weights, so the inner code has none."""
+        declaration, scaled = source.scratch(code.d, vector, "double")
+        if (search := code.c_encode(source, scaled, None)) is None:
+            return None
+        value = f"{vector.value()} * {source.constant(self.factors, 'factors')}[j_]"
+        return [declaration, *loop("j_", code.d, f"{scaled.value()} = {value};"), *search]
 
     def record(self, inner: Record) -> Record:
         whole = nested_record("scaled", [inner])

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 from vqdesign.arrays import Floats, Indices
-from vqdesign.codes.code import Code
+from vqdesign.codes.code import Code, Rounding
 from vqdesign.codes.composite import check_nestable
 from vqdesign.codes.context import NO_CONTEXT, Context
 from vqdesign.data.columns import weights_in
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.errors import InputError
+from vqdesign.formats.c_functions import CSource, Lines, Place
 from vqdesign.formats.code_file import Record
 from vqdesign.kernels.cached import cached_property
 from vqdesign.spec import Structure
@@ -44,6 +45,20 @@ class Transform(ABC):
         """Return the structure of the whole, if one can describe it."""
         return None
 
+    def rounded(self, matrix: Rounding) -> "Transform":
+        """Return it as an export will hold it."""
+        return self
+
+    def c_decode(self, code: Code, source: CSource, out: Place) -> Lines:
+        """As `Code.c_decode`, for `code` behind it."""
+        return Code.c_decode(Transformed(self, code), source, out)  # which refuses
+
+    def c_encode(
+        self, code: Code, source: CSource, vector: Place, weights: Floats | None
+    ) -> Lines | None:
+        """As `Code.c_encode`, for `code` behind it."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnWeights(Transform):
@@ -68,6 +83,14 @@ class ColumnWeights(Transform):
 
     def structure(self, inner: Structure) -> Structure:
         return replace(inner, column_weights=self.weights)
+
+    def c_decode(self, code: Code, source: CSource, out: Place) -> Lines:
+        return code.c_decode(source, out)
+
+    def c_encode(
+        self, code: Code, source: CSource, vector: Place, weights: Floats | None
+    ) -> Lines | None:
+        return code.c_encode(source, vector, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,3 +160,16 @@ class Transformed(Code):
 
     def record(self) -> Record:
         return self.transform.record(self.inner.record())
+
+    def rounded(self, table: Rounding, matrix: Rounding) -> Code:
+        inner = self.inner.rounded(table, matrix)
+        return replace(self, transform=self.transform.rounded(matrix), inner=inner)
+
+    def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
+        return super().weighted_tables() if self.structure else self.inner.weighted_tables()
+
+    def c_decode(self, source: CSource, out: Place) -> Lines:
+        return self.transform.c_decode(self.inner, source, out)
+
+    def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines | None:
+        return self.transform.c_encode(self.inner, source, vector, weights)

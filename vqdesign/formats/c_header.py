@@ -106,7 +106,19 @@ _USE = {
 }
 
 
-def header_bytes(
+class Sections(NamedTuple):
+    """A header's opening comment, with {name} and {NAME}, its macros and its declarations."""
+
+    about: str
+    macros: dict[str, int]
+    arrays: list[str]
+
+
+def table_names(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}_{place + 1}" for place in range(count)]
+
+
+def table_sections(
     name: str,
     kind: str,
     tables: list[Numbers],
@@ -116,8 +128,8 @@ def header_bytes(
     stages: int,
     coarse: Numbers | None = None,
     cosine: bool = False,
-) -> bytes:
-    """Return the header for tables that `number` has stored. `name` is an identifier."""
+) -> Sections:
+    """Declare tables that `number` has stored. `name` is an identifier."""
     widths = [table.shape[1] for table in tables]
     about = f"A {kind} vector quantizer, written by vqdesign. {_USE[kind]}"
     macros = {"K": max(map(len, tables)), "DIM": sum(widths) // stages}
@@ -127,7 +139,7 @@ def header_bytes(
         macros |= {"TABLES": len(tables)} | (
             {} if kind == "product" else {"STAGES": stages, "BEAM": beam}
         )
-        names = [f"{name}_{place + 1}" for place in range(len(tables))]
+        names = table_names(name, len(tables))
         arrays = [array(number.c_name, *pair) for pair in zip(names, tables, strict=True)]
         arrays.append(_declare(f"{number.c_name} *const", name, [names]))
         arrays.append(array("long", f"{name}_sizes", np.array([[*map(len, tables)]])))
@@ -146,13 +158,18 @@ def header_bytes(
     if column_weights is not None:
         arrays.append(array("double", f"{name}_column_weights", column_weights[None]))
         about += " Multiply the squared error of column j by {name}_column_weights[j]."
-    return assemble(name, about, macros, arrays, number)
+    return Sections(about, macros, arrays)
 
 
 def assemble(
-    name: str, about: str, macros: dict[str, int], arrays: list[str], number: NumberType
+    name: str,
+    about: str,
+    macros: dict[str, int],
+    arrays: list[str],
+    number: NumberType,
+    includes: list[str],
 ) -> bytes:
-    """Return a header of declared arrays. `about` is its comment, with {name} and {NAME}."""
+    """Return a header of declared arrays and functions. `about` is its comment, with {name} and {NAME}."""
     upper = name.upper()
     if number.frac_bits is not None:
         macros = {**macros, "FRAC_BITS": number.frac_bits}
@@ -161,7 +178,7 @@ def assemble(
     sections = [
         "/* " + "\n * ".join(comment) + " */",
         f"#ifndef VQDESIGN_{upper}_H\n#define VQDESIGN_{upper}_H",
-        *(["#include <stdint.h>"] if number.frac_bits is not None else []),
+        "\n".join(f"#include <{header}>" for header in includes),
         "\n".join(f"#define {upper}_{key} {value}" for key, value in macros.items()),
         *arrays,
         "#endif\n",

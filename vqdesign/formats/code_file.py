@@ -76,6 +76,11 @@ def nested_record(kind: str, inner: Sequence[Record]) -> Record:
     return Record(kind, arrays, attributes)
 
 
+def rotated_record(inner: Record, rotation: Numbers) -> Record:
+    whole = nested_record("rotated", [inner])
+    return whole._replace(arrays={**whole.arrays, "rotation": rotation})
+
+
 def cosine_record(inner: Record) -> Record:
     """A kind of its own, which an older reader refuses. The datasets keep their usual names."""
     return Record("cosine", inner.arrays, {**inner.attributes, "inner_code": inner.kind})
@@ -123,6 +128,8 @@ def _faiss_record(index: faiss_index.IndexTables) -> Record:
     record = table_record(index.kind, index.tables, index.beam, index.parts)
     if index.coarse is not None:
         record = nested_record("coarse", [table_record("plain", [index.coarse]), record])
+    if index.rotation is not None:
+        record = rotated_record(record, index.rotation)
     return cosine_record(record) if index.cosine else record
 
 

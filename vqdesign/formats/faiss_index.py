@@ -23,6 +23,11 @@ class IndexTables(NamedTuple):
     parts: int = 1  # of a residual code
     coarse: Numbers | None = None  # the centroids of an inverted file's lists
     cosine: bool = False  # whether it scales vectors and queries to length 1
+    rotation: Numbers | None = None  # (d, d): it then multiplies them by this orthogonal matrix
+
+
+class ShapeError(InputError):
+    """No index has tables of these shapes."""
 
 
 def _faiss() -> Any:
@@ -43,8 +48,16 @@ def index_bytes(code: IndexTables) -> bytes:
     else:
         index = _quantizing(code, lists)
     index.is_trained = True
+    if code.cosine or code.rotation is not None:
+        index = faiss.IndexPreTransform(index)
+    if code.rotation is not None:
+        turning = faiss.LinearTransform(index.d, index.d, False)
+        faiss.copy_array_to_vector(code.rotation.astype(np.float32).ravel(), turning.A)
+        turning.is_trained = True
+        turning.set_is_orthonormal()
+        index.prepend_transform(turning)
     if code.cosine:
-        index = faiss.IndexPreTransform(faiss.NormalizationTransform(index.d), index)
+        index.prepend_transform(faiss.NormalizationTransform(index.d))
     return bytes(faiss.serialize_index(index))
 
 
@@ -61,9 +74,9 @@ def _quantizing(code: IndexTables, lists: Any) -> Any:
     bits = [len(table).bit_length() - 1 for table in tables]
     if any(k < 2 or k & (k - 1) for k, _ in shapes):
         name = kind if lists is None else "coarse"
-        raise InputError(f"faiss needs the K of a {name} code to be 2, 4, 8 or another power of 2")
+        raise ShapeError(f"faiss needs the K of a {name} code to be 2, 4, 8 or another power of 2")
     if (kind == "product" or parts > 1) and len(shapes) > 1:
-        raise InputError("faiss needs all parts of a product code to have one width and size")
+        raise ShapeError("faiss needs all parts of a product code to have one width and size")
 
     def new(name: str, d: int, *shape: Any) -> Any:
         if lists is None:
@@ -102,12 +115,9 @@ def read_index(name: str, contents: bytes) -> IndexTables:
         raise InputError(f"{name}: faiss cannot read it; it is damaged or cut short") from error
     if not index.is_trained or index.metric_type != faiss.METRIC_L2:
         raise InputError(f"{name}: is not a trained faiss index for squared error")
-    if cosine := isinstance(whole, faiss.IndexPreTransform):
-        steps = [
-            faiss.downcast_VectorTransform(whole.chain.at(i)) for i in range(whole.chain.size())
-        ]
-        if [isinstance(s, faiss.NormalizationTransform) and s.norm == 2 for s in steps] != [True]:
-            raise InputError(f"{name}: transforms its vectors in a way that no code here holds")
+    cosine, rotation = False, None
+    if isinstance(whole, faiss.IndexPreTransform):
+        cosine, rotation = _read_transforms(name, whole.chain)
         index = faiss.downcast_index(whole.index)
     coarse = None
     if isinstance(index, faiss.IndexIVF):
@@ -118,7 +128,22 @@ def read_index(name: str, contents: bytes) -> IndexTables:
             coarse = lists.reconstruct_n(0, lists.ntotal)
         else:
             raise InputError(f"{name}: does not code the residuals of a flat coarse quantizer")
-    return _read_tables(name, index)._replace(coarse=coarse, cosine=cosine)
+    return _read_tables(name, index)._replace(coarse=coarse, cosine=cosine, rotation=rotation)
+
+
+def _read_transforms(name: str, chain: Any) -> tuple[bool, Numbers | None]:
+    """Return whether the chain scales to length 1, and any rotation after that."""
+    faiss, rotation = _faiss(), None
+    steps = [faiss.downcast_VectorTransform(chain.at(i)) for i in range(chain.size())]
+    if steps and isinstance(last := steps[-1], faiss.LinearTransform):
+        if last.d_in == last.d_out and last.is_orthonormal and not last.have_bias:
+            rotation = faiss.vector_to_array(steps.pop().A).reshape(last.d_in, -1)
+    if [isinstance(s, faiss.NormalizationTransform) and s.norm == 2 for s in steps] not in (
+        [],
+        [True],
+    ):
+        raise InputError(f"{name}: transforms its vectors in a way that no code here holds")
+    return bool(steps), rotation
 
 
 def _is_flat(index: Any) -> bool:

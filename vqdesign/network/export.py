@@ -9,6 +9,7 @@ from vqdesign.codes.export import ExportOptions, Written
 from vqdesign.codes.tables import compose
 from vqdesign.errors import InputError, option
 from vqdesign.formats import c_header
+from vqdesign.formats.c_functions import CSource, loop
 from vqdesign.formats.singles import as_type
 from vqdesign.network.code import NetworkCode
 from vqdesign.spec import Structure
@@ -98,4 +99,20 @@ def _header(
     about = _DECODERS + _ENCODER + _REMOTE * bool(code.estimator)
     about += _SIDE * bool(code.side_model)
     macros = {"DIM": code.d, "PARTS": len(code.sizes), "LEVELS": code.tables[0].shape[1]}
-    return c_header.assemble(name, about, macros, arrays, number)
+    source = CSource(name, number)
+    functions = [_c_decoder(code, source, n) for n in range(len(tables))]
+    return c_header.assemble(name, about, macros, arrays + functions, number, source.includes)
+
+
+def _c_decoder(code: NetworkCode, source: CSource, n: int) -> str:
+    levels, width = code.tables[n].shape[1:]
+    body = ["long t_ = 0;", "(void)indices_;"][: 1 if code.network.decoders[n].parts else 2]
+    for part in code.network.decoders[n].parts:
+        body.append(f"t_ = t_ * {code.network.arriving(part)} + indices_[{part}];")
+    table = code.tables[n].reshape(-1, width)
+    source.declared(table, f"{source.name}_table{n + 1}")
+    body += loop("j_", width, f"out_[j_] = {source.codeword(table, f'(t_ * {levels} + level_)')};")
+    signature = f"decode{n + 1}(const int32_t *indices_, long level_, {source.real} *out_)"
+    return source.function(
+        f"Decoder {n + 1}. It reads only the parts that it receives.", signature, body
+    )
