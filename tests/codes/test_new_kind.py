@@ -142,8 +142,9 @@ def test_it_gets_a_true_bound_in_its_own_metric(code):
 
 @each_code
 def test_formats_that_cannot_hold_it_refuse_it(code):
-    for format in ("c", "codec2", "sptk", "faiss", "npy", "csv"):
-        with pytest.raises(InputError, match=f"cannot be used for the format {format}; that needs"):
+    is_of_codebooks = code is CODES["unlike parts"]  # which C can decode in any arrangement
+    for format in ("c", "codec2", "sptk", "faiss", "npy", "csv")[is_of_codebooks:]:
+        with pytest.raises(InputError, match=f"the format {format} cannot hold .*for_format"):
             vqdesign.export(code, format)
     with pytest.raises(InputError, match=r"cannot hold .* \.h5"):
         vqdesign.save_code("code.csv", code)

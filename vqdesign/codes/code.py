@@ -233,7 +233,7 @@ class Code(ABC):
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
         """Return the C statements that decode its indices into `out`."""
-        raise InputError(f"a C header cannot hold a {self.kind} code; {choose_for('c')}")
+        raise InputError(f"the format c cannot hold a {self.kind} code; {choose_for('c')}")
 
     def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines | None:
         """Return those that encode a vector under these column weights, if they are simple."""

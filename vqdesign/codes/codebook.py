@@ -93,7 +93,7 @@ class Codebook(Code):
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
         return loop(
-            "j_", self.d, f"{out.value()} = {source.codeword(self.codewords, out.index())};"
+            "j_", self.d, f"{out.value()} = {source.codeword(self.codewords, out.code_index())};"
         )
 
     def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines:

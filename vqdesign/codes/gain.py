@@ -82,7 +82,7 @@ class GainShape(Code):
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
         gains, centre = source.constant(self.gains, "gains"), source.constant(self.centre, "centre")
-        scaling = f"{out.value()} = {out.value()} * {gains}[{out.index()}] + {centre}[j_];"
+        scaling = f"{out.value()} = {out.value()} * {gains}[{out.code_index()}] + {centre}[j_];"
         return self.inner.c_decode(source, out.after(indices=1)) + loop("j_", self.d, scaling)
 
     def record(self) -> Record:

@@ -114,14 +114,18 @@ class Trellis(Code):
         return [(self.centres[None],)], [np.ones(self.d)]
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
-        arrays = {"centres": self.centres, "scales": self.scales, "levels": self.all_levels}
+        arrays: dict[str, Numbers] = {
+            "centres": self.centres,
+            "scales": self.scales,
+            "levels": self.all_levels,
+        }
         arrays |= {"axes": np.flatnonzero(self.rates), "starts": self.spans[:, 0]}
         centres, scales, levels, axes, starts = (source.constant(a, n) for n, a in arrays.items())
         h0, h1 = PARITY_CHECKS[self.states]
         return [
             *loop("j_", self.d, f"{out.value()} = {centres}[j_];"),
             f"for (long t_ = 0, state_ = 0; t_ < {len(self.sizes)}; t_++) {{",
-            f"    long i_ = {out.index('t_')}, j_ = {axes}[t_], odd_ = state_ & 1;",
+            f"    long i_ = {out.code_index('t_')}, j_ = {axes}[t_], odd_ = state_ & 1;",
             f"    double level_ = {levels}[{starts}[t_] + 2 * i_ + odd_];",
             f"    {out.value()} = {centres}[j_] + {scales}[j_] * level_;",
             f"    state_ = (state_ ^ ({h0} * odd_) ^ ({h1} * (i_ & 1))) >> 1;",

@@ -25,7 +25,7 @@ class Place(NamedTuple):
     def value(self, j: str = "j_") -> str:
         return f"{self.buffer}[{self.column} + {j}]" if self.column else f"{self.buffer}[{j}]"
 
-    def index(self, t: str = "") -> str:
+    def code_index(self, t: str = "") -> str:
         return f"indices_[{self.first} + {t}]" if t else f"indices_[{self.first}]"
 
     def after(self, columns: int = 0, indices: int = 0) -> "Place":
@@ -86,7 +86,7 @@ class CSource:
             len(table),
             "double error_ = 0;",
             *loop("j_", table.shape[1], gap, f"error_ += gap_ * gap_{factor};"),
-            f"if (!i_ || error_ < least_) least_ = error_, {vector.index()} = (int32_t)i_;",
+            f"if (!i_ || error_ < least_) least_ = error_, {vector.code_index()} = (int32_t)i_;",
         )
 
     def function(self, about: str, signature: str, body: Lines) -> str:

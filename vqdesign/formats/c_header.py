@@ -169,7 +169,7 @@ def assemble(
     number: NumberType,
     includes: list[str],
 ) -> bytes:
-    """Return a header of declared arrays and functions. `about` is its comment, with {name} and {NAME}."""
+    """Return a header of these declarations. `about` is its comment, with {name} and {NAME}."""
     upper = name.upper()
     if number.frac_bits is not None:
         macros = {**macros, "FRAC_BITS": number.frac_bits}

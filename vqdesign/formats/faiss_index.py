@@ -135,9 +135,10 @@ def _read_transforms(name: str, chain: Any) -> tuple[bool, Numbers | None]:
     """Return whether the chain scales to length 1, and any rotation after that."""
     faiss, rotation = _faiss(), None
     steps = [faiss.downcast_VectorTransform(chain.at(i)) for i in range(chain.size())]
-    if steps and isinstance(last := steps[-1], faiss.LinearTransform):
-        if last.d_in == last.d_out and last.is_orthonormal and not last.have_bias:
-            rotation = faiss.vector_to_array(steps.pop().A).reshape(last.d_in, -1)
+    last: Any = steps[-1] if steps else None
+    is_square = isinstance(last, faiss.LinearTransform) and last.d_in == last.d_out
+    if is_square and last.is_orthonormal and not last.have_bias:
+        rotation = faiss.vector_to_array(steps.pop().A).reshape(last.d_in, -1)
     if [isinstance(s, faiss.NormalizationTransform) and s.norm == 2 for s in steps] not in (
         [],
         [True],
