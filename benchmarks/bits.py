@@ -168,7 +168,7 @@ def recall() -> Table:
             peers["TurboQuant"] = size, share(turbo.search(queries, 10)[1])
         for name, figures in peers.items():
             table.row(rate, name, *figures)
-        code = vqdesign.design(x, bits=rate * d).code
+        code = vqdesign.design(x, bits=rate * d, trellis=256).code
         decoded = vqdesign.decode(vqdesign.encode(base, code), code).astype(np.float32)
         own = rate * d // 8, share(faiss.knn(queries, decoded, 10)[1])
         met = all(own[0] <= size and own[1] > found for size, found in peers.values())
