@@ -69,12 +69,14 @@ def plain_viterbi(x: np.ndarray, levels: np.ndarray, h0: int, h1: int, states: i
         for t in range(d):
             errors, new = np.full(4, np.inf), np.full(states, np.inf)
             for j in range(len(levels)):
-                if (error := (x[i, t] - levels[j]) ** 2) < errors[j & 3]:
+                error = (x[i, t] - levels[j]) ** 2
+                if error < errors[j & 3]:
                     errors[j & 3], best[t, j & 3] = error, j
             for state in range(states):
                 for bit in range(2):
                     total = cost[state] + errors[2 * bit + (state & 1)]
-                    if total < new[to := (state ^ h0 * (state & 1) ^ h1 * bit) >> 1]:
+                    to = (state ^ h0 * (state & 1) ^ h1 * bit) >> 1
+                    if total < new[to]:
                         new[to], back[t, to] = total, 2 * state + bit
             cost = new
         state = cost.argmin()
@@ -87,6 +89,7 @@ def plain_viterbi(x: np.ndarray, levels: np.ndarray, h0: int, h1: int, states: i
 def speed() -> Table:
     table = Table("Encoding with 8 states, in ns per value", "bits", "ours", "textbook", "ratio")
     x = np.random.default_rng(0).normal(size=(2000, 1000))
+    h0, h1 = PARITY_CHECKS[8]
 
     def per_value(call: Callable[[], Any]) -> float:
         return min(seconds(call)[0] for _ in range(5)) / x.size * 1e9
@@ -95,7 +98,7 @@ def speed() -> Table:
         source = vqdesign.source("gaussian", 1000)
         code = vqdesign.design(source, bits=1000 * rate, trellis=8, effort="fast").code
         ours = per_value(lambda: vqdesign.encode(x, code, threads=1))
-        theirs = per_value(lambda: plain_viterbi(x, code.levels[rate], *PARITY_CHECKS[8], 8))
+        theirs = 10 * per_value(lambda: plain_viterbi(x[:200], code.levels[rate], h0, h1, 8))
         table.row(rate, ours, theirs, theirs / ours, met=theirs >= 20 * ours)
 
     for rate in (1, 2, 3):
@@ -170,6 +173,7 @@ def recall() -> Table:
             table.row(rate, name, *figures)
         code = vqdesign.design(x, bits=rate * d, trellis=256).code
         decoded = vqdesign.decode(vqdesign.encode(base, code), code).astype(np.float32)
+        decoded /= np.linalg.norm(decoded, axis=1, keepdims=True)  # so they rank by cosine
         own = rate * d // 8, share(faiss.knn(queries, decoded, 10)[1])
         met = all(own[0] <= size and own[1] > found for size, found in peers.values())
         table.row(rate, code.describe(), *own, met=met)

@@ -131,6 +131,14 @@ def test_awkward_rows_get_a_code_that_is_no_worse_than_their_mean(x):
     assert np.array_equal(vq.encode(x, registry.build(result.code.record())), vq.encode(x, result))
 
 
+def test_a_trellis_behind_a_coarse_table_expects_outliers_that_the_table_has_not_seen():
+    rng = np.random.default_rng(0)
+    x, others = rng.normal(size=(2, 3000, 6)) * (1 + 9 * (rng.random((2, 3000, 1)) < 0.02))
+    result = vq.design(x, bits=56, trellis=8, coarse=256, effort="fast", validate=others)
+    assert result.report()["code_bytes"] == 7
+    assert result.held_out_distortion < 0.01 * vq.evaluate(others, result.code.tables[0]).distortion
+
+
 def test_bits_go_where_the_variance_is():
     assert allocate_bits(np.array([1, 64, 0, 4.0]), 7).tolist() == [1, 4, 0, 2]
     assert allocate_bits(np.zeros(3), 48).tolist() == [16] * 3

@@ -19,6 +19,7 @@ from vqdesign.spec import Spec, Structure
 
 ROWS_PER_CODEWORD = 32  # with fewer, a table fits its own rows much better than any others
 _ROWS_PER_SUMMAND = 12  # the same, for each codeword of all the stages of a part
+_BEAM_WORK = 128  # multiplications that take as long as a beam does over one codeword
 
 
 class Candidate(NamedTuple):
@@ -119,7 +120,7 @@ def additive_codes(budget: Budget) -> Iterator[Candidate]:
             changes = {"widths": widths, "stages": stages, "beam": kept}
             own = budget.settled(changes, k=1 << bits, bits=None, joint=True)
             codewords = own.k * stages
-            yield Candidate(own, codewords, 4 * codewords * (budget.d + stages * len(widths)))
+            yield Candidate(own, codewords, codewords * (budget.d + _BEAM_WORK * len(widths)))
 
 
 def rotated_codes(budget: Budget) -> Iterator[Candidate]:
@@ -165,6 +166,6 @@ def _layouts(budget: Budget, stages: int, widest: int) -> list[tuple[tuple[int, 
 OFFERS: list[Callable[[Budget], Iterator[Candidate]]] = [
     product_codes,
     trellis_codes,
-    additive_codes,
     rotated_codes,
+    additive_codes,
 ]

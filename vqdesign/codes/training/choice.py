@@ -82,14 +82,14 @@ def _halve(
 ) -> list[Trial]:
     """Return each candidate's last trial: the winner first, then those that lasted longest."""
     effort, available = budget.spec.effort, len(judge.training.rows)
-    allowance = effort.pick(fast=2e10, normal=2e11, best=2e12)  # for each round
+    allowance = effort.pick(fast=1e10, normal=3e10, best=1e12)  # for a round; the last has more
     count, dropped = _FIRST_ROWS, list[Trial]()
     while True:
         is_last, trials, spent = 3 * count > 2 * available, list[Trial](), 0.0
         for candidate in candidates:
             wanted = max(count, _LEAST_ROWS_PER_CODEWORD * candidate.codewords)
             rows = available if is_last else min(wanted, available)
-            if len(trials) >= 2 and spent + rows * candidate.work > allowance:
+            if len(trials) >= 2 and spent + rows * candidate.work > allowance * (3 if is_last else 1):
                 continue
             cheaper = candidate.in_trial(*((Effort.FAST, 8) if is_last else (Effort.DRAFT, 4)))
             if trial := judge(candidate, cheaper, rows):
