@@ -65,7 +65,7 @@ def wide_rows(kind, n, d):
     return {
         "normal": normal,
         "signs": np.sign(normal),  # many ties, and the greatest sums of products
-        "one direction": np.sign(normal[:, :1]) * (1 + normal * 0.3),
+        "one direction": np.sign(normal[:, :1]) * (1 + normal * 0.7),
         "half the columns": np.sign(normal) * (np.arange(d) % 4 < 2),
         "heavy tails": normal * normal * normal,
         "uneven lengths": normal * draws.uniform(0.5, 2, (n, 1)) + 1e6,

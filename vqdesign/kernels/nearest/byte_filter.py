@@ -36,7 +36,7 @@ from vqdesign.kernels.simd import (
 BLOCK = 240  # rows that meet a chunk of codewords while that is in the cache
 GIVEN_UP = -1  # the label of a row that the filter does not suit
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 3 << 18  # smaller chunks suit the cache better, but each costs a few measurements
 _ROUNDING = 1e-10  # far more than the relative error of a float64 sum of MOST_COLUMNS squares
 _NO_LIMIT = 1e35  # above any codeword's score, and below that of a panel's empty places
 
