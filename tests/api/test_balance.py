@@ -153,3 +153,9 @@ def test_too_few_rows_to_share_out_are_named():
 def test_what_cannot_be_balanced_is_refused(options):
     with pytest.raises(InputError, match="balance"):
         vqdesign.design(bell(100, 2), 4, **options)
+
+
+def test_after_the_method_of_the_paper():
+    rows = tails(30, 1)
+    result = vqdesign.design(rows, 3, balance=1.5, method="paper", epsilon=0.9)
+    assert result.balanced and largest_cell(rows, result.codebook) <= 1.5

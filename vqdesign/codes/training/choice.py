@@ -89,7 +89,9 @@ def _halve(
         for candidate in candidates:
             wanted = max(count, _LEAST_ROWS_PER_CODEWORD * candidate.codewords)
             rows = available if is_last else min(wanted, available)
-            if len(trials) >= 2 and spent + rows * candidate.work > allowance * (3 if is_last else 1):
+            if len(trials) >= 2 and spent + rows * candidate.work > allowance * (
+                3 if is_last else 1
+            ):
                 continue
             cheaper = candidate.in_trial(*((Effort.FAST, 8) if is_last else (Effort.DRAFT, 4)))
             if trial := judge(candidate, cheaper, rows):

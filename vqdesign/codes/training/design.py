@@ -83,10 +83,14 @@ def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
 def _design_balanced(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     """As `train` would, but with no pass over the data made twice."""
     measure = data.in_memory is None  # balancing rows in memory starts with its own exact pass
-    plain = _design(data, replace(spec, balance=None, epsilon=None, measure=measure), artifacts)
+    check_size(data, spec.k, spec.constraints)
+    run = pipeline_for(data, replace(spec, balance=None, measure=measure), artifacts)
+    plain = run.found
     started = progress.clock()
-    code, measured = balance_code(data, plain.code, spec, plain.measured if measure else None)
-    seconds = plain.seconds | {"balance": progress.clock() - started}
+    code, measured = balance_code(
+        data, Codebook(plain.codebook), spec, plain.measured if measure else None
+    )
+    seconds = run.seconds | {"balance": progress.clock() - started}
     if spec.epsilon is None and spec.init is None:
         return Designed(code, measured, None, seconds)
     last = _finish(data, spec, _or_initial(data, spec, code), progress.clock(), improve=False)
