@@ -49,8 +49,7 @@ def grow_levels(
     if resumed := saved.resume():
         first, level.labels[order], level.parents, level.above = resumed
     else:
-        above = _grow_parents(level, k, d, plan)
-        _split(level, above, _shares(level, k, d), plan.early_rows)
+        _split(level, *_grow_parents(level, k, d, plan), plan.early_rows)
         if len(level.active) < len(order):
             _mend(level, plan.early, plan.cousins)
             level.admit(order, plan.early.breadth)
@@ -59,22 +58,23 @@ def grow_levels(
     return level
 
 
-def _grow_parents(level: Level, k: int, d: int, plan: HierarchyPlan) -> Lists:
-    """Grow every level but the last, and return the graph over the cells."""
+def _grow_parents(level: Level, k: int, d: int, plan: HierarchyPlan) -> tuple[Lists, Ints]:
+    """Grow every level but the last. Returns the graph over the cells, and their shares of k."""
     depth = next(depth for depth in count(1) if _BRANCHING**depth >= k)
     ratio = next(ratio for ratio in count(1) if ratio**depth >= k)
     above, order, sizes = level.above, level.active, [ratio**i for i in range(depth - 1, 0, -1)]
-    # On uneven data one cell can be owed much of the codebook, and then it takes further levels.
-    while sizes or _shares(level, k, d).max() > MOST_CANDIDATES:
+    while True:
+        counts = _shares(level, max(sizes[-1], level.k) if sizes else k, d)
         if sizes:
-            counts = _shares(level, max(sizes.pop(), level.k), d)
-        else:
-            counts = -(-_shares(level, k, d) // _BRANCHING)
+            sizes.pop()
+        elif counts.max() <= MOST_CANDIDATES:
+            return above, counts
+        else:  # on uneven data, one cell is owed so much of the codebook that it takes more levels
+            counts = -(-counts // _BRANCHING)
         _split(level, above, np.minimum(counts, MOST_CANDIDATES), plan.coarse_rows)
         _mend(level, plan.coarse, plan.cousins)
         above = level.graph(_PARENT_DEGREE, plan.cousins)
         level.admit(order, plan.coarse.breadth)
-    return above
 
 
 def _shares(level: Level, k: int, d: int) -> Ints:
