@@ -149,8 +149,8 @@ def design(
     residual : int, optional
         Design a code of this many stages, each of which codes what those before it leave.
     beam : int, optional
-        With `residual`, keep this many partial sums after each stage, and refine the stages
-        together.
+        With `residual`, keep this many partial sums after each stage, and train the stages
+        together, as an additive code.
     rotate : bool, default False
         With `split`, learn an orthogonal transform before the parts (OPQ), and keep it if it helps.
     coarse : int, optional

@@ -80,7 +80,7 @@ from vqdesign.formats.suffixes import matrix_format
     "--beam",
     type=options.COUNT,
     metavar="B",
-    help="With --residual, keep B candidates after each stage, and refine the stages jointly: "
+    help="With --residual, keep B candidates after each stage, and train the stages together: "
     "slower, with less distortion. Default: a greedy search.",
 )
 @click.option(

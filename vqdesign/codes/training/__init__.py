@@ -5,4 +5,5 @@
 data that does not fit in memory, and ends with `polish.py`, Lloyd's algorithm on all the tables.
 `spherical.py` gives codewords of length 1, and `coarse.py` puts a codebook before any other code.
 `curve.py` trains codebooks of many sizes.
+`rotated.py` learns a rotation; it and `additive.py` take steps on the batches of `minibatch.py`.
 """
