@@ -1,6 +1,6 @@
 """Compile kernels before they are called: all of them, or those that a command is about to need."""
 
-from concurrent.futures import as_completed
+from concurrent.futures import wait
 from contextlib import closing, suppress
 
 from vqdesign import progress
@@ -10,6 +10,7 @@ from vqdesign.kernels.registry import Form, all_forms, first_run
 from vqdesign.kernels.signature import Signature
 from vqdesign.kernels.workers import CompileError, Workers
 
+_REFRESH_SECONDS = 0.25
 _MOST_HELPERS = 4  # a first run has only about so many large kernels
 
 
@@ -25,9 +26,12 @@ def compile_forms(forms: list[Form]) -> None:
         progress.task("compiling", len(forms), "kernels") as task,
         closing(Workers(ordered, thread_count())) as workers,
     ):
-        for finished in as_completed(workers.results.values()):
-            finished.result()
-            task.advance()
+        pending = set(workers.results.values())
+        while pending:  # the first kernels take seconds, so show the bar before one is done
+            finished, pending = wait(pending, _REFRESH_SECONDS)
+            for result in finished:
+                result.result()
+            task.advance(len(finished))
 
 
 class Helpers:
