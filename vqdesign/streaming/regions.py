@@ -125,7 +125,7 @@ def search_regions(
     data: StreamedSet, k: int, effort: Effort
 ) -> tuple[MeasuredCodebook | None, bool]:
     """Return what `joined` makes of the regions, and whether its figures cover every row."""
-    rule = coreset.sampling_rule(data, k, hierarchy_plan(effort).most_rows * k)
+    rule = coreset.sampling_rule(data, k, hierarchy_plan(effort, data.d).most_rows * k)
     regions, statistics = _divide(data, k, rule.rows), data.statistics
     saved = [Checkpoint("region", Grown, regions, region) for region in range(len(regions.rows))]
     found = [each.resume() for each in saved]

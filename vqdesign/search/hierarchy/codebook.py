@@ -73,7 +73,7 @@ def grow_codewords(rows: RoundedRows, k: int, effort: Effort, name: object = Non
     vectors, weights, order, origin, unit = rows
     d = len(origin)
     with progress.task("search", None, "passes") as task:
-        level = grow_levels(vectors, weights, order, k, d, hierarchy_plan(effort), task, name)
+        level = grow_levels(vectors, weights, order, k, d, hierarchy_plan(effort, d), task, name)
     codewords = level.means.points[:, :d].astype(np.float64)
     codewords *= unit
     codewords += origin

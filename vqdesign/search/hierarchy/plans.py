@@ -55,5 +55,16 @@ _PLANS = {
 }
 
 
-def hierarchy_plan(effort: Effort) -> HierarchyPlan:
-    return _PLANS[effort]
+def hierarchy_plan(effort: Effort, d: int) -> HierarchyPlan:
+    """In few dimensions a cell borders on few others, so a row need meet no more than those."""
+    plan = _PLANS[effort]
+    if d >= LEAST_COLUMNS:
+        return plan
+    most = 16 if d <= 4 else 32 if d <= 8 else 64
+    coarse, early, late = (
+        work._replace(breadth=min(work.breadth, most))
+        for work in (plan.coarse, plan.early, plan.late)
+    )
+    return plan._replace(
+        coarse=coarse, early=early, late=late, cousins=min(plan.cousins, 32 * most)
+    )
