@@ -86,7 +86,8 @@ def test_the_format_carries_the_chosen_code(format):
     x = gaussian(d=10)
     result = chosen(x, 21, for_format=format)
     exported = vq.export(result, format)
-    assert not exported.warnings
+    lacks_icm = format == "faiss" and "icm" in result.report()
+    assert ["by the beam alone" in said for said in exported.warnings] == [True] * lacks_icm
     assert exported.contents
 
 

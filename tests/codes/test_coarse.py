@@ -91,7 +91,8 @@ def test_a_bit_budget_includes_the_coarse_index(options, tmp_path):
 def faiss_index(code, format):
     faiss = pytest.importorskip("faiss")
     exported = vq.export(code, format)
-    assert not exported.warnings
+    lacks_icm = "icm" in exported.report()
+    assert ["by the beam alone" in said for said in exported.warnings] == [True] * lacks_icm
     return faiss, faiss.deserialize_index(np.frombuffer(exported.contents[0], np.uint8)), exported
 
 

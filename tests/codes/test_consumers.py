@@ -138,9 +138,9 @@ def test_sptk_msvq_and_imsvq(run, name):
 
 @needs_sptk
 def test_we_read_the_codebook_of_sptks_lbg(run, save):
-    save("lbg.cb", sptk("lbg", "-e", "4", given=X.tobytes()))
-    ours = run("encode", "x.npy", "--codebook", "lbg.cb", "--format", "int32").stdout_bytes
-    assert sptk("vq", "lbg.cb", given=X.tobytes()) == ours
+    save("lbg.f32", sptk("lbg", "-e", "4", given=X.tobytes()))
+    ours = run("encode", "x.npy", "--codebook", "lbg.f32", "--format", "int32").stdout_bytes
+    assert sptk("vq", "lbg.f32", given=X.tobytes()) == ours
 
 
 def test_faiss_searches_our_flat_index(run):

@@ -61,7 +61,7 @@ def write(code: Code, options: ExportOptions) -> Written:
     if code.structure.coarse and format in ("codec2", "npy", "csv"):
         raise InputError(
             f"a file for each table cannot tell that the first is a coarse one; use "
-            f"{option('format', 'h5')}, faiss, c or sptk"
+            f"{option('format', 'h5')}, faiss, c or sptk, or {choose_for(format)}"
         )
     if format == "sptk":
         written = to_sptk(code, options.sptk_dtype)
