@@ -86,12 +86,11 @@ def _halve(
     count, dropped = _FIRST_ROWS, list[Trial]()
     while True:
         is_last, trials, spent = 3 * count > 2 * available, list[Trial](), 0.0
+        allowed = 3 * allowance if is_last else allowance
         for candidate in candidates:
             wanted = max(count, _LEAST_ROWS_PER_CODEWORD * candidate.codewords)
             rows = available if is_last else min(wanted, available)
-            if len(trials) >= 2 and spent + rows * candidate.work > allowance * (
-                3 if is_last else 1
-            ):
+            if len(trials) >= 2 and spent + rows * candidate.work > allowed:
                 continue
             cheaper = candidate.in_trial(*((Effort.FAST, 8) if is_last else (Effort.DRAFT, 4)))
             if trial := judge(candidate, cheaper, rows):
