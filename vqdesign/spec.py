@@ -152,9 +152,12 @@ class Spec:
         return self.constraints.free and self.method == "adaptive" and self.balance is None
 
     def coarse_stage(self) -> "Spec":
-        """Return the specification of the coarse table, which holds any fixed codewords."""
+        """Return the specification of the coarse table, which holds any fixed codewords.
+
+        Under cosine its codewords stay centroids, which leave smaller residuals than unit ones.
+        """
         shape = self.structure
-        plain = Structure((sum(shape.widths),), 1, 1, shape.column_weights, shape.cosine)
+        plain = Structure((sum(shape.widths),), 1, 1, shape.column_weights)
         init = self.init and self.init[:1]
         return replace(self, k=shape.coarse, structure=plain, init=init, bits=None, trellis=None)
 

@@ -34,8 +34,8 @@ _SHARED = {
     "column_weights": """column_weights : array of shape (d,), or mapping by name, optional
     A positive weight on each column's squared error. It replaces any that a given code has.""",
     "cosine": """cosine : bool, default False
-    Compare directions: scale each row to length 1, and each codeword of a plain codebook or a
-    coarse stage. A code remembers it. Squared error is then 2 − 2 × cosine similarity.""",
+    Compare directions: scale each row to length 1, and each codeword of a plain codebook.
+    A code remembers it. Squared error is then 2 − 2 × cosine similarity.""",
     "beam": """beam : int, optional
     How many partial sums the search of a residual code keeps, in place of the code's own.""",
     "keep_and_distances": """keep : str or list of str, optional

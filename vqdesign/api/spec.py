@@ -143,7 +143,7 @@ def with_structure(
     structure = Structure(
         widths, stages, int(beam or 1) if stages > 1 else 1, weights, cosine, coarse
     )
-    if cosine and (coarse or structure.tables == 1):
+    if cosine and structure.tables == 1:
         _check_spherical(spec)
     spec = replace(spec, structure=structure, joint=beam is not None or init is not None)
     return spec if init is None else replace(spec, init=_checked_tables(init, spec))

@@ -149,7 +149,7 @@ cosine_option = click.option(
     "--cosine",
     is_flag=True,
     help="Compare directions, as for embeddings: scale each vector to length 1, and the codewords "
-    "of a plain codebook or a coarse stage too (spherical k-means).",
+    "of a plain codebook too (spherical k-means).",
 )
 beam_option = click.option(
     "--beam",

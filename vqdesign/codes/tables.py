@@ -45,13 +45,13 @@ def transformed(code: Code, column_weights: Floats | None, cosine: bool) -> Code
 
 
 def under_cosine(code: Code, what: str) -> Code:
-    """Return the code for rows of length 1. A plain codebook or a coarse table is scaled too."""
+    """Return the code for rows of length 1. A plain codebook is scaled too."""
     from vqdesign.data.sphere import unit_rows  # here, so that decoding loads no compiler
 
     if code.structure is None:
         return replace(transformed(code, None, True), columns=code.columns)
     shape, (first, *rest) = code.structure, code.tables
-    if shape.coarse or shape.tables == 1:
+    if shape.tables == 1:
         first = unit_rows(first, what)
     return replace(recompose(code, [first, *rest], replace(shape, cosine=True)), distortion=None)
 
