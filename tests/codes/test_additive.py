@@ -7,7 +7,7 @@ import vqdesign as vq
 from tests.release.data import streaming
 from tests.support.codes import naive_encode
 from vqdesign.codes.tables import compose
-from vqdesign.codes.training.minibatch import Batch, backfit, batches
+from vqdesign.codes.training.minibatch import MiniBatch, backfit, batches
 from vqdesign.constraints import FREE
 from vqdesign.data.training import training_set
 from vqdesign.spec import Structure
@@ -68,7 +68,10 @@ def test_additive_training_beats_greedy_stages_under_the_same_beam_on_other_rows
 
 def test_backfitting_converges_to_the_joint_least_squares():
     rng = np.random.default_rng(2)
-    batch, indices = Batch(correlated(200), rng.random(200)), rng.integers(0, 4, (200, 3), np.int32)
+    batch, indices = (
+        MiniBatch(correlated(200), rng.random(200)),
+        rng.integers(0, 4, (200, 3), np.int32),
+    )
     tables = backfit(tuple(np.zeros((3, 4, 8))), batch, indices, [FREE] * 3, sweeps=30)
     chosen, roots = np.eye(4)[indices].reshape(200, -1), np.sqrt(batch.weights)[:, None]
     best = np.linalg.lstsq(chosen * roots, batch.rows * roots, rcond=None)[0]

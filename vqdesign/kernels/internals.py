@@ -46,6 +46,11 @@ def array_data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return context.make_array(kind)(context, builder, array).data
 
 
+def array_width(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    """Return the length of a matrix's rows."""
+    return builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
+
+
 def make_tuple(context: Any, builder: Any, kind: Any, values: list[Any]) -> Any:
     return context.make_tuple(builder, kind, values)
 

@@ -16,7 +16,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.codebook import train_table
-from vqdesign.codes.training.minibatch import Batch, backfit, batches
+from vqdesign.codes.training.minibatch import MiniBatch, backfit, batches
 from vqdesign.data.columns import scale_columns
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
@@ -137,5 +137,7 @@ def refine(data: TrainingSet, tables: Tables, spec: Spec) -> tuple[Tables, float
             lloyd.record(tables, float((errors * data.weights).sum()))
             if not lloyd.running:
                 return lloyd.best, lloyd.least / data.total_weight
-            tables = backfit(tables, Batch(data.rows, data.weights), indices, constraints, sweeps=2)
+            tables = backfit(
+                tables, MiniBatch(data.rows, data.weights), indices, constraints, sweeps=2
+            )
             lloyd.checkpoint(tables)

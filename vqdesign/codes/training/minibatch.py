@@ -17,14 +17,14 @@ from vqdesign.search.lloyd import Tables
 _GOLDEN = 0.6180339887498949  # its multiples, less their whole parts, spread evenly
 
 
-class Batch(NamedTuple):
+class MiniBatch(NamedTuple):
     """(n, d) rows, and their (n,) weights. Those from `batches` add up to 1, as damping needs."""
 
     rows: Floats
     weights: Floats
 
 
-def batches(data: TrainingSet, size: int) -> Iterator[Batch]:
+def batches(data: TrainingSet, size: int) -> Iterator[MiniBatch]:
     """Yield samples of up to `size` rows, without end. A set that is no larger comes whole.
 
     This is systematic sampling. Half the draws follow the weights and half are uniform, so that
@@ -32,19 +32,19 @@ def batches(data: TrainingSet, size: int) -> Iterator[Batch]:
     """
     n, shares = len(data.rows), data.weights / data.total_weight
     while n <= size:
-        yield Batch(data.rows, shares)
+        yield MiniBatch(data.rows, shares)
     odds = shares + 1 / n
     ends = np.cumsum(odds)
     for number in count(1):
         marks = (np.arange(size) + number * _GOLDEN % 1) * (ends[-1] / size)
         chosen, draws = np.unique(np.searchsorted(ends[:-1], marks), return_counts=True)
         weights = draws * shares[chosen] / odds[chosen]
-        yield Batch(data.rows[chosen], weights / weights.sum())
+        yield MiniBatch(data.rows[chosen], weights / weights.sum())
 
 
 def backfit(
     tables: Tables,
-    batch: Batch,
+    batch: MiniBatch,
     indices: Indices,
     constraints: Sequence[Constraints],
     stride: float = 1.0,

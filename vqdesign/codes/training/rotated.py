@@ -18,7 +18,7 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.rotation import Rotated, Rotation
 from vqdesign.codes.scaling import Scaling
 from vqdesign.codes.tables import compose, transformed
-from vqdesign.codes.training.minibatch import Batch, backfit, batches
+from vqdesign.codes.training.minibatch import MiniBatch, backfit, batches
 from vqdesign.codes.transformed import Transformed
 from vqdesign.constraints import FREE
 from vqdesign.data.columns import scale_columns, spans_of, weights_in
@@ -103,7 +103,7 @@ def _learn(data: TrainingSet, spec: Spec, given: Code, train: Train) -> tuple[Ro
     d, mean, weights = data.d, data.moments[0], spec.structure.column_weights
     shape = Structure(spec.structure.widths, spec.structure.stages)
     size = max(4096, 16 * spec.k, 8 * d)
-    stream = (Batch(rows - mean, shares) for rows, shares in batches(data, size))
+    stream = (MiniBatch(rows - mean, shares) for rows, shares in batches(data, size))
     work, most = spec.effort.pick(fast=(1e10, 16), normal=(2e10, 40), best=(1e12, 400))
     each = min(size, len(data.rows)) * d * (2 * d + spec.k * shape.stages) + 10 * d**3
     rounds = min(max(int(work / each), most // 4), most)
@@ -134,7 +134,9 @@ def _learn(data: TrainingSet, spec: Spec, given: Code, train: Train) -> tuple[Ro
     return rotation, _shifted(states[0].tables, rotation.apply(mean[None])[0], shape)
 
 
-def _round(state: _State, batch: Batch, shape: Structure, stride: float) -> tuple[float, _State]:
+def _round(
+    state: _State, batch: MiniBatch, shape: Structure, stride: float
+) -> tuple[float, _State]:
     """Return the distortion of a batch, and the state after one step on it."""
     rows, code = Rotation(state.matrix).apply(batch.rows), compose(state.tables, shape)
     indices, errors = code.weighted_encoder(None, exact_errors=False)(rows)
@@ -142,7 +144,7 @@ def _round(state: _State, batch: Batch, shape: Structure, stride: float) -> tupl
     for part, span in enumerate(spans_of(shape.widths)):
         own, columns = (
             slice(part * shape.stages, (part + 1) * shape.stages),
-            Batch(rows[:, span], batch.weights),
+            MiniBatch(rows[:, span], batch.weights),
         )
         tables += backfit(
             state.tables[own], columns, indices[:, own], [FREE] * shape.stages, stride, 0.25

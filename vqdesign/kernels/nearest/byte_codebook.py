@@ -45,7 +45,7 @@ LONGEST, _LEAST_STEP = 1e6, 1e-12
 _SAMPLE = 256
 
 
-class Frame(NamedTuple):
+class ByteFrame(NamedTuple):
     """How a vector is moved and scaled. The columns are filled up to whole vectors with zeros."""
 
     origin: Floats
@@ -61,7 +61,7 @@ class ByteCodebook(NamedTuple):
     """
 
     panels: Indices  # (panels, lines, PANEL)
-    frame: Frame
+    frame: ByteFrame
     weights: Floats  # filled up with zeros
     unit: float  # turns a squared distance into one within the frame
     least_bias: float  # has been taken from every bias
@@ -78,7 +78,7 @@ def byte_codebook(codebook: Floats, weights: Floats, bias: Floats) -> ByteCodebo
     if not 1e-200 * max(weights.max(), 1) < square < 1e250:  # so underflow in a distance is slight
         return None
     first_half = np.array([1.0, 1, 0, 0] * 2)
-    frame = Frame(origin, np.sqrt(filled) / np.sqrt(square), first_half)
+    frame = ByteFrame(origin, np.sqrt(filled) / np.sqrt(square), first_half)
     lines = padded(d) // 4 + -(-d // RUN) + 3
     panels, measures = aligned_zeros((-(-k // PANEL), lines, PANEL), np.int32), np.empty((k, 3))
 
@@ -109,7 +109,7 @@ def _greater(a: Any, b: Any) -> Any:
 
 @kernel
 def round_vector(
-    rows: Rows, row: int, frame: Frame, offset: int, moved: Floats, quads: Indices
+    rows: Rows, row: int, frame: ByteFrame, offset: int, moved: Floats, quads: Indices
 ) -> tuple[float, float, float]:
     """Set `quads` to a row's bytes, plus `offset`. Returns its step, its length and its error.
 
@@ -149,7 +149,12 @@ def _pair_sum(quad: int) -> int:
 
 @kernel
 def _fill_panels(
-    codebook: Rows, frame: Frame, panels: Indices, measures: Floats, moved: Floats, quads: Indices
+    codebook: Rows,
+    frame: ByteFrame,
+    panels: Indices,
+    measures: Floats,
+    moved: Floats,
+    quads: Indices,
 ) -> None:
     """Write each codeword's bytes and first sums, and its step, length and error in `measures`."""
     for j in range(len(measures)):

@@ -104,7 +104,7 @@ def distance_to(typing: Any, values: Any, i: Any, scale: Any, points: Any, j: An
     """Return |scale × values[i] − points[j]|² in float32, in RUN lanes on every processor."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        width = _width(context, builder, values, args[0])
+        width = internals.array_width(context, builder, values, args[0])
         halves = ir.VectorType(ir.IntType(16), RUN)
         row = pointer(context, builder, values, args[0], builder.mul(args[1], width), halves)
         point = pointer(context, builder, points, args[3], builder.mul(args[4], width), _SINGLES)
@@ -126,10 +126,6 @@ def distance_to(typing: Any, values: Any, i: Any, scale: Any, points: Any, j: An
     return types.float32(values, types.int64, types.float32, points, types.int64), emit
 
 
-def _width(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    return builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
-
-
 @intrinsic
 def _block(
     typing: Any, a: Any, rows: Any, i: Any, b: Any, columns: Any, j: Any, out: Any, at: Any
@@ -138,7 +134,8 @@ def _block(
     ints = ir.VectorType(I32, LANES)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        width, stride = _width(context, builder, a, args[0]), _width(context, builder, out, args[6])
+        width = internals.array_width(context, builder, a, args[0])
+        stride = internals.array_width(context, builder, out, args[6])
 
         def starts(first: int, count: int) -> list[Any]:
             kinds, (values, indices, place) = signature.args[first:], args[first : first + 3]
