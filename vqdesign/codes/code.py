@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from vqdesign.check.claim import Claim
     from vqdesign.check.step import Step
     from vqdesign.check.verdict import Verdict
+    from vqdesign.codes.entropy_model import EntropyModel
     from vqdesign.codes.export import ExportOptions, Written
     from vqdesign.data.dataset import Dataset
 
@@ -106,6 +107,11 @@ class Code(ABC):
     @abstractmethod
     def record(self) -> Record:
         """Return what its file holds. `registry.KINDS` names the function that reads it back."""
+
+    @property
+    def entropy_model(self) -> "EntropyModel | None":
+        """The probabilities with which its indices are entropy coded, or None at a fixed rate."""
+        return None
 
     def subtract(self, rows: Floats, indices: Indices) -> None:
         """Take from each row, in place, what its indices decode to."""

@@ -7,6 +7,7 @@ from vqdesign.arrays import Floats, Indices
 from vqdesign.codes.code import Code, Rounding
 from vqdesign.codes.composite import check_nestable
 from vqdesign.codes.context import NO_CONTEXT, Context
+from vqdesign.codes.entropy_model import EntropyModel
 from vqdesign.data.columns import weights_in
 from vqdesign.data.quantizer import Encoder, Part
 from vqdesign.errors import InputError
@@ -122,6 +123,10 @@ class Transformed(Code):
     @property
     def sizes(self) -> tuple[int, ...]:
         return self.inner.sizes
+
+    @property
+    def entropy_model(self) -> EntropyModel | None:
+        return self.inner.entropy_model
 
     @property
     def coarse_size(self) -> int:
