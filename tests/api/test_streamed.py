@@ -143,6 +143,7 @@ def test_a_far_row_of_no_weight_leaves_the_snr_right(far):
 def test_regions_beat_one_sample_with_few_rows_for_each_codeword(monkeypatch, effort):
     draws = np.random.default_rng(0)
     x = blobs(9000, 48) / 4 + draws.normal(size=(300, 48))[draws.integers(300, size=9000)] / 4
+    monkeypatch.setattr("vqdesign.streaming.regions._TOO_FEW", 64)
     result = vqdesign.design(x, 48, effort=effort)
     assert (result.counts > 0).all() and len(result.codebook) == 48
     again = vqdesign.design(x[::-1], 48, effort=effort, threads=3)

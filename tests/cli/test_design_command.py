@@ -190,7 +190,7 @@ def test_the_samples(run, name, n, d):
     [
         ("design bad.csv absent -k 2", "absent: cannot be read"),
         ("design bad.csv -k 2 --init absent", "absent: cannot be read"),
-        ("design bad.csv -k 2 --validate .", ".: cannot be read"),
+        ("design bad.csv -k 2 --validate .", ".: is a folder"),
         ("design bad.csv -k 2 --artifacts bad.csv/saved", "cannot hold artifacts"),
         ("certify bad.csv --codebook absent --epsilon 1", "absent: cannot be read"),
         ("evaluate bad.csv --codebook absent", "absent: cannot be read"),

@@ -5,7 +5,7 @@ import numpy as np
 from vqdesign.formats import limits
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.shards import ArrayShard, Shards
-from vqdesign.streaming import cells, passes
+from vqdesign.streaming import cells, passes, regions
 from vqdesign.streaming import coreset as sample
 from vqdesign.streaming import prove as proofs
 from vqdesign.streaming.dataset import streamed_set
@@ -23,6 +23,7 @@ def shrink(assign):
     """Stream from 20,000 values on, with a sample of 16,000 values and tasks of 4,000."""
     assign(limits, "HELD_VALUES", 20_000)
     assign(sample, "SAMPLE_VALUES", 16_000)
+    assign(regions, "_TOO_FEW", 8)  # or so small a sample would be too thin for any K
     assign(cells, "CELL_VALUES", 8_000)
     assign(proofs, "GROUP_VALUES", 16_000)
     assign(passes, "_LEAST_TASK_VALUES", 4_000)
