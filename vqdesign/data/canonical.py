@@ -150,7 +150,18 @@ def _unpack(packed: Bits, keys: Bits, row_mask: np.uint64, first: Flags, tied: F
 
 @kernel
 def _sum_runs(first: Flags, weights: Floats, totals: Floats) -> None:
+    """Add up each run's weights. Proofs allow for one rounding, so the sums are compensated."""
     run = -1
+    if not len(weights):
+        for i in range(len(first)):
+            run += first[i]
+            totals[run] += 1.0
+        return
+    total = lost = 0.0
     for i in range(len(first)):
-        run += first[i]
-        totals[run] += weights[i] if len(weights) else 1.0
+        if first[i]:
+            run, total, lost = run + 1, 0.0, 0.0
+        lesser, greater = min(total, weights[i]), max(total, weights[i])
+        total = greater + lesser
+        lost += lesser - (total - greater)
+        totals[run] = total + lost
