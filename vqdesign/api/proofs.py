@@ -12,6 +12,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
+from vqdesign.api import reference as by_reference
 from vqdesign.api.arguments import as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
@@ -144,6 +145,7 @@ def verify(
     epsilon: float | None = None,
     side: ArrayLike | None = None,
     target: ArrayLike | None = None,
+    reference: bool = False,
     threads: int | None = None,
 ) -> Verified:
     """Check a certificate against the data, by recomputing its distortion and its lower bound.
@@ -161,6 +163,9 @@ def verify(
     epsilon : float, optional
         Also require that it proves this ratio, beside any that it claims.
     {side_and_target}
+    reference : bool, default False
+        Check with the reference verifier: one slow, short file that needs only NumPy. It holds
+        all rows in memory, and refuses the bounds for streamed sets, sources and network codes.
     {threads}
 
     Returns
@@ -189,6 +194,9 @@ def verify(
         with _about(name):
             given = _as_certificate(certificate)
             code = _code_of(given.claim)
+            if reference:
+                content = certificate if isinstance(certificate, bytes) else given.to_bytes()
+                by_reference.check_covered(content)
         rows = sized(x)
         wanted = None if codebook is None else as_code(codebook, rows.d, columns=names_of(rows))
         code = replace(code, columns=given.columns or (wanted.columns if wanted else None))
@@ -197,17 +205,25 @@ def verify(
             code.check_same(k, wanted)
             context = as_context(code, Context(side=side, target=target))
             joined = code.join_context(rows, weights, context)
-        data = as_dataset(*joined, cosine=code.cosine)
-        with _about(name):
-            claim, facts = code.verify(data, given.claim, given.proof, epsilon)
+        if reference:
+            held = by_reference.given_rows(*joined, code.cosine)
+            with _about(name):
+                claim, facts = by_reference.check(*held, content, given.claim, epsilon)
+        else:
+            data = as_dataset(*joined, cosine=code.cosine)
+            with _about(name):
+                claim, facts = code.verify(data, given.claim, given.proof, epsilon)
         return _verified(code, claim, facts, started)
 
 
-def certified_code(path: FilePath) -> Code:
+def certified_code(path: FilePath, reference: bool = False) -> Code:
     """Return the code that a certificate's file is about, without checking the claim."""
     content = _read(path)
     with _about(input_name(path)):
-        return _code_of(_as_certificate(content).claim)
+        code = _code_of(_as_certificate(content).claim)
+        if reference:
+            by_reference.check_covered(content)
+        return code
 
 
 def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -> Verified:

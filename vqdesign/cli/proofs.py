@@ -1,6 +1,7 @@
 """`vqdesign certify` and `vqdesign verify`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -80,6 +81,12 @@ def certify(
     stored_cosine_option,
 )
 @options.epsilon_option("Fail unless it proves 1+E. Default: whatever it claims.")
+@click.option(
+    "--reference",
+    is_flag=True,
+    help="Check with the reference verifier: one slow, short file that needs only NumPy. Not for "
+    "streamed sets, sources or network codes.",
+)
 @code_inputs.role_options
 @options.source_options
 @options.job_options
@@ -90,6 +97,7 @@ def verify(
     k: int | None,
     codebook: CodeFiles,
     epsilon: float | None,
+    reference: bool,
     **roles: str | None,
 ) -> None:
     """Check a saved proof against the vectors.
@@ -106,12 +114,21 @@ def verify(
         raise click.UsageError("--column-weights needs --codebook: a certificate holds its own")
     if codebook.cosine and not codebook.paths:
         raise click.UsageError("--cosine needs --codebook: a certificate says so itself")
+    if reference and (inputs.source or inputs.scheduler or any(roles.values())):
+        raise click.UsageError(
+            "--reference checks rows in memory: not --source, --scheduler, --side or --target"
+        )
     from vqdesign.api.proofs import certified_code
 
     # The code says which columns to read. A pipe can be read only once, and `verify` does that.
-    certified = certified_code(certificate) if Path(certificate).is_file() else None
-    inputs = inputs.for_cosine(certified is not None and certified.cosine)
-    data = code_inputs.read_for(job, inputs, certified, roles)
+    certified = certified_code(certificate, reference) if Path(certificate).is_file() else None
+    data: dict[str, Any]
+    if reference:  # which sorts, merges and scales the rows itself
+        rows, weights = job.read_vectors(inputs)
+        data = {"x": job.named(rows), "weights": weights, "reference": True}
+    else:
+        inputs = inputs.for_cosine(certified is not None and certified.cosine)
+        data = code_inputs.read_for(job, inputs, certified, roles)
     code = codebook.load(job, data["x"].d, data["x"]) if codebook.paths else None
     result = vqdesign.verify(**data, certificate=certificate, k=k, codebook=code, epsilon=epsilon)
     job.finish(result.report())
