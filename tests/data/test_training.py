@@ -11,7 +11,7 @@ from vqdesign import InputError
 from vqdesign.codes.facts import entropy
 from vqdesign.data.canonical import order_rows
 from vqdesign.data.hashing import PRIME, hash_rows, weighted_hash_sum
-from vqdesign.data.training import find_extent, training_set
+from vqdesign.data.training import find_extent, placed_training_set, training_set
 from vqdesign.kernels.zcurve import ZCurve
 
 
@@ -148,3 +148,20 @@ def test_bad_input_is_named(x, weights, message):
 def test_entropy():
     assert entropy(np.array([4.0, 2, 0, 1, 1])) == 1.75
     assert str(entropy(np.array([3.0]))) == "0.0"
+
+
+@pytest.mark.parametrize("d", [1, 2, 9])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("offset", "spacing"), [(0, 1), (-1e9, 1e-6)])
+def test_each_row_is_placed_where_it_first_has_a_weight(d, weighted, offset, spacing):
+    draws = np.random.default_rng(d)
+    distinct = offset + spacing * draws.integers(-90, 90, (150, d)) * draws.choice(
+        [-1.0, 1], (1, d)
+    )
+    x = distinct[draws.integers(150, size=2000)]
+    weights = draws.integers(0, 3, len(x)) / 7 if weighted else None
+    data, places = placed_training_set(x, weights)
+    assert as_bytes(data) == as_bytes(training_set(x, weights))
+    counted = weights > 0 if weighted else True
+    assert places.tolist() == [((x == row).all(axis=1) & counted).argmax() for row in data.rows]
+    assert d > 1 or (np.diff(data.rows[:, 0]) > 0).all()

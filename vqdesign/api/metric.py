@@ -21,8 +21,8 @@ from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Points, Result, reported
 from vqdesign.arrays import Floats, Ints
-from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.data.validation import as_count, as_matrix, as_vectors, as_weights
+from vqdesign.data.training import TrainingSet, placed_training_set
+from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError, option
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.kernels.pool import using_threads
@@ -31,7 +31,6 @@ from vqdesign.metric.hit import VC_DIMENSIONS, draws_needed, hitting_set
 from vqdesign.metric.kcenter import faster_algorithm, k_center
 from vqdesign.metric.neighbours import Neighbours
 from vqdesign.metric.netsearch import NetSearch
-from vqdesign.metric.positions import first_positions
 from vqdesign.metric.rnet import Nets
 
 
@@ -263,7 +262,7 @@ def nearest(
                 f"the queries have length {asked.shape[1]}, but the vectors have length "
                 f"{run.data.d}; give each query as one row of the same columns"
             )
-        places = run.places(np.arange(len(rows)))
+        places = run.places
         index = (Neighbours if algorithm == "boxes" else NetSearch)(rows, float(slack), places)
         if isinstance(index, Neighbours):
             index.prepare(len(asked))
@@ -366,26 +365,17 @@ def dimension(
 
 
 class _Run:
-    """One call's rows, both as they were given and in canonical form, and its clock."""
+    """One call's rows in canonical form, their places in the input, and its clock."""
 
     def __init__(self, x: ArrayLike | TrainingSet, weights: ArrayLike | None) -> None:
         self._since, self._seconds = progress.clock(), dict[str, float]()
-        self._given = None if isinstance(x, TrainingSet) else as_matrix(x)
-        self.data = training_set(x if self._given is None else self._given, weights)
-        self._weights = weights
+        self.data, self.places = placed_training_set(x, weights)
         self.lap("prepare")
-
-    def places(self, chosen: Ints) -> Ints:
-        """Return where these canonical rows first stand in the input."""
-        if self._given is None:
-            return chosen
-        weights = None if self._weights is None else as_weights(self._weights, len(self._given))
-        return first_positions(self.data.rows.take(chosen, axis=0), self._given, weights)
 
     def chosen(self, chosen: Ints) -> tuple[Floats, Ints]:
         """Return these canonical rows in lexicographic order, and their places."""
         chosen = chosen[lexicographic(self.data.rows.take(chosen, axis=0))]
-        return self.data.rows.take(chosen, axis=0), self.places(chosen)
+        return self.data.rows.take(chosen, axis=0), self.places[chosen]
 
     def lap(self, stage: str) -> None:
         now = progress.clock()

@@ -24,20 +24,15 @@ def block_rows(width: int) -> int:
     return max(_BLOCK_VALUES // width, 64)
 
 
-def merge_scalars(values: Numbers, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Return the distinct `values` in ascending order, as (m, 1) rows, and their weights."""
-    if weights is None:
-        ordered = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
-        sort_in_halves(ordered)
-    else:
-        values = as_doubles(values)
-        order = np.lexsort((weights, values))
-        ordered, weights = values[order], weights[order]
+def merge_scalars(values: Numbers) -> tuple[Floats, Floats]:
+    """Return the distinct `values` in ascending order, as (m, 1) rows, and their counts."""
+    ordered = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64)
+    sort_in_halves(ordered)
     first = np.ones(len(ordered), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
     ordered = (ordered if first.all() else ordered[first]).astype(np.float64, copy=False)
     ordered += 0.0
-    return ordered.reshape(-1, 1), _run_weights(first, weights)
+    return ordered.reshape(-1, 1), _run_weights(first, None)
 
 
 def merge_rows(
@@ -69,14 +64,18 @@ def _run_weights(first: Flags, weights: Floats | None) -> Floats:
 def order_rows(rows: Numbers, keys: Bits, curve: ZCurve) -> tuple[Ints, Flags]:
     """Return the canonical order, and where each run of equal rows starts in it.
 
-    `keys` come in as the rows' hashes, and are overwritten.
+    Equal rows keep their order. `keys` come in as the rows' hashes, and are overwritten.
     """
     n, block = len(rows), block_rows(min(rows.shape[1], CURVE_AXES))
     # Sorting keys that end in their row's number is several times faster than an argsort.
     packed, row_mask = np.empty(n, np.uint64), _U((1 << n.bit_length()) - 1)
 
     def pack(start: int, stop: int) -> None:
-        curve.prefix(as_doubles(rows[start:stop, :CURVE_AXES]), keys[start:stop])
+        values = as_doubles(rows[start:stop, :CURVE_AXES])
+        if rows.shape[1] == 1:
+            keys[start:stop] = _ascending_keys(values[:, 0])
+        else:
+            curve.prefix(values, keys[start:stop])
         np.bitwise_and(keys[start:stop], ~row_mask, out=packed[start:stop])
         packed[start:stop] |= np.arange(start, stop, dtype=np.uint64)
 
@@ -97,6 +96,12 @@ def order_rows(rows: Numbers, keys: Bits, curve: ZCurve) -> tuple[Ints, Flags]:
     if tied.any():
         _order_ties(rows, keys, np.flatnonzero(tied), order, first)
     return order, first
+
+
+def _ascending_keys(values: Floats) -> Bits:
+    """Return whole numbers in the order of the values: their bits, inverted where negative."""
+    bits = (values + 0.0).view(np.int64)
+    return (bits ^ (bits >> 63 | np.int64(-(1 << 63)))).view(np.uint64)
 
 
 def _order_ties(rows: Numbers, keys: Bits, tied: Ints, order: Ints, first: Flags) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.arrays import LARGEST, SMALLEST, Floats, whole_if_possible
+from vqdesign.arrays import LARGEST, SMALLEST, Floats, Ints, whole_if_possible
 from vqdesign.data.canonical import block_rows, merge_rows, merge_scalars, order_rows
 from vqdesign.data.columns import scale_columns
 from vqdesign.data.dataset import Bounded, Dataset, LowerBound
@@ -184,20 +184,38 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
         if weights is not None:
             raise InputError("a TrainingSet already holds its weights")
         return x
-    rows = as_matrix(x)
+    return _canonical(x, weights, with_places=False)[0]
+
+
+def placed_training_set(
+    x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None
+) -> tuple[TrainingSet, Ints]:
+    """As `training_set`. Also return where each of its rows first stands in `x`, with a weight."""
+    if isinstance(x, TrainingSet):
+        return training_set(x, weights), np.arange(len(x.rows))
+    return _canonical(x, weights, with_places=True)
+
+
+def _canonical(
+    x: ArrayLike, weights: ArrayLike | None, with_places: bool
+) -> tuple[TrainingSet, Ints]:
+    rows, kept, places = as_matrix(x), None, np.empty(0, np.int64)
     masses = None if weights is None else as_weights(weights, len(rows))
     if masses is not None and not masses.all():
         check_range(as_doubles(rows))
-        rows, masses = rows[masses > 0], masses[masses > 0]
+        kept = np.flatnonzero(masses)
+        rows, masses = rows[kept], masses[kept]
     if masses is not None and (masses == 1).all():
         masses = None
-    hashes = np.empty(len(rows) if rows.shape[1] > 1 else 0, np.uint64)  # scalars sort by value
+    # Bare scalars are sorted themselves, which is quicker than finding their order.
+    bare = rows.shape[1] == 1 and masses is None and not with_places
+    hashes = np.empty(0 if bare else len(rows), np.uint64)
 
     def scan(start: int, stop: int) -> tuple[Floats, int]:
         block, extent = as_doubles(rows[start:stop]), np.empty((2, rows.shape[1]))
         if not find_extent(block, extent):
             check_range(block, start)
-        own = hashes[start:stop] if len(hashes) else np.empty(len(block), np.uint64)
+        own = np.empty(len(block), np.uint64) if bare else hashes[start:stop]
         hash_rows(block, own)
         block_weights = np.empty(0) if masses is None else masses[start:stop]
         return extent, int(weighted_hash_sum(own, block_weights))
@@ -208,12 +226,14 @@ def training_set(x: "ArrayLike | TrainingSet", weights: ArrayLike | None = None)
         raise InputError(
             f"{VECTORS}: all rows lie within {SMALLEST:g} of each other; rescale the data"
         )
-    if rows.shape[1] == 1:
-        return TrainingSet(*merge_scalars(rows[:, 0], masses), fingerprint(list(sums)))
+    if bare:
+        return TrainingSet(*merge_scalars(rows[:, 0]), fingerprint(list(sums))), places
     rows = np.ascontiguousarray(rows)
     order, first = order_rows(rows, hashes, ZCurve(low, high))
     hashes = hashes[:0].copy()  # frees them before the rows are copied
-    return TrainingSet(*merge_rows(rows, masses, order, first), fingerprint(list(sums)))
+    if with_places:
+        places = order.compress(first) if kept is None else kept[order.compress(first)]
+    return TrainingSet(*merge_rows(rows, masses, order, first), fingerprint(list(sums))), places
 
 
 @kernel
