@@ -83,8 +83,9 @@ def _problems(name: str, size: str) -> dict[str, tuple]:
 def _problem(name: str, scenario: str, sizes: dict, size: str) -> tuple:
     """Return a call of our design, and the columns to train and to test on."""
     design, settings, columns = _problems(name, size)[scenario]
-    cut = min(len(columns["x"]) // 4, MOST_TESTED)
-    train, test = ({key: a[s] for key, a in columns.items()} for s in np.s_[cut:, :cut])
+    cut = len(columns["x"]) // 4  # a fixed share, so that ten times the set is ten times the rows
+    parts = np.s_[cut:, : min(cut, MOST_TESTED)]
+    train, test = ({key: a[part] for key, a in columns.items()} for part in parts)
     return partial(design, **train, **settings | sizes), train, test
 
 
