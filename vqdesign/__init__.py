@@ -16,7 +16,7 @@ design a code           design, curve, KMeans (for scikit-learn)
 use a code              encode, decode, encode_blocks, decode_blocks, evaluate
 store a code            save_code, load_code, export
 prove it near the best  certify, verify
-name other data         files (rows on disk), source (a distribution)
+name other data         files (rows on disk), source (a distribution), read_picture
 run one stage           estimate, partition, net, reduce
 code for a network      multiresolution, descriptions, side_info, broadcast, channel, reorder,
                         remote

@@ -34,6 +34,8 @@ from .api.network import multiresolution as multiresolution
 from .api.network import remote as remote
 from .api.network import reorder as reorder
 from .api.network import side_info as side_info
+from .api.pictures import Picture as Picture
+from .api.pictures import read_picture as read_picture
 from .api.proofs import Verified as Verified
 from .api.proofs import certify as certify
 from .api.proofs import verify as verify

@@ -88,7 +88,7 @@ FORMATS = [
     *(("pickle", pickle.dumps(X, protocol)) for protocol in range(6)),
     *(("compressed", pack(X.tobytes())) for pack in (bz2.compress, lzma.compress, zlib.compress)),
     *(("compressed", pa.compress(X.tobytes(), kind, asbytes=True)) for kind in ("zstd", "lz4")),
-    *(("picture", picture(kind)) for kind in ("png", "jpeg", "ppm", "gif", "bmp", "tiff")),
+    *(("picture", picture(kind)) for kind in ("jpeg2000", "avif")),
     *(("MATLAB", written(lambda f, v=v: scipy.io.savemat(f, {"x": X}, format=v))) for v in "45"),
 ]
 
@@ -144,10 +144,9 @@ def test_the_advised_command_skips_the_header(save, name, contents, options):
     assert rows_of("rest", dim=int(dim), dtype=dtype.strip("'")) == X.tolist()
 
 
-@pytest.mark.parametrize("contents", [pickle.dumps(X), picture("png")], ids=range(2))
-def test_the_advised_python_converts_the_file(save, contents):
-    call = refusal(save("x.bin", contents)).partition(" by ")[2]
-    names = {"numpy": np, "pandas": pd, "PIL": PIL, "FILE": "x.bin"}
+def test_the_advised_python_converts_the_file(save):
+    call = refusal(save("x.bin", pickle.dumps(X))).partition(" by ")[2]
+    names = {"numpy": np, "pandas": pd, "FILE": "x.bin"}
     eval(call, names)
     assert rows_of("x.npy") == X.tolist()
 

@@ -10,6 +10,7 @@ from vqdesign.data.named import Origin, named_set
 from vqdesign.data.training import TrainingSet
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
+from vqdesign.formats.pictures.layout import as_block
 from vqdesign.formats.reading import InputColumns, heading_of
 from vqdesign.formats.shards import Shards, open_shards
 from vqdesign.formats.suffixes import FilePath
@@ -29,6 +30,7 @@ def files(
     dtype: str | None = None,
     header: bool | None = None,
     by_position: bool = False,
+    block: str | int | tuple[int, int] | None = None,
 ) -> TrainingSet | Shards:
     """Name files of vectors, to give to `design`, `evaluate` and others in place of an array.
 
@@ -55,6 +57,9 @@ def files(
         Whether the first line of text names the columns, where that is not clear.
     by_position : bool, default False
         Ignore the names of the columns, and match them in order.
+    block : str or pair of int, optional
+        Make a vector of each block of a picture, as "4x8" or (4, 8): its height, then its width.
+        By default, each pixel is one.
 
     Returns
     -------
@@ -71,7 +76,8 @@ def files(
     listed = [paths] if isinstance(paths, str | PathLike) else list(paths)
     if not listed:
         raise InputError("files: need at least one")
-    options = ReadOptions(columns, dataset, weights, dim, dtype, header, by_position or None)
+    sides = None if block is None else as_block(block)
+    options = ReadOptions(columns, dataset, weights, dim, dtype, header, by_position or None, sides)
     earlier: list[InputColumns] = []
     opened = open_shards(listed, options, None, earlier, scheduler)
     return named_set(opened, heading_of(earlier), Origin(listed, options))

@@ -220,10 +220,11 @@ def certified_code(path: FilePath, reference: bool = False) -> Code:
     """Return the code that a certificate's file is about, without checking the claim."""
     content = _read(path)
     with _about(input_name(path)):
-        code = _code_of(_as_certificate(content).claim)
+        given = _as_certificate(content)
+        code = _code_of(given.claim)
         if reference:
             by_reference.check_covered(content)
-        return code
+    return replace(code, columns=given.columns or code.columns)
 
 
 def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -> Verified:

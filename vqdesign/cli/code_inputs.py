@@ -59,7 +59,7 @@ def encoder_blocks(
     job: Job, inputs: Inputs, code: "Code | None", opener: "Opener"
 ) -> Iterator[Any]:
     """Yield blocks of the rows to encode, without the columns that have another role."""
-    roles = code.roles if code else None
+    roles, inputs = code.roles if code else None, inputs.for_code(code)
     if roles is None or "input" not in roles.layout or inputs.options.dim:
         return (job.named(block.rows) for block in job.read_blocks(inputs, opener))
     from vqdesign.formats.roles import RoleReader
@@ -86,7 +86,7 @@ def read_for(
     job: Job, inputs: Inputs, code: "Code | None", given: dict[str, Any], streamed: bool = True
 ) -> dict[str, Any]:
     """Return `x`, and any weights, side and target that the code needs beside it."""
-    roles = code.roles if code else None
+    roles, inputs = code.roles if code else None, inputs.for_code(code)
     needed = ("input", *(roles.needed if roles and not inputs.source else ()))
     for role in [role for role in given if given[role] is not None and role not in needed]:
         raise InputError(f"this code and input have no use for --{role}; leave it out")

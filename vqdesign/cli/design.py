@@ -148,9 +148,9 @@ def design(
     """Design a codebook of K codewords (k-means centres).
 
     Each INPUT is CSV or other text, HDF5, .npy, .fvecs, .bvecs or raw numbers, with one vector to
-    a row; - is standard input. Several inputs are one training set. The codebook has K distinct
-    rows, in lexicographic order. With --split or --residual, K is for each part or stage. With
-    those or --coarse, -o must name an .h5 file.
+    a row, or a picture; - is standard input. Several inputs are one training set. The codebook has
+    K distinct rows, in lexicographic order. With --split or --residual, K is for each part or
+    stage. With those or --coarse, -o must name an .h5 file.
 
     If the proof that --epsilon asks for falls short, or --balance is not reached, the codebook and
     report are still written, and the exit status is 3.
@@ -178,7 +178,7 @@ def design(
     outputs = {"the codebook (-o)": output, "--certificate": certificate, "--plot": plot}
     job.check_paths(outputs, [*inputs.paths, *init, fix, validate])
 
-    inputs = inputs.for_cosine(settings["cosine"])
+    inputs = inputs.for_cosine(settings["cosine"]).for_code(CodeFiles(init).read_whole(job))
     data = job.read_data(inputs, k or 1)
     from vqdesign.codes.export import lost_metric
     from vqdesign.codes.files import code_bytes

@@ -16,8 +16,8 @@ _HEADINGS = {
     "Network decoders": "--side --side-levels --target --noise --receiver --lost --layers",
     "C and SPTK formats": "--name --ctype --frac-bits --sptk-version",
     "Proof and method": "--epsilon --certificate --method",
-    "Reading the input": "--source --columns --weights --dataset --dim --dtype --header "
-    "--by-position --query-columns --query-dataset --codebook-dtype",
+    "Reading the input": "--source --columns --weights --dataset --dim --block --dtype "
+    "--header --by-position --query-columns --query-dataset --codebook-dtype",
     "Reporting": "--report --validate --plot --quiet",
     "Running": "--threads --scheduler --artifacts --help",
 }

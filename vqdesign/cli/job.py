@@ -18,6 +18,7 @@ from vqdesign.wording import percent, proven
 
 if TYPE_CHECKING:
     from vqdesign.arrays import Numbers
+    from vqdesign.codes.code import Code
     from vqdesign.data.training import TrainingSet
     from vqdesign.distributions.source import Source
     from vqdesign.formats.blocks import Block
@@ -46,6 +47,10 @@ class Inputs:
     def for_cosine(self, cosine: bool) -> "Inputs":
         """If `cosine`, return inputs whose rows are scaled to length 1 before they are sorted."""
         return replace(self, options=replace(self.options, directions=cosine))
+
+    def for_code(self, code: "Code | None") -> "Inputs":
+        """Return inputs whose pictures are cut into the blocks that the code was designed for."""
+        return replace(self, options=self.options.for_code(code.columns)) if code else self
 
 
 @dataclass

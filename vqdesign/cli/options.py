@@ -13,6 +13,7 @@ from vqdesign.cli.job import Inputs, Job
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
+from vqdesign.formats.pictures.layout import as_block
 from vqdesign.formats.suffixes import matrix_format, named_format
 
 Callback = Callable[..., Any]
@@ -47,6 +48,16 @@ class Finite(click.FloatRange):
         if not math.isfinite(number := super().convert(value, param, ctx)):
             self.fail(f"{value!r} is not a finite number", param, ctx)
         return number
+
+
+class _Block(click.ParamType):
+    name = "block"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return as_block(value)
+        except InputError as error:
+            raise click.UsageError(error.message.command_line) from error
 
 
 COUNT = _Count()
@@ -160,6 +171,13 @@ def _reading_options(dim_help: str) -> Decorator:
             "matrix.",
         ),
         click.option("--dim", type=COUNT, metavar="D", help=dim_help),
+        click.option(
+            "--block",
+            type=_Block(),
+            metavar="HxW",
+            help="Make a vector of each block of a picture, H pixels high and W wide. Default: as "
+            "stored with the code, or else single pixels.",
+        ),
         click.option(
             "--dtype",
             metavar="TYPE",

@@ -57,7 +57,7 @@ def certify(
     """
     job.check_paths({"--certificate": certificate}, [*inputs.paths, *codebook.paths])
     whole = codebook.read_whole(job)
-    data = job.read_data(inputs.for_cosine(codebook.is_cosine(whole)))
+    data = job.read_data(inputs.for_cosine(codebook.is_cosine(whole)).for_code(whole))
     code = codebook.load(job, data.d, data, whole=whole)
     refuse_residual_certificate(certificate, code.kind)
     result = vqdesign.certify(data, code, epsilon, effort=effort, artifacts=artifacts)

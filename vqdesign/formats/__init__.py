@@ -3,9 +3,9 @@
 Read in this order:
 
 - reading.py turns paths into checked blocks of rows. On the way, stream.py opens the bytes,
-  detect.py picks a reader (text/, hdf5/, parquet.py, npy.py, npz.py, safetensors.py, raw.py, or a
-  refusal from foreign.py), the reader returns a `Table` (table.py), columns.py chooses the
-  coordinates, and names.py matches them.
+  detect.py picks a reader (text/, hdf5/, parquet.py, npy.py, npz.py, safetensors.py, raw.py,
+  pictures/, or a refusal from foreign.py), the reader returns a `Table` (table.py), columns.py
+  chooses the coordinates, and names.py matches them.
 - arrow_columns.py makes matrices of the lists in Parquet, in text and in DataFrames (frames.py).
   kept.py sets ids aside while `encode` reads, and table_output.py writes them with the indices.
 - shards.py does the same for sets too large to hold, and roles.py for a network's columns.

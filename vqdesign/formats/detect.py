@@ -4,11 +4,11 @@ import codecs
 import re
 from collections.abc import Callable
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
 from vqdesign.formats import foreign, npy, raw
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.stream import Stream
-from vqdesign.formats.suffixes import RAW_TYPES
+from vqdesign.formats.suffixes import NETPBM, PICTURES, RAW_TYPES
 from vqdesign.formats.table import Table
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -16,6 +16,13 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 _PARQUET = re.compile(rb"PAR1.{0,200}?[\0-\x08\x15]", re.DOTALL)
 _NPZ = re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL)
 _SAFETENSORS = re.compile(rb'....\0{4}\s*\{\s*["}]', re.DOTALL)
+_PICTURE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff[\xc4\xdb\xe0-\xef\xfe]..[\0-\x7f]|GIF8[79]a|RIFF....WEBP|II[*+]\0"
+    rb"|MM\0[*+]|BM....\0{4}..\0\0",
+    re.DOTALL,
+)
+_NETPBM = re.compile(rb"P[1-6]\s+(#|\d+\s+\d+\s)")
+_NETPBM_LINES = re.compile(rb"P.\r?\n(#.*\n)*\d+ +\d+\s")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
@@ -26,6 +33,14 @@ Opener = Callable[[Stream, ReadOptions], Table]
 def is_hdf5(stream: Stream) -> bool:
     """A block of the user's own, such as MATLAB's, may come before the signature."""
     return any(stream.head.startswith(_HDF5, start) for start in (0, *(512 << i for i in range(7))))
+
+
+def is_picture(stream: Stream) -> bool:
+    """A table whose rows are labelled P1, P2 and so on starts as Netpbm's pictures do."""
+    if _NETPBM.match(stream.head):
+        is_clear = _CONTROL.search(stream.head) or _NETPBM_LINES.match(stream.head)
+        return stream.suffix in NETPBM or bool(is_clear and stream.suffix not in _TEXT_SUFFIXES)
+    return bool(_PICTURE.match(stream.head))
 
 
 def signed_reader(stream: Stream) -> Opener | None:
@@ -46,10 +61,18 @@ def signed_reader(stream: Stream) -> Opener | None:
         from vqdesign.formats.safetensors import safetensors_table
 
         return safetensors_table
+    if is_picture(stream):
+        from vqdesign.formats.pictures.reader import picture_table
+
+        return picture_table
     return npy.npy_table if stream.head.startswith(npy.SIGNATURE) else None
 
 
 def open_table(stream: Stream, options: ReadOptions) -> Table:
+    if options.block and not is_picture(stream):
+        if _CONTROL.search(stream.head) and not signed_reader(stream):
+            _refuse_foreign(stream, options)
+        raise InputError(f"{stream.name}: is not a picture; leave out {option('block')}")
     if reader := signed_reader(stream):
         return reader(stream, options)
     is_binary = is_raw(stream, options.dtype)
@@ -80,7 +103,7 @@ def is_raw(stream: Stream, dtype: str | None = None) -> bool:
 
 def _refuse_foreign(stream: Stream, options: ReadOptions) -> None:
     foreign.refuse_signed(stream)
-    if stream.suffix in (".h5", ".hdf5", ".nc", ".parquet", ".npz", ".safetensors"):
+    if stream.suffix in (".h5", ".hdf5", ".nc", ".parquet", ".npz", ".safetensors", *PICTURES):
         raise InputError(f"{stream.name}: is damaged, or is not the {stream.suffix} it is named")
     typed = options.dtype or stream.suffix in RAW_TYPES
     if not typed and stream.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

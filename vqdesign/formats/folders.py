@@ -1,4 +1,4 @@
-"""A folder of Parquet part files, as Spark, Dask, DuckDB and others write one table."""
+"""A folder of pictures, or of Parquet part files as Spark, Dask and DuckDB write one table."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vqdesign.errors import InputError
 from vqdesign.formats.stream import open_stream
-from vqdesign.formats.suffixes import FilePath
+from vqdesign.formats.suffixes import PICTURES, FilePath
 from vqdesign.wording import listed, quoted
 
 _SPLIT = re.compile(r"(.+)-\d{5}-of-\d{5}")  # Hugging Face's train-00000-of-00002.parquet
@@ -42,12 +42,14 @@ def _parts(folder: str) -> list[FilePath]:
             "export it as plain Parquet"
         )
     files = sorted(_parquet_files(Path(folder)), key=_natural)
-    if not files:
-        raise InputError(f"{folder}: is a folder with no Parquet files; name the files in it")
     if len(tables := sorted({_table_of(file.relative_to(folder)) for file in files})) > 1:
         raise InputError(
             f"{folder}: holds several tables or splits ({listed(list(map(quoted, tables)))}); "
             "name the files of those that you want"
+        )
+    if not (files := files or sorted(_pictures(Path(folder)), key=_natural)):
+        raise InputError(
+            f"{folder}: is a folder with no Parquet files or pictures; name the files in it"
         )
     parts = list(map(PartFile, files))
     for part in parts:
@@ -71,6 +73,17 @@ def _parquet_files(folder: Path) -> Iterator[Path]:
         elif path.is_file() and path.stat().st_size:  # Hive and Athena give no extension
             with open_stream(path) as stream:
                 yield from [path] * stream.head.startswith(b"PAR1")
+
+
+def _pictures(folder: Path) -> Iterator[Path]:
+    """Leave out hidden files. A name may start with _, as those from some cameras do."""
+    for path in folder.iterdir():
+        if path.name.startswith("."):
+            continue
+        if _is_folder(path):
+            yield from _pictures(path)
+        elif path.suffix.lower() in PICTURES:
+            yield path
 
 
 def _natural(path: Path) -> list[str | int]:

@@ -21,15 +21,13 @@ _SIGNATURES = {
     rb"ARROW1|FEA1|\xff{4}....\x10\0\0\0": "is Arrow or Feather; save the table as Parquet",
     rb"MATLAB \d": "is a MATLAB file older than 7.3; save it with save(..., '-v7.3')",
     rb"CDF[\x01\x02\x05]": f"is classic NetCDF; convert it by nccopy {option('k')} nc4 FILE x.nc",
+    rb"P[fF7]\s+(#|\d+\s+\d+\s|WIDTH)|\0\0\0\x0c(jP  |JXL )|v/1\x01|qoif\0|8BPS\0"
+    rb"|\0\0\0.ftyp(avi[fs]|hei[cx]|mif1)": (
+        "is a picture in a format that has no reader here; save it as PNG or TIFF"
+    ),
     rb"RIF[FX]....(WAVE|AVI )|RF64|riff\.\x91|fLaC|OggS|NIST_1A|FORM....AIF|\.snd\0|caff\0"
     rb"|ID3[\x02-\x04]\0|\x1aE\xdf\xa3|\0\0\0.ftyp": (
         "is a sound file or a video; convert it to raw samples, as by sox FILE samples.s16"
-    ),
-    rb"\x89PNG|\xff\xd8\xff[\xdb\xe0-\xee]..[\0A-Z]|GIF8[79]a|RIFF....WEBP|II[*+]\0"
-    rb"|MM\0[*+]|BM....\0{4}..\0\0|P[1-6fF]\s+(#|\d+\s+\d+\s)|\0\0\0\x0c(jP  |JXL )"
-    rb"|v/1\x01|qoif\0": (
-        "is a picture; "
-        + _SAVE("numpy.reshape(PIL.Image.open(FILE).convert('RGB'), (-1, 3))")
     ),
     rb"\x80[\x04\x05]\x95....\0{4}|\x80[\x02-\x05](c[\w.]{4,}\n|[\]}]q\0|\x8a\x0al\xfc)"
     rb"|cnumpy[\w.]*\n|\([dl]p\d\n": "is a Python pickle; " + _SAVE("pandas.read_pickle(FILE)"),

@@ -13,6 +13,7 @@ import numpy as np
 
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, either
+from vqdesign.formats.pictures.layout import Geometry, layout_of
 from vqdesign.wording import listed, quoted
 
 Names = tuple[str, ...] | None
@@ -28,12 +29,14 @@ _FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with on
 class Heading(NamedTuple):
     """The names of a training set's columns, and any `file` that gave them.
 
-    `partial` means that some of its files gave none.
+    `partial` means that some of its files gave none. `picture` is set if that file is one whole
+    picture, with its columns as they are.
     """
 
     names: Names = None
     partial: bool = False
     file: str | None = None
+    picture: Geometry | None = None
 
 
 class Named(ABC):
@@ -88,6 +91,12 @@ def column_order(
         return None
     if (order := permutation(own, wanted)) is not None:
         return None if order == sorted(order) else order
+    has, needs = layout_of(own), layout_of(wanted)
+    if has and needs and has._replace(channels=needs.channels) != needs:
+        raise InputError(
+            f"{what}: has {has.describe()}, but {other} has {needs.describe()}; "
+            + either("give vqdesign.read_picture() the codebook", "read them in the same way")
+        )
     have, need = Counter(map(_key, own)), Counter(map(_key, wanted))
     if renamed and not have & need:
         return None

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, option
+from vqdesign.formats.pictures.layout import Layout, block_text, layout_of
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,23 @@ class ReadOptions:
     dtype: str | None = None
     header: bool | None = None
     by_position: bool | None = None
+    block: tuple[int, int] | None = None
     # The output has a line for each row, so an empty row cannot be passed over. No user sets it.
     every_row: bool = False
     # The rows are for a cosine, so a row of zeros is refused while its line is known. Likewise.
     directions: bool = False
+    # How to read any picture, because the code or the other inputs are so. Likewise.
+    like: Layout | None = None
+
+    def for_code(self, columns: tuple[str, ...] | None) -> "ReadOptions":
+        """Return options that read a picture as those of the code with these columns were."""
+        like = layout_of(columns)
+        if like and self.block not in (None, like.block):
+            raise InputError(
+                f"{option('block', block_text(self.block or like.block))} does not fit the code, "
+                f"which is for {like.describe()}; leave it out"
+            )
+        return replace(self, like=like)
 
 
 class NoRows(InputError):

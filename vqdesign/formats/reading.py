@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +27,10 @@ from vqdesign.formats.names import (
     permutation,
 )
 from vqdesign.formats.options import NoRows, ReadOptions
+from vqdesign.formats.pictures.layout import layout_of
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
-from vqdesign.formats.suffixes import FilePath
+from vqdesign.formats.suffixes import PICTURES, FilePath
 from vqdesign.formats.table import Piece, Table
 
 Paths = Sequence[FilePath]
@@ -66,9 +68,25 @@ class InputColumns(NamedTuple):
 
 def heading_of(earlier: Sequence[InputColumns]) -> Heading:
     """Return the names of the vectors' columns, for the inputs that were read so far."""
-    last = earlier[-1] if earlier else None
+    if not earlier:
+        return Heading()
+    last = earlier[-1]
     # --dim may have cut the rows into vectors whose columns have no names.
-    return last.heading if last and len(last.labels or ()) == last.d else Heading()
+    is_named = len(last.labels or ()) == last.d
+    return last.heading if is_named else Heading(picture=last.heading.picture)
+
+
+def for_all(paths: Paths, options: ReadOptions, earlier: Sequence[InputColumns]) -> ReadOptions:
+    """Return options under which pictures of several kinds, such as grey and colour, agree."""
+    if like := options.like or layout_of(heading_of(earlier).names):
+        return replace(options, like=like)
+    # A pipe cannot be looked at first.
+    pictures = [p for p in map(Path, paths) if p.suffix.lower() in PICTURES and p.is_file()]
+    if len(pictures) < 2:
+        return options
+    from vqdesign.formats.pictures.reader import alike
+
+    return alike(pictures, options)
 
 
 class EmptyInputs:
@@ -133,6 +151,7 @@ def _all_blocks(
     """Yield each block, its input's name, and how many rows to make room for."""
     paths = input_files(paths)
     earlier, empties = [] if earlier is None else earlier, EmptyInputs(paths, notes)
+    options = for_all(paths, options, earlier)
     for path in paths:
         stamp = stamp_of(path)
         with empties.skipping(), open_rows(path, options, notes, earlier, stamp, opener) as rows:
@@ -162,7 +181,9 @@ def open_rows(
         length, rest = divmod(table.length * width, d)
         check_shape(table.name, length, d)
         labels = None if options.by_position else column_labels(table, choice.coordinates)
-        own = InputColumns(table.name, d, labels, Heading(as_names(labels), file=table.name))
+        is_whole = table.picture and d == width and [*choice.coordinates] == [*range(table.width)]
+        heading = Heading(as_names(labels), False, table.name, table.picture if is_whole else None)
+        own = InputColumns(table.name, d, labels, heading)
         if earlier:
             choice = _reordered(choice, own, earlier[-1])
         if (reference := _reference(earlier[-1], own) if earlier else own) not in earlier[-1:]:

@@ -18,7 +18,7 @@ from vqdesign.formats.folders import input_files
 from vqdesign.formats.limits import check_codebook_size, check_shape, held_rows
 from vqdesign.formats.names import Heading, Named
 from vqdesign.formats.options import NoRows, ReadOptions
-from vqdesign.formats.reading import EmptyInputs, InputColumns, Paths, open_rows
+from vqdesign.formats.reading import EmptyInputs, InputColumns, Paths, for_all, open_rows
 from vqdesign.formats.spool import Spool
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name
@@ -216,10 +216,10 @@ def open_shards(
     A `k` past the limit is refused as soon as the length of a vector is known.
     """
     with progress.task("read", unit="rows") as task:
-        opener = _Opener(options, notes, [] if earlier is None else earlier, task)
+        paths, earlier = input_files(paths), [] if earlier is None else earlier
+        opener = _Opener(for_all(paths, options, earlier), notes, earlier, task)
         if scheduler is not None:
             opener.buffer = None
-        paths = input_files(paths)
         empties = EmptyInputs(paths, notes)
         for path in paths:
             with empties.skipping():

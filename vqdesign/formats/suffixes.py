@@ -26,6 +26,12 @@ RAW_TYPES = {
     ".i32": "int32",
     ".u8": "uint8",
 }
+NETPBM = (".pbm", ".pgm", ".ppm", ".pnm")
+# The last have no reader. In a folder they are refused, which is better than passing them over.
+PICTURES = (
+    *(".png", ".apng", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp", *NETPBM),
+    *(".avif", ".heic", ".heif", ".jp2", ".jxl", ".exr", ".qoi"),
+)
 _OTHERS = {
     ".parquet": "parquet",
     ".h": "c",
@@ -41,6 +47,18 @@ def named_format(path: str) -> str | None:
     """Return the format, or the type of raw numbers, that a reader will expect of this name."""
     suffix = Path(path.lower().removesuffix(".gz")).suffix
     return (_FORMATS | RAW_TYPES | _OTHERS).get(suffix) if suffix else None
+
+
+def picture_format(path: FilePath) -> str:
+    """Return the format, in Pillow's terms, of a picture that is to be written."""
+    written = {".png": "png", ".gif": "gif", ".tif": "tiff", ".tiff": "tiff", ".bmp": "bmp"}
+    kind = (written | dict.fromkeys(NETPBM[1:], "ppm")).get(Path(path).suffix.lower())
+    if kind is None:
+        raise InputError(
+            f"{path}: the extension picks the format; use .png, .gif, .tif, .bmp or .ppm, which "
+            "lose nothing more"
+        )
+    return kind
 
 
 def row_format(path: str) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NeedsOption, NoRows
+from vqdesign.formats.pictures.layout import Geometry
 from vqdesign.formats.stamp import Stamp
 from vqdesign.formats.text.cells import find_numeric_text
 from vqdesign.wording import quoted
@@ -100,6 +101,7 @@ class Table:
     # columns that were added to `kept` before `read`.
     mixed: bool = False
     kept: list[int] = field(default_factory=list)
+    picture: Geometry | None = None  # if its rows are one whole picture
 
     def add_list(self, column: int, length: int) -> None:
         start = self.width + sum(map(len, self.lists.values()))
