@@ -122,14 +122,7 @@ def as_code(
     the vectors, which the caller then puts `in_order`, and `file` is where they were read. `cosine`
     makes it a code for directions.
     """
-    code: Any = getattr(codebook, "code", codebook)
-    first = code[0] if isinstance(code, list | tuple) and code else code
-    if isinstance(first, str | PathLike):
-        code = load_code(code, dim=d)
-    elif _is_several_tables(code):
-        code = code_of_tables(code, d)
-    if not isinstance(code, Code):
-        code = Codebook(as_vectors(code, "codebook"), columns=names_of(code))
+    code = unchecked_code(codebook, d)
     if tables_for:
         structure_of(code, tables_for)
     order = column_order(columns, code.columns, file or VECTORS, "the code")
@@ -153,6 +146,19 @@ def as_code(
         return with_beam(code, changes["beam"])
     structure = structure_of(code, "column weights")
     return recompose(code, structure=replace(structure, **changes))
+
+
+def unchecked_code(codebook: CodeLike, d: int | None) -> Code:
+    """Return the code, of any width. Only raw files and lists of tables need `d` to be read."""
+    code: Any = getattr(codebook, "code", codebook)
+    first = code[0] if isinstance(code, list | tuple) and code else code
+    if isinstance(first, str | PathLike):
+        code = load_code(code, dim=d)
+    elif _is_several_tables(code):
+        code = code_of_tables(code, d)
+    if isinstance(code, Code):
+        return code
+    return Codebook(as_vectors(code, "codebook"), columns=names_of(code))
 
 
 def as_context(code: Code, given: Context) -> Context:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
+from vqdesign.api import compressed
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
+from vqdesign.api.compressed import Compressed
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.encoded import Frame, encoded_table, only_indices, split_kept
 from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import Code
+from vqdesign.codes.compressed import file_pieces
 from vqdesign.codes.context import Context
 from vqdesign.data.validation import as_doubles, as_matrix, check_range
 from vqdesign.errors import VECTORS, InputError, command, element, option
@@ -29,6 +32,32 @@ if TYPE_CHECKING:
     from vqdesign.api.datasets import Vectors
 
 
+@overload
+def encode(
+    x: ArrayLike,
+    codebook: CodeLike,
+    *,
+    keep: str | Sequence[str] | None = None,
+    distances: bool = False,
+    format: None = None,
+    slack: float = 0.0,
+    beam: int | None = None,
+    column_weights: WeightsLike | None = None,
+    cosine: bool = False,
+    threads: int | None = None,
+) -> Indices | Frame: ...
+@overload
+def encode(
+    x: ArrayLike,
+    codebook: CodeLike,
+    *,
+    format: Literal["vqz"],
+    slack: float = 0.0,
+    beam: int | None = None,
+    column_weights: WeightsLike | None = None,
+    cosine: bool = False,
+    threads: int | None = None,
+) -> bytes: ...
 @shared_parameters
 def encode(
     x: ArrayLike,
@@ -36,12 +65,13 @@ def encode(
     *,
     keep: str | Sequence[str] | None = None,
     distances: bool = False,
+    format: Literal["vqz"] | None = None,
     slack: float = 0.0,
     beam: int | None = None,
     column_weights: WeightsLike | None = None,
     cosine: bool = False,
     threads: int | None = None,
-) -> Indices | Frame:
+) -> Indices | Frame | bytes:
     """Replace each vector by the index of its nearest codeword.
 
     Parameters
@@ -49,6 +79,7 @@ def encode(
     {rows}
     {codebook}
     {keep_and_distances}
+    {vqz_format}
     {slack}
     {beam}
     {column_weights}
@@ -61,6 +92,7 @@ def encode(
         Indices from 0, as int32. A tie goes to the lowest. With `keep` or `distances`, a table
         instead: the kept columns, `index` (or `index1`, `index2`, ...) and `squared_error`. It is
         a DataFrame of pandas or polars if `x` is of that library, and otherwise an Arrow table.
+        With `format`, bytes.
 
     Examples
     --------
@@ -70,7 +102,11 @@ def encode(
     >>> rows = pyarrow.table(dict(id=["007", "008"], embedding=[[0.5, 0.0], [4.0, 2.0]]))
     >>> vqdesign.encode(rows, [[0, 0], [4, 4]], keep="id", distances=True).to_pydict()
     {'id': ['007', '008'], 'index': [0, 1], 'squared_error': [0.25, 4.0]}
+    >>> vqdesign.decode(vqdesign.encode([0.2, 0.9], [0, 1], format="vqz"), [0, 1]).tolist()
+    [0.0, 1.0]
     """
+    if compressed.is_compressing(format, keep, distances):
+        x, axes = compressed.flattened(x, lambda: as_code(codebook).d)
     rows, kept = split_kept(x, keep)
     with using_threads(threads):
         if _has_no_rows(rows):
@@ -82,9 +118,29 @@ def encode(
                 codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine
             )
         indices, errors = next(encoded_blocks([rows], code, slack, distances))
+    if format:
+        return b"".join(file_pieces(code, [indices], compressed.array_shape(axes, code)))
     return indices if keep is None and not distances else encoded_table(x, kept, indices, errors)
 
 
+@overload
+def encode_blocks(
+    blocks: Iterable[ArrayLike],
+    codebook: CodeLike,
+    *,
+    keep: str | Sequence[str] | None = None,
+    distances: bool = False,
+    format: None = None,
+    slack: float = 0.0,
+) -> Iterator[Indices | Frame]: ...
+@overload
+def encode_blocks(
+    blocks: Iterable[ArrayLike],
+    codebook: CodeLike,
+    *,
+    format: Literal["vqz"],
+    slack: float = 0.0,
+) -> Iterator[bytes]: ...
 @shared_parameters
 def encode_blocks(
     blocks: Iterable[ArrayLike],
@@ -92,8 +148,9 @@ def encode_blocks(
     *,
     keep: str | Sequence[str] | None = None,
     distances: bool = False,
+    format: Literal["vqz"] | None = None,
     slack: float = 0.0,
-) -> Iterator[Indices | Frame]:
+) -> Iterator[Indices | Frame | bytes]:
     """Encode a stream of vectors in bounded memory, preparing the search only once.
 
     Parameters
@@ -101,18 +158,25 @@ def encode_blocks(
     blocks : iterable of arrays of shape (rows, d)
     {codebook}
     {keep_and_distances}
+    {vqz_format}
     {slack}
 
     Returns
     -------
     iterator of arrays
-        What `encode` gives for each block.
+        What `encode` gives for each block. With `format`, the bytes of one file, in pieces.
 
     Examples
     --------
     >>> [each.tolist() for each in vqdesign.encode_blocks([[0.2, 0.9], [0.7]], [0.0, 1.0])]
     [[0, 1], [1]]
     """
+    if compressed.is_compressing(format, keep, distances):
+        code = as_code(codebook)
+        yield from compressed.compressed_blocks(
+            blocks, code, lambda rows: (i for i, _ in encoded_blocks(rows, code, slack, False))
+        )
+        return
     given: list[Any] = []  # the block that is being encoded, and its kept columns
 
     def vectors() -> Iterator[Any]:
@@ -180,7 +244,7 @@ def _check_rows(rows: Numbers, before: int) -> None:
 
 
 def decode(
-    indices: ArrayLike,
+    indices: ArrayLike | Compressed,
     codebook: CodeLike,
     *,
     side: ArrayLike | None = None,
@@ -194,6 +258,7 @@ def decode(
     ----------
     indices : array of shape (n,), or (n, tables) for a code of several tables
         As `encode` returns them, a table too. For a network code, -1 marks a lost packet or layer.
+        Or a .vqz file: its path, its bytes, or an open binary file.
     codebook : array of shape (k, d), Code, Design or path
     side : array of shape (n,) or (n, s), optional
         Each row's side information, for a network code that was designed with it.
@@ -207,15 +272,19 @@ def decode(
     Returns
     -------
     array of shape (n, d)
-        For a network code, d counts the columns that its decoder rebuilds.
+        For a network code, d counts the columns that its decoder rebuilds. A .vqz file gives the
+        shape that was encoded.
 
     Examples
     --------
     >>> vqdesign.decode([1, 0], [[0.0, 0.0], [1.0, 2.0]]).tolist()
     [[1.0, 2.0], [0.0, 0.0]]
     """
+    given = Context(side=side, receiver=receiver, lost=lost, layers=layers)
+    if compressed.is_compressed(indices):
+        return compressed.decompressed(indices, codebook, given)
     code = as_code(codebook)
-    context = as_context(code, Context(side=side, receiver=receiver, lost=lost, layers=layers))
+    context = as_context(code, given)
     if _has_no_rows(indices):
         return np.empty((0, code.decoded_width(context)))
     (vectors,) = code.decode_blocks([only_indices(indices)], context, in_pieces=False)
@@ -223,7 +292,7 @@ def decode(
 
 
 def decode_blocks(
-    blocks: Iterable[ArrayLike],
+    blocks: Iterable[ArrayLike] | Compressed,
     codebook: CodeLike,
     *,
     name: str = "indices",
@@ -237,7 +306,8 @@ def decode_blocks(
     Parameters
     ----------
     blocks : iterable of arrays
-        Consecutive rows of indices, each block as for `decode`.
+        Consecutive rows of indices, each block as for `decode`. Or one .vqz file, as for `decode`:
+        each of its chunks is verified before its vectors are given.
     codebook : array of shape (k, d), Code, Design or path
     name : str, default "indices"
         What error messages call the stream, such as the name of its file.
@@ -255,9 +325,15 @@ def decode_blocks(
     >>> np.concatenate(list(blocks)).tolist()
     [[5.0], [0.0], [5.0]]
     """
+    given = Context(side=side, receiver=receiver, lost=lost, layers=layers)
+    if compressed.is_compressed(blocks):
+        yield from compressed.decompressed_blocks(blocks, codebook, given, name)
+        return
     code = as_code(codebook)
-    context = as_context(code, Context(side=side, receiver=receiver, lost=lost, layers=layers))
-    filled = (only_indices(block) for block in blocks if not _has_no_rows(block))
+    context = as_context(code, given)
+    filled = (
+        only_indices(block) for block in cast(Iterable[Any], blocks) if not _has_no_rows(block)
+    )
     yield from code.decode_blocks(filled, context, name)
 
 

@@ -42,6 +42,9 @@ _SHARED = {
     Columns of a DataFrame or an Arrow table to copy into the result. They are no coordinates.
 distances : bool, default False
     Add each row's squared error, whose mean is the distortion.""",
+    "vqz_format": """format : {"vqz"}, optional
+    Give the bytes of a compressed .vqz file, which `decode` reads. An array may then have more
+    axes, of which the last make a vector, and the file remembers its shape.""",
     "slack": """slack : float, default 0
     Allow a match up to 1 + slack times as far as the nearest, where that is faster.""",
     "validate": """validate : array of shape (m, d), `files` or `source`, optional

@@ -1,8 +1,10 @@
 """`vqdesign encode` and `vqdesign decode`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,6 +24,10 @@ from vqdesign.formats.options import NoRows
 from vqdesign.formats.suffixes import named_format, row_format
 from vqdesign.wording import quoted
 
+if TYPE_CHECKING:
+    from vqdesign.codes.code import Code
+    from vqdesign.formats.vqz import Shape
+
 _TEXT, _ARRAYS = ("csv", "tsv"), ("npy", "h5")
 # For each --format, the formats that the file's extension may name.
 _SUFFIX_FORMATS = {
@@ -29,14 +35,16 @@ _SUFFIX_FORMATS = {
     "int32": ("int32", *_ARRAYS),
     "packed-lsb": ("uint8", *_ARRAYS),
     "packed-msb": ("uint8", *_ARRAYS),
+    "vqz": ("vqz",),
 }
 
 _format_option = click.option(
     "--format",
     "layout",
     type=click.Choice(list(_SUFFIX_FORMATS)),
-    help="How the indices are stored: int32 is SPTK's, packed-lsb is faiss's and packed-msb is "
-    "Codec2's. Default: by the extension (.csv, .tsv, .parquet, .npy, .h5, .i32), or text.",
+    help="How the indices are stored: vqz is a compressed file with checksums, int32 is SPTK's, "
+    "packed-lsb is faiss's and packed-msb is Codec2's. Default: by the extension (.vqz, .csv, "
+    ".tsv, .parquet, .npy, .h5, .i32), or text.",
 )
 
 
@@ -84,9 +92,11 @@ def encode(
     \b
     Examples:
       vqdesign encode colours.csv --codebook palette.csv > indices.csv
+      vqdesign encode x.npy --codebook pq.h5 -o x.vqz
       vqdesign encode x.npy --codebook pq.h5 --format packed-lsb -o codes.bin
       vqdesign encode x.parquet --codebook cells.h5 --keep id --distances -o cells.parquet
     """
+    layout = _layout(output, layout)
     if _is_raw(output, layout):
         kind = "raw"
     else:
@@ -98,6 +108,7 @@ def encode(
     from vqdesign.api.coding import encoded_blocks
     from vqdesign.formats.detect import open_table
     from vqdesign.formats.indices import kept_names, write_index_table, write_indices
+    from vqdesign.formats.vqz import ArrayShape
 
     keeper = None
     if keep is not None:
@@ -116,8 +127,12 @@ def encode(
         first = []
     code = codebook.load(job, first[0].d if first else inputs.options.dim, *first, whole=whole)
     encoded = encoded_blocks(_counted("encode", chain(first, blocks)), code, slack, distances)
+    stored: dict[str, Any] = {}
     if is_table:
         count = write_index_table(output, kind, encoded, code.sizes, distances, keeper)
+    elif layout == "vqz":
+        shape = ArrayShape(job.axes_read(inputs, code.d))
+        count, stored = _write_vqz(output, code, (block for block, _ in encoded), shape)
     else:
         count = write_indices(
             output, kind, layout, (block for block, _ in encoded), code.packed_sizes
@@ -128,7 +143,25 @@ def encode(
         for name, new in zip(names, kept_names(names), strict=True)
         if new != name
     ]
-    job.finish(_report(count, code, started))
+    job.finish(_report(count, code, started) | stored)
+
+
+def _write_vqz(
+    path: str, code: "Code", blocks: Iterable[Any], shape: "Shape"
+) -> tuple[int, dict[str, Any]]:
+    """Return the number of rows, and the report's fields about the file."""
+    from vqdesign.codes.compressed import file_pieces
+    from vqdesign.formats.output import write_pieces
+
+    totals: Counter[str] = Counter()
+
+    def summed(what: str, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            totals[what] += len(item)
+            yield item
+
+    write_pieces(path, summed("bytes", file_pieces(code, summed("rows", blocks), shape)))
+    return totals["rows"], {"vqz_bytes": totals["bytes"]}
 
 
 @click.command(cls=Command, main_options="--dtype --no-header")
@@ -169,13 +202,16 @@ def decode(
     """Turn indices back into vectors.
 
     INDICES is a file that encode wrote, or - for standard input. Of a table with other
-    columns, only those of the indices are read. Memory stays bounded.
+    columns, only those of the indices are read. Memory stays bounded. From a .vqz file, .npy and
+    .h5 get the shape of the array that was encoded.
 
     \b
     Examples:
       vqdesign decode indices.csv --codebook palette.csv > colours.csv
+      vqdesign decode x.vqz --codebook pq.h5 -o x.npy
       vqdesign decode codes.bin --format packed-lsb --codebook pq.h5 -o x.npy
     """
+    layout = _layout(indices, layout)
     named, is_raw = named_format(output), _is_raw(indices, layout)
     if dtype and named not in (None, dtype, *_TEXT, *_ARRAYS, "parquet"):
         raise click.UsageError(f"--dtype {dtype} does not fit the name {output}")
@@ -184,23 +220,35 @@ def decode(
     job.check_paths({"the vectors (-o)": output}, [indices, *codebook.paths, decoder["side"]])
     import numpy as np
 
+    from vqdesign.api.compressed import stored_indices
     from vqdesign.codes.context import Context
     from vqdesign.formats.indices import read_indices
     from vqdesign.formats.row_output import write_rows
     from vqdesign.formats.singles import as_type
     from vqdesign.formats.stream import input_name
+    from vqdesign.formats.vqz import open_vqz
 
     started = progress.clock()
-    code = codebook.load(job, dim)
-    blocks = read_indices(indices, is_raw, layout, code.packed_sizes)
-    decoder["side"] = code_inputs.read_side(job, decoder["side"], code)
-    vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
-    context = Context(**decoder)
-    d = code.decoded_width(context)
-    typed = (as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, d))]))
-    names = None if no_header else code.decoded_columns(context)
-    count = write_rows(output, kind, _counted("decode", typed), "vectors", names)
+    with open_vqz(indices) if layout == "vqz" else nullcontext() as reader:
+        if reader:
+            code = codebook.load(job, dim, whole=codebook.read(job, dim or reader.header.d))
+            blocks = stored_indices(reader, code)
+        else:
+            code = codebook.load(job, dim)
+            blocks = read_indices(indices, is_raw, layout, code.packed_sizes)
+        decoder["side"] = code_inputs.read_side(job, decoder["side"], code)
+        vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
+        context = Context(**decoder)
+        d = code.decoded_width(context)
+        typed = (as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, d))]))
+        names = None if no_header else code.decoded_columns(context)
+        axes = reader.header.axes(d) if reader else None
+        count = write_rows(output, kind, _counted("decode", typed), "vectors", names, axes)
     job.finish(_report(count, code, started) | {"d": d})
+
+
+def _layout(path: str, given: str | None) -> str | None:
+    return given or ("vqz" if named_format(path) == "vqz" else None)
 
 
 def _is_raw(path: str, layout: str | None) -> bool:

@@ -127,6 +127,13 @@ class Job:
 
         return NamedRows(rows, heading_of(self._earlier))
 
+    def axes_read(self, inputs: Inputs, d: int) -> tuple[int, ...]:
+        """Return the shape of the input being read, less its first axis. Several are (n, d)."""
+        from vqdesign.formats.folders import input_files
+
+        is_one = self._earlier and len(input_files(inputs.paths)) == 1
+        return self._earlier[0].axes if is_one else (d,)
+
     def read_vectors(self, inputs: Inputs, like_last: bool = False) -> "Block":
         """Return all rows and weights, in the input's order.
 

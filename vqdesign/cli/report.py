@@ -59,6 +59,7 @@ _WORDING = {
     "table_bytes": ("tables", "{} bytes in all"),
     "unused": ("unused codewords", "{}"),
     "vc_dimension": ("VC dimension", "{}"),
+    "vqz_bytes": ("compressed", "{} bytes"),
 }
 
 

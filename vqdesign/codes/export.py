@@ -9,6 +9,7 @@ from vqdesign.arrays import Floats
 from vqdesign.codes.coarse import Coarse
 from vqdesign.codes.code import Code, choose_for
 from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.compressed import c_reader
 from vqdesign.codes.cosine import Cosine
 from vqdesign.codes.rotation import Rotated, Rotation
 from vqdesign.codes.tables import recompose, structure_of, transformed
@@ -129,7 +130,7 @@ def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Wri
             ["double least_ = 0;", *encoding],
         )
         functions.append(source.function("A tie goes to the lowest index.", encoder, body))
-    sections = arrays + source.arrays + functions
+    sections = arrays + source.arrays + functions + c_reader(code, safe)
     header = c_header.assemble(safe, about, macros, sections, number, source.includes)
     facts = {"name": safe, "ctype": number.c_name, "frac_bits": number.frac_bits}
     return Written([header], rounded, facts, _merging(code, rounded))

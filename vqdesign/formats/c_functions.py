@@ -43,7 +43,8 @@ class CSource:
     """Collects the arrays that the statements need. `name` starts every name in the header."""
 
     def __init__(self, name: str, number: NumberType) -> None:
-        self.name, self.number, self.arrays, self.includes = name, number, list[str](), ["stdint.h"]
+        self.name, self.number, self.arrays = name, number, list[str]()
+        self.includes = ["stddef.h", "stdint.h"]
         self.real = "float" if number.dtype == "float32" else "double"  # of vectors
         self._numbers, self._known = count(1), dict[int, tuple[str, Numbers]]()
 

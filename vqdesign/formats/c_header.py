@@ -22,7 +22,7 @@ _TAKEN = re.compile(
     r"|long|mutable|namespace|new|noexcept|nullptr|operator|private|protected|public|register"
     r"|requires|restrict|return|short|signed|sizeof|static(_assert)?|struct|switch|template|this"
     r"|thread_local|throw|true|try|type(def|id|name|of(_unqual)?)|union|unsigned|using|virtual"
-    r"|void|volatile|while|main|linux|unix|i386|std|NULL|\w+_(t|cast|MIN|MAX|WIDTH)"
+    r"|void|volatile|while|main|linux|unix|i386|std|NULL|offsetof|\w+_(t|cast|MIN|MAX|WIDTH)"
     r"|(a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|[lt]?gamma|erfc?"
     r"|[jy][01n]|round|floor|ceil|trunc|remainder|nan)[fl]?|abs|div|rand(om)?|r?index|signal|time"
     r"|clock|read|write|errno|std(in|out|err)|complex|I|EOF|FILE|NAN|INFINITY"

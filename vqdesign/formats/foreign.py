@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, command, either, option
 from vqdesign.formats.stream import Stream
 
 _SAVE = "save its matrix by numpy.save('x.npy', {})".format
@@ -33,6 +33,10 @@ _SIGNATURES = {
     rb"|cnumpy[\w.]*\n|\([dl]p\d\n": "is a Python pickle; " + _SAVE("pandas.read_pickle(FILE)"),
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|\x5d\0\0..\xff{8}|\x1f\x9d\x90"
     rb"|\x1f\x8b\x08|LZIP\x01|\xff\x06\0\0sNaPpY": "is compressed; pipe it in unpacked",
+    rb"\x89VQZ": (
+        f"is a .vqz file; turn it into vectors with {command('decode')}"
+        + either("", " --format vqz")
+    ),
     rb".{257}ustar|7z\xbc\xaf\x27|Rar!\x1a": "is an archive; unpack it",
     rb".{6,10}\{'descr':": "is .npy with a damaged header; save it again",
     rb"\d+ \d+\n\S+ .{0,400}?[\0-\x08]": (

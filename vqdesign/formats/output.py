@@ -92,6 +92,14 @@ def write_files(contents: Mapping[FilePath, bytes]) -> None:
             write_all(file, contents[path])
 
 
+def write_pieces(path: FilePath, pieces: Iterable[bytes]) -> None:
+    """Write one file as its bytes come. A pipe gets each piece at once."""
+    with writing(path) as file, zipping(path, file) as target:
+        for piece in pieces:
+            write_all(target, piece)
+            file.flush()
+
+
 def write_all(file: IO[bytes], contents: Any) -> None:
     """An unbuffered stream may take only a part, and a closed pipe fails on the rest."""
     rest = memoryview(contents)

@@ -58,12 +58,14 @@ class InputColumns(NamedTuple):
     """The columns of one input, which later inputs must match.
 
     `labels` are its headings as written. `heading` has them only if they are true names.
+    `axes` are those of its array after the first, before any cut into vectors.
     """
 
     file: str
     d: int
     labels: list[str] | None
     heading: Heading
+    axes: tuple[int, ...]
 
 
 def heading_of(earlier: Sequence[InputColumns]) -> Heading:
@@ -183,7 +185,7 @@ def open_rows(
         labels = None if options.by_position else column_labels(table, choice.coordinates)
         is_whole = table.picture and d == width and [*choice.coordinates] == [*range(table.width)]
         heading = Heading(as_names(labels), False, table.name, table.picture if is_whole else None)
-        own = InputColumns(table.name, d, labels, heading)
+        own = InputColumns(table.name, d, labels, heading, _axes(table, width))
         if earlier:
             choice = _reordered(choice, own, earlier[-1])
         if (reference := _reference(earlier[-1], own) if earlier else own) not in earlier[-1:]:
@@ -201,6 +203,10 @@ def open_rows(
         grain = width // math.gcd(width, d) if seekable else 0
         starts = tuple(row * width // d for row in table.starts if not row * width % d)
         yield OpenInput(d, length, grain, blocks, table.linked, starts)
+
+
+def _axes(table: Table, width: int) -> tuple[int, ...]:
+    return table.shape[1:] if table.shape and width == table.width else (width,)
 
 
 def column_labels(table: Table, columns: Sequence[int]) -> list[str] | None:

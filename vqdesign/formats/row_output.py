@@ -1,5 +1,6 @@
 """Write rows as they come, in bounded memory: as text, raw numbers, .npy or HDF5."""
 
+import math
 import tempfile
 from collections.abc import Iterable
 from itertools import chain
@@ -11,17 +12,23 @@ from vqdesign.arrays import Numbers
 from vqdesign.formats.names import Names, header_line, may_be_remark
 from vqdesign.formats.output import revisable, write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
-from vqdesign.formats.table import piece_rows
+from vqdesign.formats.table import PIECE_VALUES, piece_rows
 from vqdesign.formats.text.writer import disambiguated, plain_rows
 
 
 def write_rows(
-    path: FilePath, kind: str, blocks: Iterable[Numbers], dataset: str, names: Names = None
+    path: FilePath,
+    kind: str,
+    blocks: Iterable[Numbers],
+    dataset: str,
+    names: Names = None,
+    axes: tuple[int, ...] | None = None,
 ) -> int:
     """Write at least one block, even of no rows.
 
     `kind` is "csv", "tsv", "raw", "npy", "h5" or "parquet".
     Returns the number of rows. Text, HDF5 and Parquet keep the `names` of the columns.
+    In .npy and HDF5, the values make an array with these `axes` after its first, if any are given.
     """
     names = None if may_be_remark(names) else names
     if kind == "parquet":
@@ -33,10 +40,11 @@ def write_rows(
             with zipping(path, file) as file:
                 return _append(file, blocks, SEPARATORS.get(kind), names)
         first = next(blocks := iter(blocks))
+        axes = first.shape[1:] if axes is None else axes
         with revisable(file) as file:
             if kind == "npy":
-                return _write_npy(file, first, chain([first], blocks))
-            return _write_hdf5(file, first, chain([first], blocks), dataset, names)
+                return _write_npy(file, first, chain([first], blocks), axes)
+            return _write_hdf5(file, first, chain([first], blocks), axes, dataset, names)
 
 
 def _append(
@@ -57,12 +65,16 @@ def _append(
     return count
 
 
-def _write_npy(file: Any, like: Numbers, blocks: Iterable[Numbers]) -> int:
+def _shape(count: int, like: Numbers, axes: tuple[int, ...]) -> tuple[int, ...]:
+    return count * math.prod(like.shape[1:]) // math.prod(axes), *axes
+
+
+def _write_npy(file: Any, like: Numbers, blocks: Iterable[Numbers], axes: tuple[int, ...]) -> int:
     def write_header(count: int) -> None:
         """numpy pads it, so that it has one length for any count."""
         file.seek(0)
         header = {"descr": like.dtype.str, "fortran_order": False}
-        np.lib.format.write_array_header_1_0(file, {**header, "shape": (count, *like.shape[1:])})
+        np.lib.format.write_array_header_1_0(file, {**header, "shape": _shape(count, like, axes)})
 
     write_header(0)
     write_header(count := _append(file, blocks))
@@ -70,18 +82,28 @@ def _write_npy(file: Any, like: Numbers, blocks: Iterable[Numbers]) -> int:
 
 
 def _write_hdf5(
-    file: Any, like: Numbers, blocks: Iterable[Numbers], name: str, names: Names
+    file: Any,
+    like: Numbers,
+    blocks: Iterable[Numbers],
+    axes: tuple[int, ...],
+    name: str,
+    names: Names,
 ) -> int:
     """Spool the rows first: a growing dataset is chunked, so its bytes would vary with blocks."""
     from vqdesign.formats.hdf5.writer import new_hdf5
 
     with tempfile.TemporaryFile() as spool, new_hdf5(file, {}) as hdf5:
-        count, row = _append(spool, blocks), np.empty(like.shape[1:], like.dtype)
-        dataset = hdf5.create_dataset(name, (count, *row.shape), row.dtype, track_times=False)
-        if names:
+        shape = _shape(count := _append(spool, blocks), like, axes)
+        dataset = hdf5.create_dataset(name, shape, like.dtype, track_times=False)
+        if names and axes == like.shape[1:]:
             dataset.attrs["columns"] = list(names)
         spool.seek(0)
-        for start in range(0, count, step := piece_rows(row.size)):
-            values = np.frombuffer(spool.read(step * row.nbytes), row.dtype)
-            dataset[start : start + step] = values.reshape(-1, *row.shape)
+        # Runs along the first axis whose steps are small enough to hold.
+        axis = next(a for a in range(len(shape)) if math.prod(axes[a:]) <= PIECE_VALUES)
+        size = math.prod(axes[axis:])
+        for before in np.ndindex(shape[:axis]) if count else ():
+            for start in range(0, shape[axis], step := piece_rows(size)):
+                data = spool.read(min(step, shape[axis] - start) * size * like.itemsize)
+                values = np.frombuffer(data, like.dtype).reshape(-1, *axes[axis:])
+                dataset[(*before, slice(start, start + step))] = values
     return count

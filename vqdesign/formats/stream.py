@@ -96,21 +96,27 @@ def _unreadable(name: str, error: OSError) -> InputError:
 def open_stream(path: FilePath, unzip: bool = True) -> Iterator[Stream]:
     """Open `path`, where "-" is standard input. A failure to read it becomes an InputError."""
     name = input_name(path)
+    with read_failures(name), ExitStack() as resources:
+        if path == "-":
+            if sys.stdin is None:
+                raise InputError(f"{name}: is closed")
+            stream = Stream(name, sys.stdin.buffer, None, resources)
+        else:
+            file = resources.enter_context(Path(path).open("rb"))
+            stream = Stream(name, file, Path(path) if file.seekable() else None, resources)
+        if unzip and stream.head.startswith(_GZIP):
+            unzipped = gzip.GzipFile(mode="rb", fileobj=stream)  # type: ignore[call-overload]
+            stream = Stream(name, unzipped, None, resources)
+        if not stream.head:
+            raise NoRows(f"{name}: is empty")
+        yield stream
+
+
+@contextmanager
+def read_failures(name: str) -> Iterator[None]:
+    """Turn a failure to read the input `name` into an InputError."""
     try:
-        with ExitStack() as resources:
-            if path == "-":
-                if sys.stdin is None:
-                    raise InputError(f"{name}: is closed")
-                stream = Stream(name, sys.stdin.buffer, None, resources)
-            else:
-                file = resources.enter_context(Path(path).open("rb"))
-                stream = Stream(name, file, Path(path) if file.seekable() else None, resources)
-            if unzip and stream.head.startswith(_GZIP):
-                unzipped = gzip.GzipFile(mode="rb", fileobj=stream)  # type: ignore[call-overload]
-                stream = Stream(name, unzipped, None, resources)
-            if not stream.head:
-                raise NoRows(f"{name}: is empty")
-            yield stream
+        yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name}: the gzip data is damaged or cut short ({error})") from error
     except OSError as error:

@@ -34,6 +34,7 @@ PICTURES = (
 )
 _OTHERS = {
     ".parquet": "parquet",
+    ".vqz": "vqz",
     ".h": "c",
     ".faiss": "faiss",
     ".index": "faiss",

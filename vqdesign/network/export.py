@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from vqdesign.codes import export
+from vqdesign.codes.compressed import c_reader
 from vqdesign.codes.export import ExportOptions, Written
 from vqdesign.codes.tables import compose
 from vqdesign.errors import InputError, option
@@ -57,7 +58,7 @@ def write(code: NetworkCode, options: ExportOptions) -> Written:
         stored = [number.store(table) for table in flat.tables]
         rounded = _with(code, list(map(number.value, stored)))
         name = c_header.identifier(options.name)
-        return Written([_header(rounded, name, stored, number)], rounded)
+        return Written([_header(rounded, name, stored, number, c_reader(code, name))], rounded)
     if format == "sptk":
         stored = [as_type(table, options.sptk_dtype) for table in flat.tables]
         files = [table.tobytes() for table in stored]
@@ -72,7 +73,11 @@ def _with(code: NetworkCode, flat: list[np.ndarray]) -> NetworkCode:
 
 
 def _header(
-    code: NetworkCode, name: str, tables: list[np.ndarray], number: c_header.NumberType
+    code: NetworkCode,
+    name: str,
+    tables: list[np.ndarray],
+    number: c_header.NumberType,
+    vqz: list[str],
 ) -> bytes:
     from vqdesign.network.encoder import NetworkEncoder  # the other formats need no compiler
 
@@ -100,7 +105,7 @@ def _header(
     about += _SIDE * bool(code.side_model)
     macros = {"DIM": code.d, "PARTS": len(code.sizes), "LEVELS": code.tables[0].shape[1]}
     source = CSource(name, number)
-    functions = [_c_decoder(code, source, n) for n in range(len(tables))]
+    functions = [_c_decoder(code, source, n) for n in range(len(tables))] + vqz
     return c_header.assemble(name, about, macros, arrays + functions, number, source.includes)
 
 

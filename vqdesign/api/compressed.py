@@ -1,0 +1,131 @@
+"""What `encode` and `decode` do for a .vqz file."""
+
+import io
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate, chain
+from operator import mul
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from vqdesign.api.arguments import as_choice
+from vqdesign.api.codes import CodeLike, as_context, unchecked_code
+from vqdesign.arrays import Floats, Indices
+from vqdesign.codes.code import Code
+from vqdesign.codes.compressed import checked_chunks, decoded_indices, file_pieces
+from vqdesign.codes.context import Context
+from vqdesign.errors import VECTORS, InputError, option
+from vqdesign.formats.suffixes import FilePath
+from vqdesign.formats.vqz import ArrayShape, Reader, open_vqz
+from vqdesign.kernels.machine import memory_limit
+
+# A .vqz file: its path, its contents, or itself, open for reading bytes.
+Compressed: TypeAlias = FilePath | bytes | bytearray | IO[bytes]
+Axes: TypeAlias = tuple[int, ...] | None  # an array's, after its first; None for a table
+
+
+def is_compressing(format: str | None, keep: Any, distances: bool) -> bool:
+    if format is not None:
+        as_choice(format, ("vqz",), "format")
+        if keep is not None or distances:
+            raise InputError(f"a .vqz file cannot hold {option('keep')} or {option('distances')}")
+    return format is not None
+
+
+def is_compressed(given: Any) -> bool:
+    is_file = hasattr(given, "read") and not hasattr(given, "shape")  # a frame may have that column
+    return is_file or isinstance(given, str | os.PathLike | bytes | bytearray)
+
+
+def flattened(x: Any, length: Callable[[], int]) -> tuple[Any, Axes]:
+    """Return an array of any number of axes as vectors of that `length`, and its axes.
+
+    Only more than two axes call for the length, which some codes must learn from the vectors.
+    """
+    if hasattr(x, "columns"):  # a table, whose columns may hold lists
+        return x, None
+    try:
+        x = x if hasattr(x, "shape") else np.asarray(x)
+    except ValueError:
+        return x, None  # the encoder says what is wrong with it
+    if len(axes := tuple(x.shape[1:])) < 2:
+        return x, axes
+    if (d := length()) not in accumulate(reversed(axes), mul):
+        raise InputError(
+            f"{VECTORS}: has the shape {tuple(x.shape)}, whose last axes do not make the code's "
+            f"vectors of length {d}; reshape it"
+        )
+    return np.reshape(x, (-1, d)), axes
+
+
+def array_shape(axes: Axes, code: Code) -> ArrayShape:
+    """A flat array can also hold a vector in each cell, as a column of lists does."""
+    return ArrayShape((code.d,) if axes is None or math.prod(axes) % code.d else axes)
+
+
+def compressed_blocks(
+    blocks: Iterable[Any], code: Code, encoded: Callable[[Iterable[Any]], Iterator[Indices]]
+) -> Iterator[bytes]:
+    """Yield the file of `blocks`, which are parts of one array. `encoded` gives their indices."""
+    flat = (flattened(block, lambda: code.d) for block in blocks)
+    first = next(flat, (np.empty((0, code.d)), None))
+
+    def vectors() -> Iterator[Any]:
+        for rows, axes in chain([first], flat):
+            if axes != first[1] and max(len(axes or ()), len(first[1] or ())) > 1:
+                raise InputError(
+                    f"blocks: one has the axes {axes} after its first, and an earlier one "
+                    f"{first[1]}; give them all one shape"
+                )
+            yield rows
+
+    yield from file_pieces(code, encoded(vectors()), array_shape(first[1], code))
+
+
+@contextmanager
+def _opened(given: Any, name: str) -> Iterator[Reader]:
+    """Open a `Compressed` file. Messages call it by its own name, or else by `name`."""
+    if isinstance(given, str | os.PathLike):
+        with open_vqz(given) as reader:
+            yield reader
+        return
+    file = io.BytesIO(given) if isinstance(given, bytes | bytearray) else given
+    name = own if isinstance(own := getattr(file, "name", None), str) else name
+    if isinstance(file, io.TextIOBase):
+        raise InputError(f"{name}: is open as text; open it with the mode 'rb'")
+    yield Reader(name, file.read)
+
+
+def decompressed_blocks(
+    file: Any, codebook: CodeLike, given: Context, name: str
+) -> Iterator[Floats]:
+    with _opened(file, name) as reader:
+        code = unchecked_code(codebook, reader.header.d)
+        context = as_context(code, given)
+        yield from code.decode_blocks(stored_indices(reader, code), context, reader.name)
+
+
+def decompressed(file: Any, codebook: CodeLike, given: Context) -> Floats:
+    """Return all the vectors, in the input's shape. They take memory only once all is verified."""
+    with _opened(file, "indices") as reader:
+        code = unchecked_code(codebook, reader.header.d)
+        chunks, context = list(checked_chunks(reader, code)), as_context(code, given)
+    count, width = sum(chunk.rows for chunk in chunks), code.decoded_width(context)
+    if (need := 8 * count * width) > memory_limit():
+        raise InputError(
+            f"{reader.name}: its {count:,} vectors take {need / 1e9:,.1f} GB, but the job may use "
+            f"{memory_limit() / 1e9:.1f} GB; use decode_blocks(), or the command decode"
+        )
+    vectors, done = np.empty((count, width)), 0
+    for piece in code.decode_blocks(decoded_indices(reader, code, chunks), context, reader.name):
+        vectors[done : done + len(piece)] = piece
+        done += len(piece)
+    return vectors.reshape(-1, *reader.header.axes(width))
+
+
+def stored_indices(reader: Reader, code: Code) -> Iterator[Indices]:
+    """Return the indices, a chunk at a time."""
+    return decoded_indices(reader, code, checked_chunks(reader, code))
