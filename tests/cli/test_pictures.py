@@ -84,3 +84,17 @@ def test_a_pillow_image_is_read_as_its_colours():
     for source in (PHOTO / 255, PHOTO[0, 0], noise(2, 2, 5), PHOTO[:0]):
         with pytest.raises(vqdesign.InputError, match="need uint8 or uint16"):
             vqdesign.read_picture(source)
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "fills"),
+    [
+        ("x.png", saved(np.uint8([[[255, 0, 17], [1, 128, 3], [9, 9, 9]]])), ["ff0011", "018003"]),
+        ("x.png", saved(np.uint16([[257 * 18, 257 * 200, 0]])), ["121212", "c8c8c8"]),
+        ("x.csv", "B,g,R\n0.2,0,1\n1,0.4,0\n0,0,0\n", ["ff0033", "0066ff"]),
+    ],
+    ids=["colour", "deep grey", "fractions"],
+)
+def test_a_palette_is_plotted_in_its_own_colours(run, save, name, contents, fills):
+    run("design", save(name, contents), "-k", 3, "--plot", "x.svg")
+    assert all(f"fill: #{fill}" in Path("x.svg").read_text() for fill in fills)

@@ -1,7 +1,7 @@
 """The pictures behind --plot. Import this only to draw one: it loads matplotlib."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -13,10 +13,12 @@ from vqdesign.api.results import Points
 from vqdesign.api.view import PlotSample, view
 from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
+from vqdesign.formats.pictures.layout import COLOUR, INKS, PIXEL, layout_of
 
 _INK, _DATA, _BLUE = "#1a1a1a", "#9fb4c7", "#2166ac"
 _PIXELS = 900  # along each side of the grid on which cells are traced
 _MOST_MARKS = 20_000
+_CHANNELS = dict(zip("rgb", COLOUR, strict=True))
 
 
 def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> bytes:
@@ -30,11 +32,27 @@ def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> byt
     )
     size += f" {code.k}" * (len(code.sizes) > 4)
     what = f"{size} codewords" if code.structure else f"{code.kind} code"
-    axes = _over_data(shown, cells.ravel(), f"{what}, distortion {distortion:.4g}")
-    _mark(axes, shown, code.decode(used))
+    title, codewords = f"{what}, distortion {distortion:.4g}", code.decode(used)
+    as_colours = _colouring(code, shown)
+    axes = _over_data(shown, cells.ravel(), title, as_colours and as_colours(shown.rows))
+    _mark(axes, shown, codewords, as_colours and as_colours(codewords))
     if code.d <= 2:
         _trace_cells(axes, code)
     return _bytes(path, axes)
+
+
+def _colouring(code: Code, shown: PlotSample) -> Callable[[Floats], Floats] | None:
+    """If the code is a palette, return what turns vectors into red, green and blue from 0 to 1."""
+    names = tuple(_CHANNELS.get(name.lower(), name.lower()) for name in code.columns or ())
+    layout = layout_of(names)
+    if layout is None or layout.block != PIXEL or layout.channels == INKS or code.cosine:
+        return None
+    places = [names.index(name) for name in layout.names()]
+    places = places[:3] if "red" in layout.channels else places[:1] * 3
+    # A table of colours, unlike a picture, may give them as fractions.
+    are_fractions = shown.rows.max() <= 1 and (shown.rows % 1).any()
+    peak = 1 if are_fractions else layout.peak
+    return lambda vectors: np.clip(vectors[:, places] / peak, 0, 1)
 
 
 def points_picture(path: str, data: Vectors, stage: str, result: Points) -> bytes:
@@ -82,7 +100,8 @@ def _axes(title: str) -> Any:
     return axes
 
 
-def _over_data(shown: PlotSample, cells: Any, title: str) -> Any:
+def _over_data(shown: PlotSample, cells: Any, title: str, colours: Any = None) -> Any:
+    """Draw the rows in their own `colours`, or else in one for each of the `cells`."""
     axes, places = _axes(title), shown.project(shown.rows)
     if places.shape[1] == 1:
         low, high = places.min(), places.max()
@@ -91,7 +110,8 @@ def _over_data(shown: PlotSample, cells: Any, title: str) -> Any:
         axes.set(xlabel="value", ylabel="density")
         return axes
     palette = np.array([matplotlib.colormaps["tab10"](i) for i in range(10)])
-    colours = _DATA if cells is None else palette[cells % len(palette)]
+    if colours is None:
+        colours = _DATA if cells is None else palette[cells % len(palette)]
     size = 12 if _is_sparse(shown) else 3
     axes.scatter(*places.T, s=size, c=colours, alpha=0.5, linewidths=0, rasterized=True)
     if len(shown.axes) == 2:
@@ -108,14 +128,18 @@ def _is_sparse(shown: PlotSample) -> bool:
     return len(np.unique(shown.chosen)) <= 2000
 
 
-def _mark(axes: Any, shown: PlotSample, points: Floats) -> None:
-    places = shown.project(points[:: len(points) // _MOST_MARKS + 1])
+def _mark(axes: Any, shown: PlotSample, points: Floats, colours: Any = None) -> None:
+    some = slice(None, None, len(points) // _MOST_MARKS + 1)
+    places = shown.project(points[some])
     heights = places[:, 1] if places.shape[1] == 2 else np.zeros(len(places))
     largest = 70 if _is_sparse(shown) else 22  # well above the rows' dots
     size = float(np.clip(2500 / len(places), 1.5, largest))
     rim = {"edgecolors": "white", "linewidths": 0.6 if size > 8 else 0}
-    many = len(places) > 2000
-    axes.scatter(places[:, 0], heights, size, _INK, zorder=3, clip_on=False, rasterized=many, **rim)
+    if colours is not None:  # large enough to judge, and rimmed so that white shows too
+        size = float(np.clip(12_000 / len(places), 3, 170))
+        rim = {"edgecolors": _INK, "linewidths": 0.7 if size > 8 else 0}
+    fill, many = _INK if colours is None else colours[some], len(places) > 2000
+    axes.scatter(places[:, 0], heights, size, fill, zorder=3, clip_on=False, rasterized=many, **rim)
 
 
 def _trace_cells(axes: Any, code: Code) -> None:
