@@ -183,10 +183,8 @@ class Spec:
 
     def part(self, number: int) -> "Spec":
         """Return the specification of one part of a product code."""
-        stages, constraints = self.structure.stages, self.constraints
-        if constraints.fixed is not None:
-            own = constraints.fixed[:, self.structure.spans[number * stages]]
-            constraints = replace(constraints, fixed=np.unique(own + 0.0, axis=0))
+        stages = self.structure.stages
+        constraints = self.constraints.of_columns(self.structure.spans[number * stages])
         init = self.init and self.init[number * stages : (number + 1) * stages]
         return replace(
             self, constraints=constraints, structure=self.structure.part(number), init=init

@@ -29,6 +29,7 @@ def artifact_key(data: Dataset, spec: Spec, stage: str) -> dict[str, Any]:
     elif stage in ("search", "prove"):
         key["measure"] = spec.measure
         key["step"] = np.asarray(spec.constraints.step).tolist()
+        key["limits"] = str(np.asarray(spec.constraints.limits).tolist())  # they may be infinite
         for name, tables in (("fixed", [spec.constraints.fixed]), ("init", spec.init or ())):
             key[name] = [
                 sha256(table.tobytes()).hexdigest() for table in tables if table is not None

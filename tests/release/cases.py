@@ -109,6 +109,7 @@ KINDS = {
     "init": {"init": bell(8, 4)},
     "fix": {"fix": bell(2, 4)},
     "step": {"step": 0.25},
+    "range": {"step": [0.25, 0.5, 0.25, 0.125], "range": (-1.1, 1.6)},
     "column-weights": {"column_weights": [1, 2, 0.5, 3]},
     "product": {"split": 2},
     "product-unequal": {"split": [1, 3]},

@@ -210,12 +210,13 @@ def test_moves_keep_the_moments_of_every_cell(rule, d, seed):
 
 
 @pytest.mark.parametrize("momentum", [0.0, 0.9])
-@pytest.mark.parametrize("steps", [[], [0.5, 0.25, 2.0]])
+@pytest.mark.parametrize("steps", [[], [0.5, -1, 0.5, 0.25, -np.inf, np.inf, 0, -0.3, 0.2]])
 def test_the_update_step_puts_free_codewords_beyond_their_means(momentum, steps):
     codewords, means, last = np.random.default_rng(0).normal(size=(3, 8, 3))
     counts, steps = np.array([1, 1, 0, 3, 1, 0, 2, 2], np.int32), np.array(steps)
     expected = means + momentum * (means - last)
-    expected = np.rint(expected / steps) * steps if len(steps) else expected
+    for column, (step, low, high) in zip(expected.T, steps.reshape(-1, 3), strict=False):
+        column[:] = np.clip(np.rint(column / step) * step if step else column, low, high)
     codewords[6:] = expected[6:]
     free = ((np.arange(8) >= 2) & (counts > 0))[:, None]
     expected, remembered = np.where(free, expected, codewords), np.where(free, means, last)

@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from vqdesign import progress
 from vqdesign.api.budget import with_budget
 from vqdesign.api.codes import CodeLike, WeightsLike
+from vqdesign.api.constraints import as_constraints, as_range, as_step
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Bracket, Design, Points, design_result, unmeasured
 from vqdesign.api.spec import (
-    as_constraints,
     as_held_out,
     as_spec,
     front_of_code,
@@ -114,7 +114,8 @@ def design(
     coarse: int | None = None,
     cosine: bool = False,
     balance: float | None = None,
-    step: float | None = None,
+    step: float | Sequence[float] | None = None,
+    range: tuple[float, float] | None = None,
     column_weights: WeightsLike | None = None,
     init: CodeLike | None = None,
     fix: CodeLike | None = None,
@@ -160,8 +161,11 @@ def design(
     balance : float, optional
         Let no codeword be the nearest to more than this many times the mean weight, as in 1.5. It
         applies to a plain codebook, or to that of `coarse`, and comes before the distortion.
-    step : float, optional
-        Make every value a whole multiple of this.
+    step : float or list of float, optional
+        Make every value a whole multiple of this. A list has a step for each column, or for each
+        channel of a picture.
+    range : pair of float, optional
+        The least and the greatest value that a codeword may have, as in (0, 255).
     {column_weights}
     init : array of shape (k, d), Code, Design or path, optional
         A code to improve. The result is never worse.
@@ -194,26 +198,28 @@ def design(
         "residual": residual,
         "beam": beam,
         "step": step,
+        "range": range,
         "coarse": coarse,
     }
     shape["rotate"] = rotate or None
     others = {"init": init, "fix": fix, "at_most": at_most or None}
     spec = with_budget(spec, k, bits, trellis, for_format, shape, others)
-    if method == "paper" and any(given is not None for given in (step, init, fix)):
+    if method == "paper" and any(given is not None for given in (step, range, init, fix)):
         raise InputError(
-            f"{option('step')}, {option('init')} and {option('fix')} need "
+            f"{option('step')}, {option('range')}, {option('init')} and {option('fix')} need "
             f"{option('method', 'adaptive')}"
         )
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         started = progress.clock()
-        x, columns, start, fixed, column_weights = lined_up(x, init, fix, column_weights)
+        x, columns, start, fixed, column_weights, moved = lined_up(x, init, fix, column_weights)
         coarse, cosine, start, fixed = front_of_code(coarse, cosine, start, fixed)
         data = as_dataset(x, weights, spec.k, saved, cosine)
+        steps, limits = as_step(step, data.d, columns, moved), as_range(range)
         with renaming("k", option("coarse" if coarse else "k")):
             check_codebook_size(coarse, data.d)
-            spec = replace(spec, constraints=as_constraints(data.d, coarse or spec.k, step, fixed))
-        spec = replace(spec, at_most=bool(at_most))
+            constraints = as_constraints(coarse or spec.k, steps, limits, fixed)
+        spec = replace(spec, constraints=constraints, at_most=bool(at_most))
         spec = with_structure(
             spec, data.d, split, residual, beam, column_weights, start, coarse, cosine
         )
@@ -222,7 +228,8 @@ def design(
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
         code, measured, verdict, seconds, choice = design_code(data, spec, saved)
-        more: dict[str, Any] = {} if step is None else {"step": spec.constraints.step}
+        more: dict[str, Any] = {} if steps is None else {"step": np.asarray(steps).tolist()}
+        more |= {} if limits is None else {"range": list(limits)}
         more |= balance_facts(data, code, measured, spec)
         if spec.bits:
             more |= {"table_bytes": table_bytes(code), **choice}

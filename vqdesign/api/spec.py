@@ -13,12 +13,11 @@ from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized, weights_for
 from vqdesign.api.datasets import Vectors, as_dataset
-from vqdesign.arrays import LARGEST, SMALLEST, Floats
+from vqdesign.arrays import Floats
 from vqdesign.codes.additive import WIDEST_BEAM
 from vqdesign.codes.code import Code
 from vqdesign.codes.rotation import MOST_ROTATED
 from vqdesign.codes.tables import compose, permuted, structure_of, under_cosine
-from vqdesign.constraints import Constraints
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count, as_matrix, check_range
@@ -49,6 +48,7 @@ class LinedUp(NamedTuple):
     init: Code | None
     fix: Code | None
     column_weights: ArrayLike | None
+    moved: bool  # whether the order is no longer that of the caller's `x`
 
 
 def lined_up(
@@ -65,10 +65,10 @@ def lined_up(
                 code = permuted(code, order) or code
             columns = code.columns if order or not columns else columns
         codes.append(code)
+    moved = column_order(own, columns, VECTORS, option("init")) is not None
     if column_weights is not None:
-        moved = column_order(own, columns, VECTORS, option("init")) is not None
         column_weights = weights_for(column_weights, rows.d, columns, moved)
-    return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights)
+    return LinedUp(in_order(rows, columns), columns, codes[0], codes[1], column_weights, moved)
 
 
 def front_of_code(
@@ -84,33 +84,6 @@ def front_of_code(
         init = init and under_cosine(init, option("init"))
         fix = fix and under_cosine(fix, option("fix"))
     return size, cosine, init, fix
-
-
-def as_constraints(d: int, k: int, step: float | None, fix: CodeLike | None) -> Constraints:
-    if step is not None and not (isinstance(step, Real) and SMALLEST <= step <= LARGEST):
-        raise InputError(
-            f"{option('step')} must be a number from {SMALLEST:g} to {LARGEST:g}, not {step!r}"
-        )
-    grid = Constraints(None, None if step is None else float(step))
-    if fix is None:
-        return grid
-    code = _given(fix, d, option("fix"))
-    if not code.is_one_table:
-        raise InputError(f"{option('fix')}: need a list of codewords, not a {code.kind} code")
-    codewords = code.tables[0]
-    for row, column in np.argwhere(
-        np.abs(grid.snap(codewords) - codewords) > 1e-14 * np.abs(codewords)
-    )[:1]:
-        raise InputError(
-            f"{element(option('fix'), row, column, codewords.shape[1])}: "
-            f"{codewords[row, column]} is not a multiple of "
-            f"the step, {step:g}; move it onto the grid"
-        )
-    if len(fixed := np.unique(codewords + 0.0, axis=0)) > k:
-        raise InputError(
-            f"{option('k')} is {k}, but there are {len(fixed)} fixed codewords; raise {option('k')}"
-        )
-    return Constraints(fixed, grid.step)
 
 
 def with_structure(
@@ -143,6 +116,11 @@ def with_structure(
     structure = Structure(
         widths, stages, int(beam or 1) if stages > 1 else 1, weights, cosine, coarse
     )
+    if (stages > 1 or coarse) and not spec.constraints.allows_residuals:
+        raise InputError(
+            f"{option('range')} limits each table, and a later stage codes errors of both signs; "
+            f"give a range around 0, or leave out {option('coarse' if coarse else 'residual')}"
+        )
     if cosine and structure.tables == 1:
         _check_spherical(spec)
     spec = replace(spec, structure=structure, joint=beam is not None or init is not None)
@@ -152,8 +130,9 @@ def with_structure(
 def with_rotation(spec: Spec, d: int) -> Spec:
     if not spec.constraints.free:
         raise InputError(
-            f"{option('rotate')} would turn the codewords off the grid of {option('step')}, and "
-            f"away from those of {option('fix')}; leave out one or the other"
+            f"{option('rotate')} would turn the codewords off the grid of {option('step')}, out "
+            f"of {option('range')}, and away from those of {option('fix')}; leave out one or "
+            "the other"
         )
     if d > MOST_ROTATED:
         raise InputError(f"{option('rotate')} takes up to {MOST_ROTATED:,} columns, not {d:,}")
@@ -164,6 +143,8 @@ def _check_spherical(spec: Spec) -> None:
     why = f"{option('cosine')} scales the codewords to length 1, which"
     if spec.constraints.step is not None:
         raise InputError(f"{why} takes them off the grid; leave out {option('step')}")
+    if spec.constraints.limits is not None:
+        raise InputError(f"{why} may take them out of the range; leave out {option('range')}")
     if spec.method == "paper":
         raise InputError(f"{why} the paper's method cannot; use {option('method', 'adaptive')}")
 

@@ -64,6 +64,16 @@ class _Ranges(_Numbers):
         return tuple(found)
 
 
+class _Limits(_Numbers):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        ends = super().convert(value, param, ctx)
+        if len(ends) != 2 or not ends[0] <= ends[1]:
+            self.fail(f"{value!r} is not a low and then a high limit, as in 0,255", param, ctx)
+        return ends
+
+
+LIMITS = _Limits(click.FLOAT)
+STEPS = _Numbers(options.POSITIVE)
 RANGES = _Ranges(options.COUNT)
 COUNTS = _Numbers(options.COUNT)
 NUMBERS = _Numbers(click.FLOAT)

@@ -8,6 +8,8 @@ import vqdesign
 from vqdesign.cli import options
 from vqdesign.cli.code_options import (
     COUNTS,
+    LIMITS,
+    STEPS,
     CodeFiles,
     column_weights_option,
     cosine_option,
@@ -107,9 +109,16 @@ from vqdesign.formats.suffixes import matrix_format
 )
 @click.option(
     "--step",
-    type=options.POSITIVE,
+    type=STEPS,
     metavar="X",
-    help="Make every value in the codebook a multiple of X; 1 gives whole numbers.",
+    help="Make every value in the codebook a multiple of X; 1 gives whole numbers. A list such as "
+    "8,4,8 has a step for each column, or for each channel of a picture.",
+)
+@click.option(
+    "--range",
+    type=LIMITS,
+    metavar="LOW,HIGH",
+    help="Keep every value in the codebook from LOW to HIGH, as in 0,255 or -128,127 or 0,inf.",
 )
 @column_weights_option("An .h5 file stores them with the code.")
 @click.option(
@@ -171,8 +180,8 @@ def design(
     in_parts = settings["split"] not in (None, 1)
     if settings["beam"] and not (settings["residual"] or init):
         raise click.UsageError("--beam needs --residual")
-    if settings["method"] == "paper" and (settings["step"] or init or fix):
-        raise click.UsageError("--step, --init and --fix need --method adaptive")
+    if settings["method"] == "paper" and (settings["step"] or settings["range"] or init or fix):
+        raise click.UsageError("--step, --range, --init and --fix need --method adaptive")
     kind = "residual" if stages > 1 else "product" if in_parts else "plain"
     _check_outputs(output, certificate, "coarse" if settings["coarse"] else kind)
     outputs = {"the codebook (-o)": output, "--certificate": certificate, "--plot": plot}

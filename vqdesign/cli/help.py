@@ -10,7 +10,7 @@ _FLAG_WIDTH = 22  # the same under every heading, so that the explanations line 
 _MAIN = "Options"
 # Each heading, in order, and its flags. An option that is required, or not here, comes first.
 _HEADINGS = {
-    "Kind of code": "--split --residual --beam --trellis --for --step --column-weights",
+    "Kind of code": "--split --residual --beam --trellis --for --step --range --column-weights",
     "Starting point": "--init --fix",
     "Channel": "--ber --gray --matrix",
     "Network decoders": "--side --side-levels --target --noise --receiver --lost --layers",

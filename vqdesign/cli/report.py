@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from vqdesign.errors import Message, option
-from vqdesign.wording import excess, percent
+from vqdesign.wording import excess, listed, percent
 
 _MOST_NOTES = 12
 _MOST_DECODERS = 16
@@ -54,6 +54,7 @@ _WORDING = {
     "name": ("C name", "{}"),
     "net_points": ("net points", "{} (candidate codewords)"),
     "noiseless_distortion": ("without noise", "distortion {}"),
+    "range": ("range", "{} (the least and the greatest value allowed)"),
     "size": ("rows chosen", "{}"),
     "step": ("step", "{} (every value is a multiple of it)"),
     "table_bytes": ("tables", "{} bytes in all"),
@@ -114,6 +115,8 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in known.items():
         if key == "unused" and (counts or not value):  # the cell sizes tell it, or there are none
             continue
+        if key in ("step", "range") and isinstance(value, list):
+            value = listed(list(map(_figure, value)))
         if key not in _SUMMARISED and isinstance(value, str | int | float):
             label, text = _WORDING.get(key, (key.replace("_", " "), "{}"))
             yield label, text.format(_figure(value))

@@ -78,7 +78,14 @@ def copy_of(cells: Clustering) -> Clustering:
 
 
 def _steps(constraints: Constraints, d: int) -> Floats:
-    return _NO_FLOATS if constraints.step is None else np.full(d, constraints.step, float)
+    """Return the step and the limits in the form that `update._allowed` reads."""
+    if not constraints.snaps:
+        return _NO_FLOATS
+    step, limits = constraints.step, constraints.limits
+    rules = np.empty((d, 3))
+    rules[:, 0] = 0.0 if step is None else step
+    rules[:, 1:] = (-np.inf, np.inf) if limits is None else limits.T
+    return rules.ravel()
 
 
 class Descent:
@@ -146,7 +153,7 @@ class Descent:
 
     def errors(self) -> Floats:
         """Return each cell's error about its mean or, with a grid, about the nearest grid point."""
-        if self.constraints.step is None:
+        if not self.constraints.snaps:
             return self.cells.errors
         errors = np.empty_like(self.cells.errors)
         cell_errors(self.cells, self._work.steps, self._work.n_fixed, errors)
@@ -178,7 +185,7 @@ class Descent:
         codewords overshoot their means (momentum), which saves passes. A `long` descent keeps
         checkpoints.
         """
-        rule = HARTIGAN_BATCH if self.constraints.step is None else LLOYD
+        rule = LLOYD if self.constraints.snaps else HARTIGAN_BATCH
         state, limits = (0, 0, rule, 0.0, np.inf, not passes), (passes, tolerance, period)
         if not long:
             while not state[-1]:
@@ -199,7 +206,7 @@ class Descent:
         It stops when one gains less than the share `tolerance`.
         """
         self._work.moved.fill(True)
-        ended = not passes or self.constraints.step is not None
+        ended = not passes or self.constraints.snaps
         state = 0, 1, HARTIGAN_SERIAL, 0.0, 0.0, ended
         while not state[-1]:
             state = self._advance(state, (passes, tolerance, 0), self._burst)

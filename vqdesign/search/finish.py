@@ -79,16 +79,14 @@ def _worst_coded_sites(
     With a grid, they are the grid points nearest to such rows.
     """
     sites = constraints.snap(data.rows)
-    if constraints.step is not None:
+    if constraints.snaps:
         errors = errors * (1 - 1e-9) - ((sites - data.rows) ** 2).sum(axis=1)
     gains = errors * data.weights
     least = (
-        np.partition(gains, -count)[-count]
-        if constraints.step is None and count < len(gains)
-        else 0
+        np.partition(gains, -count)[-count] if not constraints.snaps and count < len(gains) else 0
     )
     ranked = np.flatnonzero((errors > 0) & (gains >= least))
     ranked = ranked[np.argsort(-gains[ranked], kind="stable")]
-    if constraints.step is not None:
+    if constraints.snaps:
         ranked = ranked[np.sort(np.unique(sites[ranked], axis=0, return_index=True)[1])]
     return sites[ranked[:count]]

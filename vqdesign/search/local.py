@@ -12,7 +12,7 @@ import numpy as np
 from vqdesign import progress
 from vqdesign.arrays import Floats, Ints
 from vqdesign.constraints import FREE, Constraints
-from vqdesign.data.training import TrainingSet
+from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.moments import centroids
@@ -29,6 +29,7 @@ from vqdesign.stages.tree import Tree, best_cut, has_late_gains, many_outliers
 
 _LONG_ROWS, _MANY_ROWS, _LITTLE = 64, 1024, 0.05  # columns; rows to a codeword; of the variance
 _FINE_ENOUGH = 0.03  # with less of the error inside the leaves, swaps on rows find no more
+_LITTLE_CLIPPED = 0.02  # of the distortion
 _EXACT_FOR_SCALARS = Effort.NORMAL, Effort.BEST
 _FEW_SCALARS = 512  # too few for a reduced set, of 64 rows or more, to give a cheap first guess
 
@@ -69,12 +70,32 @@ class CodebookSearch:
             return finish(data, data.rows if k > 1 else data.moments[0][None], constraints)
         if data.d == 1 and not constraints.n_fixed:
             found = finish(data, self._scalars(k, exact=effort in _EXACT_FOR_SCALARS), constraints)
-            return found if constraints.free else self.improve(found.codebook, effort, constraints)
-        found, cut = (
-            finish(data, self.free_codewords(k, effort, constraints), constraints),
-            self._cut(k - constraints.n_fixed),
-        )
-        return no_worse_than_cut(data, found, tree, cut) if constraints.free else found
+            if constraints.free:
+                return found
+            found = self.improve(found.codebook, effort, constraints)
+        else:
+            found = finish(data, self.free_codewords(k, effort, constraints), constraints)
+        if constraints.limits is not None and k == self.k:
+            return self._or_from_clipped(found, effort, constraints)
+        return no_worse_than_cut(data, found, tree, self._cut(k)) if constraints.free else found
+
+    def _or_from_clipped(
+        self, found: MeasuredCodebook, effort: Effort, constraints: Constraints
+    ) -> MeasuredCodebook:
+        """Where a range cuts off much of the data, also start from a codebook for the clipped rows.
+
+        The usual start spends codewords outside the range, and they end up crowded on its border.
+        """
+        data, k = self.data, self.k
+        rows = np.clip(data.rows, *np.asarray(constraints.limits))
+        cut_off = float((np.square(rows - data.rows).sum(axis=1) * data.weights).sum())
+        if cut_off <= _LITTLE_CLIPPED * found.measured.distortion * data.total_weight:
+            return found
+        if len((clipped := training_set(rows, data.weights)).rows) <= k:
+            return found
+        search = CodebookSearch.from_estimate(clipped, adaptive.estimate(clipped, k), k, effort)
+        start = search.free_codewords(k, effort, constraints.only_fixed)
+        return _better(found, self.improve(start, effort, constraints))
 
     def from_start(
         self, start: Floats | None, effort: Effort, constraints: Constraints
@@ -122,7 +143,7 @@ class CodebookSearch:
                 descent = Descent(
                     self._row_tiles(plan.group_rows),
                     start,
-                    replace(constraints, step=None),
+                    constraints.only_fixed,
                     task,
                     plan.breadth,
                 )
@@ -134,7 +155,7 @@ class CodebookSearch:
         self, start: Floats, k: int, plan: SearchPlan, constraints: Constraints
     ) -> Floats:
         """Optimise on the reduced set and then on all rows. `start` may exceed k codewords."""
-        tiles, off_grid = self._cell_tiles(plan.group_rows), replace(constraints, step=None)
+        tiles, off_grid = self._cell_tiles(plan.group_rows), constraints.only_fixed
         cells = unassigned(tiles, start, largest_swap(k), constraints)
         with progress.task("search", None, "passes") as task:
             coarse = Descent(tiles, cells, off_grid, task, plan.breadth)
@@ -172,7 +193,7 @@ class CodebookSearch:
     ) -> Floats:
         """Search on all rows, and return the exact centroids of the cells that are not fixed."""
         self._optimise(descent, plan, swaps, plan.row_passes)
-        if constraints.step is not None:
+        if constraints.snaps:
             descent.adopt(constraints)
             self._optimise(descent, plan, swaps, plan.row_passes)
         data, cells, labels = self.data, descent.cells, descent.labels_by_row()

@@ -44,7 +44,7 @@ class Workspace(NamedTuple):
     queue: Indices  # (n,): working space of `move_rows`
     last_means: Floats  # (K, d): the means before the last pass, for momentum
     columns: Floats  # (d, K): the codewords, for a full reassignment
-    steps: Floats  # (d,): the grid's spacing; empty if there is no grid
+    steps: Floats  # (3 d,): each column's step and limits; empty if there are none
     n_fixed: int
     breadth: float
 

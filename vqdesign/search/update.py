@@ -85,16 +85,20 @@ def move_rows(
 
 
 @inline
-def _on_grid(value: float, step: float) -> float:
-    return np.rint(value / step) * step
+def _allowed(value: float, steps: Floats, axis: int) -> float:
+    """As `Constraints.snap`. Each column has three entries: its step or 0, and its two limits."""
+    step = steps[3 * axis]
+    if step:
+        value = np.rint(value / step) * step
+    return min(max(value, steps[3 * axis + 1]), steps[3 * axis + 2])
 
 
 @inline
 def cell_error(cells: Clustering, j: int, steps: Floats, n_fixed: int) -> float:
-    """Return a cell's error about its mean or, with `steps`, about the nearest grid point."""
+    """Return a cell's error about its mean or, with `steps`, about the nearest allowed point."""
     offset = 0.0
-    for axis in range(len(steps) if j >= n_fixed else 0):
-        gap = _on_grid(cells.means[j, axis], steps[axis]) - cells.means[j, axis]
+    for axis in range(len(steps) // 3 if j >= n_fixed else 0):
+        gap = _allowed(cells.means[j, axis], steps, axis) - cells.means[j, axis]
         offset += gap * gap
     return cells.errors[j] + cells.masses[j] * offset
 
@@ -116,7 +120,7 @@ def update_codewords(
 ) -> None:
     """Set each codeword to mean + momentum × (mean − last mean), and update `last_means`.
 
-    If `steps` is not empty, each column is rounded to a multiple of its step. The first `n_fixed`
+    If `steps` is not empty, each value is rounded and clipped by `_allowed`. The first `n_fixed`
     codewords stay. Sets `moved` for each codeword that changes.
     """
     codewords, means = cells.codewords, cells.means
@@ -126,7 +130,7 @@ def update_codewords(
             for axis in range(codewords.shape[1]):
                 codeword = means[j, axis] + momentum * (means[j, axis] - last_means[j, axis])
                 if len(steps):
-                    codeword = _on_grid(codeword, steps[axis])
+                    codeword = _allowed(codeword, steps, axis)
                 changed |= codeword != codewords[j, axis]
                 codewords[j, axis], last_means[j, axis] = codeword, means[j, axis]
             moved[j] |= changed

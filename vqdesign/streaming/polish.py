@@ -18,12 +18,12 @@ from vqdesign.streaming.sums import UNEVEN_WEIGHTS
 
 def check_step(sample: TrainingSet, k: int, constraints: Constraints) -> None:
     """Refuse a K that the sample has too few grid points for."""
-    if constraints.step is not None:
+    if constraints.snaps:
         places = len(training_set(constraints.join(constraints.snap(sample.rows))).rows)
         if k > places:
             raise TooFewRowsError(
                 f"{option('k')} is {k}, but the sample of this streamed set has only {places} "
-                f"distinct rows once rounded to the step; lower {option('k')}"
+                f"distinct rows once {constraints.describe_snap()}; lower {option('k')}"
             )
 
 
@@ -86,6 +86,6 @@ def _polish(
             savings = np.square(codewords - centroids) - np.square(allowed - centroids)
             gain = float((sums.masses[free] * savings.sum(axis=1)).sum()) / data.total_weight
             lloyd.record(MeasuredCodebook(codebook, measured), measured.distortion, gain=gain)
-            codewords = momentum(allowed, lloyd.improved and constraints.step is None)
+            codewords = momentum(allowed, lloyd.improved and not constraints.snaps)
             scale = float(np.sqrt(measured.distortion))
     return lloyd.best

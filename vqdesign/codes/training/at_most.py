@@ -14,9 +14,9 @@ from vqdesign.spec import Spec
 
 
 def smaller_codebook(data: Dataset, spec: Spec) -> Code:
-    """Return the distinct rows, rounded to any step, together with any fixed codewords."""
+    """Return the distinct rows, within any step and range, together with any fixed codewords."""
     constraints = spec.constraints
-    rows = data if constraints.step is None else data.on_grid(_Rounded(constraints))
+    rows = data.on_grid(_Rounded(constraints)) if constraints.snaps else data
     table = np.unique(train_table(rows, slice(None), spec, None, pad=True), axis=0)
     # A row halfway between two grid points may leave the one that it rounds to unused.
     used = table[data.measure(compose([table], spec.structure)).counts > 0]

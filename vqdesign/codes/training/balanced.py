@@ -146,5 +146,5 @@ def _cause(data: Dataset, counts: Floats, factor: float, spec: Spec) -> str:
             f"some cell must hold {count:,} distinct rows, which weigh at least {least / mean:.4g} "
             "times the mean cell; allow that much"
         )
-    among = "" if spec.constraints.free else " among those that the step and fixed codewords allow"
+    among = "" if spec.constraints.free else " among those that the constraints allow"
     return f"the search found no such codebook{among}; allow larger cells"

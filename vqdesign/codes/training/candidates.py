@@ -83,7 +83,7 @@ class Budget:
 def trellis_codes(budget: Budget) -> Iterator[Candidate]:
     """A trellis alone, and behind coarse tables, which take out the clusters that it cannot see."""
     spec, d = budget.spec, budget.d
-    if budget.pins("split", "residual", "beam", "step", "rotate"):
+    if budget.pins("split", "residual", "beam", "step", "range", "rotate"):
         return
     states, widest = spec.effort.pick(fast=8, normal=256, best=256), budget.widest_index()
     # A coarse index takes whole bytes, so two of them must buy a much larger table.
@@ -108,6 +108,8 @@ def product_codes(budget: Budget) -> Iterator[Candidate]:
 def additive_codes(budget: Budget) -> Iterator[Candidate]:
     """Parts of 2, 4, 8… stages, and one part with all the stages."""
     spec, shape = budget.spec, budget.spec.structure
+    if not spec.constraints.allows_residuals:
+        return
     most = spec.effort.pick(fast=4, normal=8, best=16)
     counts = {2, 4, 8, 16, -(-budget.bits // 8)}
     tried = [shape.stages] if budget.pins("residual") else sorted(s for s in counts if s <= most)
@@ -125,7 +127,7 @@ def additive_codes(budget: Budget) -> Iterator[Candidate]:
 
 def rotated_codes(budget: Budget) -> Iterator[Candidate]:
     """A rotation is slow to learn, so below the best effort only one code is offered it."""
-    if budget.pins("step", "rotate") or budget.d > MOST_ROTATED:
+    if budget.pins("step", "range", "rotate") or budget.d > MOST_ROTATED:
         return  # under a pinned rotation, every code has one
     codes = [*product_codes(budget), *additive_codes(budget)]
     in_parts = [each for each in codes if each.spec.structure.parts > 1]

@@ -29,11 +29,7 @@ def check_size(data: Dataset, k: int, constraints: Constraints) -> None:
     if constraints.free or data.in_memory is None:
         data.check_size(k)
     elif k > (most := len(_lossless(data.in_memory, constraints))):
-        what = (
-            "distinct rows"
-            if constraints.step is None
-            else "distinct rows once rounded to the step"
-        )
+        what = "distinct rows" + f" once {constraints.describe_snap()}" * constraints.snaps
         fixed = ", the fixed codewords included" if constraints.n_fixed else ""
         raise TooFewRowsError(
             f"{option('k')} is {k}, but the data has only {most} {what}{fixed}; lower {option('k')}"
@@ -58,7 +54,7 @@ def train_table(
         codewords = _search(part, scaled, artifacts, pad)
     codewords = in_data_units(codewords, data, span, weights, spec)
     held = data.in_memory
-    if not pad and weights is not None and spec.constraints.step and held is not None:
+    if not pad and weights is not None and spec.constraints.snaps and held is not None:
         codewords = relocate_tied(codewords, held.rows[:, span].copy(), weights, spec.constraints)
     return np.vstack([codewords, np.repeat(codewords[-1:], spec.k - len(codewords), axis=0)])
 

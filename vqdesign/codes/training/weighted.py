@@ -21,12 +21,9 @@ def scaled_spec(spec: Spec) -> Spec:
     """Return the specification of one table in the scaled columns, where the error is plain."""
     if (weights := spec.structure.column_weights) is None:
         return spec
-    fixed, start = (
-        w if w is None else scale_columns(w, weights) for w in (spec.constraints.fixed, spec.start)
-    )
-    step = None if spec.constraints.step is None else spec.constraints.step * np.sqrt(weights)
-    init = None if start is None else (start,)
-    return replace(spec, constraints=Constraints(fixed, step), init=init, structure=Structure())
+    init = None if spec.start is None else (scale_columns(spec.start, weights),)
+    constraints = spec.constraints.scaled(np.sqrt(weights))
+    return replace(spec, constraints=constraints, init=init, structure=Structure())
 
 
 def in_data_units(
