@@ -27,7 +27,7 @@ def artifact_key(data: Dataset, spec: Spec, stage: str) -> dict[str, Any]:
         if data.in_memory:  # otherwise the effort sets the size of the coreset
             del key["effort"]
     elif stage in ("search", "prove"):
-        key["measure"] = spec.measure
+        key["measure"], key["cosine"] = spec.measure, spec.structure.cosine
         key["step"] = np.asarray(spec.constraints.step).tolist()
         key["limits"] = str(np.asarray(spec.constraints.limits).tolist())  # they may be infinite
         for name, tables in (("fixed", [spec.constraints.fixed]), ("init", spec.init or ())):

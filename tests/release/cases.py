@@ -92,6 +92,7 @@ case("plain/fast/d200", design, blobs(800, 200), 70, effort="fast")
 for effort in EFFORTS[:3]:
     case(f"plain/{effort}/hierarchy", design, blobs(5000, 33), 1024, effort=effort)
 case("plain/no-measure", design, blobs(5000, 33), 1024, effort="draft", measure=False)
+case("cosine/hierarchy", design, blobs(5000, 33), 1024, effort="fast", cosine=True, measure=False)
 case("plain/float32", design, blobs(2000, 5).astype(np.float32), 16)
 case("plain/repeated-rows", design, whole((5000, 3), 8, 1).astype(np.uint8), 20)
 case("plain/far-from-zero", design, blobs(1000, 3) + 1e9, 10)

@@ -8,6 +8,7 @@ import pytest
 import vqdesign
 from tests.support.streaming import blobs
 from vqdesign import InputError
+from vqdesign.data.sphere import unit_rows
 from vqdesign.pipeline import Solver
 
 K = 1024
@@ -43,18 +44,34 @@ def test_the_bytes_depend_on_the_values_alone():
 
 
 @pytest.mark.usefixtures("layout", "no_flat_search")
-def test_without_the_exact_pass_the_codebook_is_the_same_and_the_bound_is_close(monkeypatch):
-    exact = draft(X)
+@pytest.mark.parametrize("cosine", [False, True])
+def test_without_the_exact_pass_the_codebook_is_the_same_and_the_bound_is_close(
+    monkeypatch, cosine
+):
+    exact = draft(X, cosine=cosine)
     assert exact.distortion == vqdesign.evaluate(X, exact).distortion
     assert len(np.unique(exact.codebook, axis=0)) == K
     assert exact.counts.all()
     monkeypatch.setattr("vqdesign.data.dataset.Dataset.measure_codebook", None)
-    rough = draft(X, measure=False)
+    monkeypatch.setattr("vqdesign.codes.training.spherical.polish_spherical", None)
+    rough = draft(X, measure=False, cosine=cosine)
     assert np.array_equal(rough.codebook, exact.codebook)
     assert rough.distortion is rough.code.distortion is rough.report()["snr_db"] is None
     assert exact.distortion <= rough.distortion_upper_bound <= 1.02 * exact.distortion
     assert rough.counts.sum() == len(X)
     assert np.abs(rough.counts - exact.counts).sum() < 0.1 * len(X)
+
+
+@pytest.mark.usefixtures("layout")
+def test_spherical_codewords_have_length_one_and_beat_scaled_centroids(tmp_path):
+    x = np.random.default_rng(0).normal(size=(9000, 32)) * np.linspace(0.2, 2, 32) + 0.3
+    x = unit_rows(x)  # so that both designs have one fingerprint
+    plain = draft(x, measure=False, artifacts=tmp_path)
+    found = draft(x, measure=False, cosine=True, artifacts=tmp_path)
+    assert np.linalg.norm(found.codebook, axis=1) == pytest.approx(1, abs=1e-14)
+    scaled = vqdesign.evaluate(x, plain.codebook, cosine=True).distortion
+    assert vqdesign.evaluate(x, found).distortion <= found.distortion_upper_bound
+    assert vqdesign.evaluate(x, found).distortion < scaled
 
 
 @pytest.mark.usefixtures("layout")

@@ -92,6 +92,20 @@ def test_means_and_errors(d):
 
 
 @pytest.mark.parametrize("d", WIDTHS[1:])
+def test_moved_codewords_get_their_errors_and_their_nearest_rows(d):
+    level = level_of(200, d, 9)
+    level.means.points[:8, :d] += np.random.default_rng(1).normal(size=(8, d)) / 256
+    level.means.points[8, :d] = 0.1  # so far off that all its rows would leave
+    gaps, before = squared(plain(level.rows), level.means.points), level.labels.copy()
+    level.remeasure()
+    assert level.choices.errors == pytest.approx(gaps[np.arange(200), before], rel=1e-5)
+    level.reassign(level.graph(9, 9, hartigan=False), 9)
+    assert np.array_equal(level.labels == 8, before == 8)
+    others = np.flatnonzero(before != 8)
+    assert gaps[others, level.labels[others]] == pytest.approx(gaps[others].min(axis=1), rel=1e-3)
+
+
+@pytest.mark.parametrize("d", WIDTHS[1:])
 def test_a_pass_finds_the_best_other_cell_and_lowers_the_error(d):
     level = level_of(300, d, 21)
     x, w, before = plain(level.rows), level.weights, level.labels.copy()

@@ -36,6 +36,13 @@ def unit_rows(rows: Numbers, what: str = VECTORS) -> Floats:
     return scaled
 
 
+def directions(points: Floats) -> Floats:
+    """Scale to length 1. Where a centroid is 0, every direction is as good: take the first axis."""
+    points = points.copy()
+    points[~points.any(axis=1), 0] = 1
+    return unit_rows(points)
+
+
 def unit_block(block: Block) -> Block:
     """As `unit_rows`, but a row of weight 0 may be all zeros: it is about to be dropped."""
     rows, weights = block

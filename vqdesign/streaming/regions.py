@@ -70,6 +70,7 @@ class _Dealing(PassJob[list[Any]]):
     unit: float  # no row is further from an origin
     weight_unit: float
     effort: Effort
+    spherical: bool
     waiting: tuple[int, ...]  # the regions that have yet to be searched
 
     @property
@@ -111,7 +112,7 @@ class _Dealing(PassJob[list[Any]]):
         )
         if len(rows.order) < k or not rows.weights.all():
             return None
-        return grow_codewords(rows, k, self.effort, region)
+        return grow_codewords(rows, k, self.effort, self.spherical, region)
 
     def finish(self, place: int, pieces: Iterable[Sums]) -> Grown | None:
         """Search the region at this place in `waiting`, given all its pieces."""
@@ -122,7 +123,7 @@ class _Dealing(PassJob[list[Any]]):
 
 
 def search_regions(
-    data: StreamedSet, k: int, effort: Effort
+    data: StreamedSet, k: int, effort: Effort, spherical: bool
 ) -> tuple[MeasuredCodebook | None, bool]:
     """Return what `joined` makes of the regions, and whether its figures cover every row."""
     rule = coreset.sampling_rule(data, k, hierarchy_plan(effort, data.d).most_rows * k)
@@ -132,7 +133,8 @@ def search_regions(
     waiting = tuple(region for region, own in enumerate(found) if own is None)
     widths = statistics.high - statistics.low
     unit = unit_above(math.sqrt(float((widths * widths).sum())))
-    job = _Dealing(regions, rule, unit, rule.weight_unit(statistics.weight_unit), effort, waiting)
+    weight_unit = rule.weight_unit(statistics.weight_unit)
+    job = _Dealing(regions, rule, unit, weight_unit, effort, spherical, waiting)
 
     def receive(place: int, grown: Grown | None) -> None:
         found[waiting[place]] = grown
@@ -187,7 +189,7 @@ def _divide(data: StreamedSet, k: int, rows: int) -> Regions:
         min(_PILOT_ROWS * _SITES * count, coreset.most_rows(data.d, _SITES * count) // 2)
     )
     sites = grow_codewords(
-        round_set(pilot), min(_SITES * count, len(pilot.rows)), Effort.FAST, "sites"
+        round_set(pilot), min(_SITES * count, len(pilot.rows)), Effort.FAST, name="sites"
     ).codewords
     points = training_set(sites)
     sites = points.rows[grow(points, root_tree(points), len(points.rows)).order]

@@ -59,10 +59,12 @@ class StreamedSolver(Solver):
 
     def search_hierarchy(self, run: Pipeline) -> MeasuredCodebook | None:
         spec = run.spec
-        rough, complete = search_regions(self.data, spec.k, spec.effort)
+        wide = needs_hierarchy(self.data.d, spec.k)
+        spherical = wide and spec.structure.cosine
+        rough, complete = search_regions(self.data, spec.k, spec.effort, spherical)
         if rough is None:
             return None
-        if not needs_hierarchy(self.data.d, spec.k):  # so exact passes are cheap
+        if not wide:  # so exact passes are cheap
             return self.polish(self.data.sample(4 * spec.k + 1024), rough, spec)
         if complete and not spec.measure:
             return rough

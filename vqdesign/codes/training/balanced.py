@@ -11,9 +11,9 @@ from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
 from vqdesign.codes.facts import largest_cell
 from vqdesign.codes.tables import recompose
-from vqdesign.codes.training.spherical import directions
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
+from vqdesign.data.sphere import directions
 from vqdesign.data.tally import Tally
 from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.nearest import nearest

@@ -3,16 +3,17 @@
 The best such codeword for a cell is its centroid, scaled to length 1. The ordinary search, which is
 far stronger than Lloyd's algorithm, gives the start. Scaling its codewords moves the cells' borders
 towards those that had short centroids, and Lloyd's algorithm on the sphere settles them again.
+The hierarchical search does that itself, with no exact pass.
 """
 
 from dataclasses import replace
 
 from vqdesign.arrays import Floats
 from vqdesign.codes.codebook import Codebook
-from vqdesign.codes.training.codebook import train_table
+from vqdesign.codes.training.codebook import check_size, pipeline_for
 from vqdesign.constraints import Constraints
 from vqdesign.data.dataset import Dataset
-from vqdesign.data.sphere import unit_rows
+from vqdesign.data.sphere import are_unit, directions
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.search.finish import MeasuredCodebook, relocate_unused
@@ -29,9 +30,12 @@ def train_spherical(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> M
     The rows, and the fixed and initial codewords, have length 1 already.
     """
     constraints = spec.constraints
-    ordinary = replace(spec, structure=spec.structure.fine, measure=False)
-    found = train_table(data, slice(None), ordinary, artifacts, pad=False)
-    polished = polish_spherical(data, constraints.without_fixed(found), spec)
+    check_size(data, spec.k, constraints)
+    found = pipeline_for(data, replace(spec, measure=False), artifacts).found
+    free = constraints.without_fixed(found.codebook)
+    if spec.start is None and are_unit(free):  # as the hierarchical search leaves them
+        return _finish(data, free, constraints) if spec.measure else found
+    polished = polish_spherical(data, free, spec)
     if spec.start is None:
         return polished
     given = _finish(data, spec.start.copy(), constraints)
@@ -69,10 +73,3 @@ def _finish(data: Dataset, codewords: Floats, constraints: Constraints) -> Measu
             return MeasuredCodebook(joined[order], measured)
         sample = data.sample(_SAMPLE_PER_CODEWORD * len(joined) + _LEAST_SAMPLE)
         relocate_unused(sample, joined, codewords, unused, constraints)
-
-
-def directions(points: Floats) -> Floats:
-    """Scale to length 1. Where a centroid is 0, every direction is as good: take the first axis."""
-    points = points.copy()
-    points[~points.any(axis=1), 0] = 1
-    return unit_rows(points)

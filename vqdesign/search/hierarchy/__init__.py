@@ -9,6 +9,7 @@ Read in this order:
 
 - codebook.py: from rows to codewords; plans.py: when this search is used, and its effort
 - levels.py: the loop over the levels; cells.py: one level and its steps
+- sphere.py: the last passes, where codewords must have length 1
 - seeding.py, passes.py and graph.py: the kernels of those steps
 - vectors.py: the int16 rows, and their inner products
 """

@@ -16,6 +16,7 @@ from vqdesign.search.hierarchy.passes import (
     Means,
     assign,
     by_label,
+    find_errors,
     find_means,
     move_rows,
     round_means,
@@ -67,17 +68,22 @@ class Level:
             ),
         )
 
+    def remeasure(self) -> None:
+        """Work out the rows' errors afresh, after the codewords were moved off the means."""
+        members, points, errors = self.members(), self.means.points, self.choices.errors
+        self._on_cells(members, lambda a, b: find_errors(self.rows, members, a, b, points, errors))
+
     def errors(self) -> Floats:
         """Return each cell's weighted squared error, as of the last `recentre` or assignment."""
         return self._sums(self.choices.errors)
 
-    def graph(self, degree: int, tried: int) -> Lists:
+    def graph(self, degree: int, tried: int, hartigan: bool = True) -> Lists:
         """Return each codeword's neighbours, from among `tried` of its cousins."""
         children, counts = self.children(), self.means.counts
         errors = self.errors() / self.means.masses
         # A cell of a few rows has little error, yet its rows lie as far out as any.
         errors = np.maximum(errors, np.sort(errors)[self.k // 2]).astype(np.float32)
-        factors = (counts / (counts + 1)).astype(np.float32)
+        factors = (counts / (counts + hartigan)).astype(np.float32)
         cousins = cousins_of(children, self.above, tried)
         return neighbours(self._rounded(), errors, factors, children, cousins, degree)
 
@@ -88,6 +94,15 @@ class Level:
         move_rows(
             self.rows, self.weights, members.items, self.choices, self.labels, self.means, slack
         )
+        self._task.advance()
+
+    def reassign(self, graph: Lists, breadth: int) -> None:
+        """Make the assignment step of Lloyd's algorithm. A cell that all would leave keeps them."""
+        members = self.members()
+        self._assign(members, graph, breadth, _NEAREST)
+        old, new = self.labels[members.items], self.choices.targets[members.items]
+        stayers = np.bincount(old[old == new], minlength=self.k)
+        self.labels[members.items] = np.where(stayers[old] > 0, new, old)
         self._task.advance()
 
     def split(self, counts: Ints, pool: int, sample: int) -> None:

@@ -18,6 +18,7 @@ from vqdesign.kernels.pool import map_blocks
 from vqdesign.search.finish import MeasuredCodebook, finish
 from vqdesign.search.hierarchy.levels import grow_levels
 from vqdesign.search.hierarchy.plans import hierarchy_plan
+from vqdesign.search.hierarchy.sphere import settle_on_sphere
 from vqdesign.search.hierarchy.vectors import Vectors, new_vectors, round_rows
 from vqdesign.spec import Spec
 
@@ -51,7 +52,8 @@ def unit_above(distance: float) -> float:
 
 def search_rows(data: TrainingSet, spec: Spec) -> MeasuredCodebook | None:
     """Return the codebook for rows in memory, or None as `joined` does."""
-    rough = joined([grow_codewords(round_set(data), spec.k, spec.effort)], data.total_weight)
+    grown = grow_codewords(round_set(data), spec.k, spec.effort, spec.structure.cosine)
+    rough = joined([grown], data.total_weight)
     return finish(data, rough.codebook) if rough and spec.measure else rough
 
 
@@ -68,12 +70,19 @@ def round_set(data: TrainingSet) -> RoundedRows:
     return RoundedRows(vectors, data.weights, shuffled_order(n), origin, unit)
 
 
-def grow_codewords(rows: RoundedRows, k: int, effort: Effort, name: object = None) -> Grown:
-    """Return k codewords for at least as many rows. `name` tells apart the parts of one set."""
+def grow_codewords(
+    rows: RoundedRows, k: int, effort: Effort, spherical: bool = False, name: object = None
+) -> Grown:
+    """Return k codewords for at least as many rows, of length 1 if `spherical`.
+
+    `name` tells apart the parts of one set.
+    """
     vectors, weights, order, origin, unit = rows
     d = len(origin)
+    plan = hierarchy_plan(effort, d)
     with progress.task("search", None, "passes") as task:
-        level = grow_levels(vectors, weights, order, k, d, hierarchy_plan(effort, d), task, name)
+        level = grow_levels(vectors, weights, order, k, d, plan, task, name)
+        on_sphere = settle_on_sphere(level, origin, unit, plan) if spherical else None
     codewords = level.means.points[:, :d].astype(np.float64)
     codewords *= unit
     codewords += origin
@@ -81,6 +90,9 @@ def grow_codewords(rows: RoundedRows, k: int, effort: Effort, name: object = Non
     steps = vectors.scales[order].astype(np.float64) * unit
     last_bits = float(np.abs(origin).max()) + unit * float(np.abs(level.means.points).max())
     gaps = steps * (0.51 * math.sqrt(d)) + last_bits * math.sqrt(d) * 2.0**-52
+    if on_sphere is not None:  # the level holds them rounded to float32
+        gaps += math.sqrt(float(np.square(on_sphere - codewords).sum(axis=1).max()))
+        codewords = on_sphere
     error = float(level.errors().sum()) * unit * unit
     return Grown(codewords, level.means.masses, error, float((gaps * gaps * weights[order]).sum()))
 

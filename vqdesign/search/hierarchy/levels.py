@@ -17,7 +17,7 @@ from vqdesign.search.hierarchy.vectors import Vectors
 _BRANCHING = 64  # the most cells that a cell becomes, on average
 _PARENT_DEGREE = 256
 _POOL = 4  # sampled rows for each seed
-_ROUND = 4  # passes that share one graph
+ROUND = 4  # passes that share one graph
 
 
 class _Mended(NamedTuple):
@@ -107,7 +107,7 @@ def _mend(
         level.k,
         work.slack * np.maximum(1 - np.arange(work.passes) / (0.7 * work.passes), 0),
     )
-    rounds = np.array_split(slacks, -(-work.passes // _ROUND))
+    rounds = np.array_split(slacks, -(-work.passes // ROUND))
     for turn in range(first, work.swaps + len(rounds)):
         if turn < work.swaps:  # as in breathing k-means, with ever fewer codewords
             improve([work.slack])

@@ -202,7 +202,7 @@ def find_means(
     means: Means,
     errors: Singles,
 ) -> None:
-    """Set the moments of cells `first` to `last`, and their rows' `errors` unless that is empty."""
+    """Set the moments of cells `first` to `last`, and their rows' `errors`."""
     width = rows.values.shape[1]
     for cell in range(first, last):
         start, stop, mass, point = (
@@ -222,9 +222,17 @@ def find_means(
             for axis in range(width):
                 point[axis] += np.float32(values[axis]) * share
         means.masses[cell], means.counts[cell], means.changed[cell] = mass, stop - start, True
-        for at in range(start, stop if len(errors) else start):
-            row = members.items[at]
-            errors[row] = distance_to(rows.values, row, rows.scales[row], means.points, cell)
+        find_errors(rows, members, cell, cell + 1, means.points, errors)
+
+
+@kernel
+def find_errors(
+    rows: Vectors, members: Lists, first: int, last: int, points: Singles, errors: Singles
+) -> None:
+    """Set the `errors` of the rows in cells `first` to `last`: each to its cell's point."""
+    for cell in range(first, last):
+        for row in members.items[members.starts[cell] : members.starts[cell + 1]]:
+            errors[row] = distance_to(rows.values, row, rows.scales[row], points, cell)
 
 
 @kernel

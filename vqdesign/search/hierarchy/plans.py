@@ -35,22 +35,44 @@ class HierarchyPlan(NamedTuple):
     early_rows: int  # likewise, for the first passes of the last level
     early: Mending
     late: Mending  # of the last level, on all rows
+    spherical: Mending  # after that, if the codewords must have length 1
     cousins: int  # among which a codeword's neighbours are sought
     most_rows: int  # to a codeword, that are kept of a streamed set
 
 
 _PLANS = {
     Effort.DRAFT: HierarchyPlan(
-        48, Mending(4, 32, 0, 0.03), 32, Mending(2, 32), Mending(2, 32), 256, 256
+        48, Mending(4, 32, 0, 0.03), 32, Mending(2, 32), Mending(2, 32), Mending(2, 128), 256, 256
     ),
     Effort.FAST: HierarchyPlan(
-        256, Mending(8, 64, 6, 0.03), 48, Mending(2, 48), Mending(8, 64, 2, 0.05), 1024, 512
+        256,
+        Mending(8, 64, 6, 0.03),
+        48,
+        Mending(2, 48),
+        Mending(8, 64, 2, 0.05),
+        Mending(2, 256),
+        1024,
+        512,
     ),
     Effort.NORMAL: HierarchyPlan(
-        512, Mending(8, 64, 12, 0.03), 64, Mending(4, 64), Mending(16, 128, 8, 0.05), 2048, 1024
+        512,
+        Mending(8, 64, 12, 0.03),
+        64,
+        Mending(4, 64),
+        Mending(16, 128, 8, 0.05),
+        Mending(6, 512),
+        2048,
+        1024,
     ),
     Effort.BEST: HierarchyPlan(
-        4096, Mending(16, 64, 40, 0.03), 64, Mending(4, 64), Mending(80, 256, 48, 0.05), 4096, 4096
+        4096,
+        Mending(16, 64, 40, 0.03),
+        64,
+        Mending(4, 64),
+        Mending(80, 256, 48, 0.05),
+        Mending(24, 512),
+        4096,
+        4096,
     ),
 }
 
