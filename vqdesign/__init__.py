@@ -13,6 +13,7 @@ are the centres of k-means, and the distortion is the mean squared error per vec
 To find the function for a job, and then `help(vqdesign.design)` for its parameters:
 
 design a code           design, curve, KMeans (for scikit-learn)
+design many small ones  design_batch, coreml_lut (for coremltools)
 use a code              encode, decode, encode_blocks, decode_blocks, evaluate
 store a code            save_code, load_code, export
 prove it near the best  certify, verify

@@ -1,5 +1,8 @@
 # The public names. `__init__.py` reads this list.
 
+from .api.batch import Batch as Batch
+from .api.batch import coreml_lut as coreml_lut
+from .api.batch import design_batch as design_batch
 from .api.codes import load_code as load_code
 from .api.codes import save_code as save_code
 from .api.coding import decode as decode

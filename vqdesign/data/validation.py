@@ -15,7 +15,7 @@ from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted
 
 
-def _as_reals(values: ArrayLike, what: str) -> Numbers:
+def as_reals(values: ArrayLike, what: str) -> Numbers:
     # No array is masked unless numpy.ma has been imported, which is slow.
     if "numpy.ma" in sys.modules and np.ma.is_masked(values):
         raise InputError(f"{what}: some values are masked; remove or fill them")
@@ -53,7 +53,7 @@ def as_matrix(values: ArrayLike, what: str = VECTORS, first_row: int = 0) -> Num
     """
     if (lists := list_rows(values, what, first_row)) is not None:
         return lists
-    array = _as_reals(values, what)
+    array = as_reals(values, what)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{what}: need a non-empty (n, d) array, not shape {array.shape}")
     array = array.reshape(len(array), -1)
@@ -108,7 +108,7 @@ def as_vectors(values: ArrayLike, what: str = VECTORS) -> Floats:
 
 def as_weights(values: ArrayLike, rows: int) -> Floats:
     """Return one checked, non-negative weight for each of `rows` rows."""
-    array = _as_reals(values, "weights")
+    array = as_reals(values, "weights")
     if array.shape not in ((rows,), (rows, 1)):
         raise InputError(f"weights: need one for each of {rows} rows, not shape {array.shape}")
     weights = as_doubles(array.reshape(rows))

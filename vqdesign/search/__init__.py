@@ -23,5 +23,6 @@ Read in this order:
 - tiles.py, candidates.py and scan.py: what makes the assignment step fast
 - lloyd.py: the plain Lloyd loop, which streamed sets, sources and codes of several tables use
 - hierarchy/: the search for a large K, which uses none of the above but finish.py
-- scalar.py and draft.py: the special cases d = 1 and `Effort.DRAFT`
+- scalar.py, scalar_pass.py and scalar_rows.py: the special case d = 1
+- draft.py: the special case `Effort.DRAFT`
 """

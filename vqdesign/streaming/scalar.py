@@ -11,8 +11,7 @@ import numpy as np
 
 from vqdesign.arrays import Flags, Floats, Indices, Ints
 from vqdesign.data.training import TrainingSet, training_set
-from vqdesign.kernels.jit import kernel
-from vqdesign.kernels.simd import unsigned
+from vqdesign.kernels.intervals import count_below
 from vqdesign.search.scalar import cell_means, optimal_cuts
 from vqdesign.stages.tree import grow, root_tree
 from vqdesign.streaming.cells import cell_sums
@@ -86,17 +85,6 @@ class _InOpenRuns:
 
 def _passed(edges: Floats, rows: Floats) -> Indices:
     """Count the ascending edges that each row has reached."""
-    counts = np.zeros(len(rows), np.int32)
-    _binary_search(edges, rows.ravel(), counts)
+    counts = np.empty(len(rows), np.int32)
+    count_below(np.nextafter(edges, -np.inf), rows.ravel(), counts)
     return counts
-
-
-@kernel
-def _binary_search(edges: Floats, values: Floats, counts: Indices) -> None:
-    """All values take each step together, so that no load waits for the one before it."""
-    unsure = len(edges)
-    while unsure:
-        half = (unsure + 1) // 2
-        for i in range(len(values)):
-            counts[i] += half * (edges[unsigned(counts[i] + half - 1)] <= values[i])
-        unsure -= half
