@@ -257,6 +257,17 @@ case(
 case("network/reorder/rows", call, "reorder", blobs(16, 2), X, ber=0.02)
 case("network/reorder/alone", call, "reorder", blobs(16, 2), ber=0.02, gray=True)
 
+# Many tables at once
+
+
+def batch(x, k, **options):
+    return vars(vq.design_batch(x, k, **options))
+
+
+case("batch/scalars", batch, tails(900, 4).T, 8)
+case("batch/weighted-ties", batch, whole((3, 900), 200, 1), 5, weights=weights(900) / 7)
+case("batch/vectors", batch, blobs(600, 2).reshape(3, 200, 2), 4)
+
 # Metric tools
 for d in (2, 7):
     rows, queries = blobs(3000, d), blobs(200, d, seed=3)

@@ -27,7 +27,8 @@ def _scalar_tables(x: Numbers, weights: Numbers | None, out: Tables) -> None:
 
         def work(start: int, stop: int) -> None:
             own = None if weights is None else weights[start:stop]
-            design_scalars(x[start:stop, :, 0], own, Tables(*(part[start:stop] for part in out)))
+            part = Tables._make(each[start:stop] for each in out)
+            design_scalars(x[start:stop, :, 0], own, part)
             task.advance(stop - start)
 
         map_blocks(work, len(x), max(_TASK_VALUES // x.shape[1], 1))
