@@ -167,7 +167,7 @@ def test_a_large_table_is_spelled_as_python_does():
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv", "npy", "h5"])
-@pytest.mark.parametrize("shape", [(70_000,), (300, 500)])
+@pytest.mark.parametrize("shape", [(70_000,), (300, 500), (9, 2), (300, 2)])
 def test_streamed_rows_depend_on_neither_their_blocks_nor_the_kind_of_file(save, kind, shape):
     x = np.random.default_rng(0).normal(size=shape)
     assert write_rows(f"x.{kind}", kind, [x], "rows") == len(x)
@@ -177,3 +177,12 @@ def test_streamed_rows_depend_on_neither_their_blocks_nor_the_kind_of_file(save,
     writer.start()
     assert Path("pipe").read_bytes() == Path(f"x.{kind}").read_bytes()
     writer.join()
+
+
+@pytest.mark.parametrize("count", [0, 1, 85, 86, 5000])
+def test_hdf5_rows_of_any_number_open_in_h5py(save, count):
+    x, names = np.arange(3.0 * count).reshape(count, 3), ("a", "b", "c")
+    write_rows("x.h5", "h5", np.array_split(x, 7), "rows", names)
+    with h5py.File("x.h5") as file:
+        assert np.array_equal(file["rows"], x) and tuple(file["rows"].attrs["columns"]) == names
+        assert file["rows"].chunks is None and file.attrs["format"] == "vqdesign"

@@ -1,7 +1,6 @@
 """Write rows as they come, in bounded memory: as text, raw numbers, .npy or HDF5."""
 
 import math
-import tempfile
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -12,7 +11,6 @@ from vqdesign.arrays import Numbers
 from vqdesign.formats.names import Names, header_line, may_be_remark
 from vqdesign.formats.output import revisable, write_all, writing, zipping
 from vqdesign.formats.suffixes import SEPARATORS, FilePath
-from vqdesign.formats.table import PIECE_VALUES, piece_rows
 from vqdesign.formats.text.writer import disambiguated, plain_rows
 
 
@@ -89,21 +87,28 @@ def _write_hdf5(
     name: str,
     names: Names,
 ) -> int:
-    """Spool the rows first: a growing dataset is chunked, so its bytes would vary with blocks."""
-    from vqdesign.formats.hdf5.writer import new_hdf5
+    """Write the rows straight to their place in the file, and HDF5's own parts around them.
 
-    with tempfile.TemporaryFile() as spool, new_hdf5(file, {}) as hdf5:
-        shape = _shape(count := _append(spool, blocks), like, axes)
-        dataset = hdf5.create_dataset(name, shape, like.dtype, track_times=False)
-        if names and axes == like.shape[1:]:
-            dataset.attrs["columns"] = list(names)
-        spool.seek(0)
-        # Runs along the first axis whose steps are small enough to hold.
-        axis = next(a for a in range(len(shape)) if math.prod(axes[a:]) <= PIECE_VALUES)
-        size = math.prod(axes[axis:])
-        for before in np.ndindex(shape[:axis]) if count else ():
-            for start in range(0, shape[axis], step := piece_rows(size)):
-                data = spool.read(min(step, shape[axis] - start) * size * like.itemsize)
-                values = np.frombuffer(data, like.dtype).reshape(-1, *axes[axis:])
-                dataset[(*before, slice(start, start + step))] = values
+    A dataset that grows is chunked, and spooling the rows would write them twice.
+    """
+    from vqdesign.formats.hdf5.writer import SETTLED_BYTES, around_dataset
+
+    def around(count: int) -> tuple[bytes, bytes]:
+        columns = names if axes == like.shape[1:] else None
+        return around_dataset(name, _shape(count, like, axes), like.dtype, columns)
+
+    blocks, first, size = iter(blocks), [], 0
+    while size < SETTLED_BYTES and (block := next(blocks, None)) is not None:
+        first.append(block)
+        size += block.nbytes
+    rows_in_item = -(-math.prod(axes) // math.prod(like.shape[1:]))
+    # Only the last block tells the true count. Any large one, in whole items, gives the same start.
+    seen = sum(map(len, first)) + (rows_in_item if size >= SETTLED_BYTES else 0)
+    file.seek(start := len(around(seen)[0]))
+    before, after = around(count := _append(file, chain(first, blocks)))
+    if len(before) != start:
+        raise RuntimeError("this version of HDF5 places a dataset according to its size")
+    write_all(file, after)
+    file.seek(0)
+    write_all(file, before)
     return count

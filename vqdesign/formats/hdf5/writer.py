@@ -2,9 +2,11 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+import math
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -13,6 +15,7 @@ from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 
 VERSION = 1
+SETTLED_BYTES = 1 << 16  # a dataset this large starts at the same place whatever its size
 
 
 def hdf5_bytes(
@@ -34,8 +37,29 @@ def hdf5_bytes(
     return buffer.getvalue()
 
 
+def around_dataset(
+    name: str, shape: tuple[int, ...], dtype: np.dtype, columns: Sequence[str] | None
+) -> tuple[bytes, bytes]:
+    """Return the bytes before and after the values, in a file of one dataset.
+
+    They come from a scratch file in which the values are a hole, which takes no room or time.
+    """
+    with tempfile.TemporaryFile() as scratch:
+        with new_hdf5(scratch, {}) as file:
+            dataset = file.create_dataset(name, shape, dtype, track_times=False)
+            if columns:
+                dataset.attrs["columns"] = list(columns)
+            if size := math.prod(shape) * dtype.itemsize:
+                dataset[(0,) * len(shape)] = 0  # HDF5 places the values when one is written
+            start = dataset.id.get_offset() if size else 0
+        scratch.seek(0)
+        before = scratch.read(start)
+        scratch.seek(start + size)
+        return before, scratch.read()
+
+
 @contextmanager
-def new_hdf5(target: BinaryIO, attributes: Mapping[str, Any]) -> Iterator[h5py.File]:
+def new_hdf5(target: IO[bytes], attributes: Mapping[str, Any]) -> Iterator[h5py.File]:
     """Yield an empty file, which gets our version and `attributes` once it has its datasets."""
     # The 1.8 layout is the oldest that allows an attribute above 64 KiB.
     with h5py.File(target, "w", libver=("v108", "v108")) as file:
