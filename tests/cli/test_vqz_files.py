@@ -93,6 +93,18 @@ def test_the_code_may_come_from_any_file_that_keeps_its_numbers(name, export, fi
     assert np.array_equal(vq.decode("x.vqz", files.split()), expected(CODES[name]))
 
 
+def test_options_of_the_search_leave_the_code_the_same(run):
+    run("encode", "x.npy", *PLAIN, "--cosine", "-o", "x.vqz")
+    assert Path("x.vqz").read_bytes() == vq.encode(X, "plain.h5", cosine=True, format="vqz")
+    for code, options in (
+        ("plain.h5", {"cosine": True}),
+        (EVERY["gain"], {"cosine": True}),
+        (CODES["beam"], {"beam": 2, "column_weights": range(1, 7)}),
+    ):
+        data, indices = (vq.encode(X, code, format=form, **options) for form in ("vqz", None))
+        assert np.array_equal(vq.decode(data, code), vq.decode(indices, code))
+
+
 @pytest.mark.parametrize("shape", [(900,), (75, 12), (50, 3, 6), (2, 75, 2, 3), (1, 5, 180)])
 def test_an_array_gets_its_shape_back(shape, run, monkeypatch):
     monkeypatch.setattr("vqdesign.formats.row_output.PIECE_VALUES", 100)

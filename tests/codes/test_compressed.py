@@ -117,7 +117,7 @@ def claimed(code, rows, size, chunks=1):
         (2**32 - 1, 4, 1, "claims 4,294,967,295 rows"),
         (1, 2**32 - 1, 1, "in 4,294,967,295 bytes"),
         (2**22, 12 * 2**22, 1, "cut short in chunk 1"),
-        (2**22, 4, 1000, r"4,194,304,000 vectors take 33\.6 GB"),
+        (2**22, 4, 1000, "has 138,412,032 vectors or more"),
     ],
 )
 def test_claimed_sizes_take_no_memory(rows, size, chunks, cause, monkeypatch, save):

@@ -162,6 +162,16 @@ case("trellis/source", on_source, budgeted, "laplacian", 8, bits=16, trellis=32,
 case("bits/rows", budgeted, blobs(1500, 6), bits=13, effort="fast")
 case("bits/for-faiss", budgeted, tails(1500, 8), bits=20, effort="fast", for_format="faiss")
 
+
+def compressed(n, **options):
+    """A file of several chunks, and what it gives back."""
+    code = vq.design(blobs(1500, 4), effort="fast", **options)
+    file = vq.encode(blobs(n, 4, seed=2).reshape(-1, 5, 4), code, format="vqz")
+    return {"file": file, "vectors": vq.decode(file, code)}
+
+
+case("vqz/product", compressed, 100_000, k=11, split=2)
+
 MIXTURE = {
     "weights": [0.75, 0.25],
     "means": [[0, 0], [3, 1]],

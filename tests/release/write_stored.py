@@ -154,6 +154,8 @@ def coding(rows, code, name, decoders):
     run(f"encode {rows} {code} -o {name}.indices.csv")
     yield f"encode {rows} {code}"
     yield f"evaluate {rows} {code}"
+    run(f"encode {rows} {code} -o {name}.vqz")
+    yield f"decode {name}.vqz {code} {decoders[0]}".strip()
     for options in decoders:
         yield f"decode {name}.indices.csv {code} {options}".strip()
 

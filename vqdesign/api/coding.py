@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign import progress
 from vqdesign.api import compressed
-from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
+from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context, unchecked_code
 from vqdesign.api.columns import as_rows, in_order, names_of, sized
 from vqdesign.api.compressed import Compressed
 from vqdesign.api.docstrings import shared_parameters
@@ -111,15 +111,14 @@ def encode(
     with using_threads(threads):
         if _has_no_rows(rows):
             is_array = isinstance(rows, np.ndarray)
-            code = as_code(codebook, math.prod(rows.shape[1:]) if is_array else None)
+            code = given = as_code(codebook, math.prod(rows.shape[1:]) if is_array else None)
         else:
             rows = as_rows(rows)
-            code = as_code(
-                codebook, rows.d, column_weights, beam, columns=names_of(rows), cosine=cosine
-            )
+            given, names = unchecked_code(codebook, rows.d), names_of(rows)
+            code = as_code(given, rows.d, column_weights, beam, columns=names, cosine=cosine)
         indices, errors = next(encoded_blocks([rows], code, slack, distances))
-    if format:
-        return b"".join(file_pieces(code, [indices], compressed.array_shape(axes, code)))
+    if format:  # of the code as `decode` will get it, before `cosine` scales its codewords
+        return b"".join(file_pieces(given, [indices], compressed.array_shape(axes, code)))
     return indices if keep is None and not distances else encoded_table(x, kept, indices, errors)
 
 

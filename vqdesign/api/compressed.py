@@ -4,7 +4,7 @@ import io
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate, chain
 from operator import mul
 from typing import IO, Any, TypeAlias
@@ -45,12 +45,11 @@ def flattened(x: Any, length: Callable[[], int]) -> tuple[Any, Axes]:
 
     Only more than two axes call for the length, which some codes must learn from the vectors.
     """
-    if hasattr(x, "columns"):  # a table, whose columns may hold lists
+    if isinstance(x, list | tuple):
+        with suppress(ValueError):  # the encoder says what is wrong with it
+            x = np.asarray(x)
+    if hasattr(x, "columns") or not hasattr(x, "shape"):  # a table's columns may hold lists
         return x, None
-    try:
-        x = x if hasattr(x, "shape") else np.asarray(x)
-    except ValueError:
-        return x, None  # the encoder says what is wrong with it
     if len(axes := tuple(x.shape[1:])) < 2:
         return x, axes
     if (d := length()) not in accumulate(reversed(axes), mul):
@@ -112,13 +111,15 @@ def decompressed(file: Any, codebook: CodeLike, given: Context) -> Floats:
     """Return all the vectors, in the input's shape. They take memory only once all is verified."""
     with _opened(file, "indices") as reader:
         code = unchecked_code(codebook, reader.header.d)
-        chunks, context = list(checked_chunks(reader, code)), as_context(code, given)
-    count, width = sum(chunk.rows for chunk in chunks), code.decoded_width(context)
-    if (need := 8 * count * width) > memory_limit():
-        raise InputError(
-            f"{reader.name}: its {count:,} vectors take {need / 1e9:,.1f} GB, but the job may use "
-            f"{memory_limit() / 1e9:.1f} GB; use decode_blocks(), or the command decode"
-        )
+        chunks, count, context, room = [], 0, as_context(code, given), memory_limit()
+        width = code.decoded_width(context)
+        for chunk in checked_chunks(reader, code):
+            chunks.append(chunk)
+            if 8 * width * (count := count + chunk.rows) > room:
+                raise InputError(
+                    f"{reader.name}: has {count:,} vectors or more, which the job's "
+                    f"{room / 1e9:.3g} GB cannot hold; use decode_blocks(), or the command decode"
+                )
     vectors, done = np.empty((count, width)), 0
     for piece in code.decode_blocks(decoded_indices(reader, code, chunks), context, reader.name):
         vectors[done : done + len(piece)] = piece

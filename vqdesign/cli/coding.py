@@ -99,8 +99,10 @@ def encode(
     layout = _layout(output, layout)
     if _is_raw(output, layout):
         kind = "raw"
+    elif layout and not named_format(output):
+        kind = "csv"
     else:
-        kind = "csv" if layout and not named_format(output) else _named(output, "--format")
+        kind = _named(output, "--format, or a name in .vqz")
     is_table = keep is not None or distances or kind == "parquet"
     if is_table and kind not in (*_TEXT, "parquet"):
         raise click.UsageError("--keep and --distances need an output of .csv, .tsv or .parquet")
@@ -125,14 +127,17 @@ def encode(
         first = [next(blocks)]
     except NoRows:
         first = []
-    code = codebook.load(job, first[0].d if first else inputs.options.dim, *first, whole=whole)
+    d = first[0].d if first else inputs.options.dim
+    # A .vqz file names the code as `decode` will read it, before --cosine scales its codewords.
+    given = whole or codebook.read(job, d)
+    code = codebook.load(job, d, *first, whole=given)
     encoded = encoded_blocks(_counted("encode", chain(first, blocks)), code, slack, distances)
     stored: dict[str, Any] = {}
     if is_table:
         count = write_index_table(output, kind, encoded, code.sizes, distances, keeper)
     elif layout == "vqz":
         shape = ArrayShape(job.axes_read(inputs, code.d))
-        count, stored = _write_vqz(output, code, (block for block, _ in encoded), shape)
+        count, stored = _write_vqz(output, given, (block for block, _ in encoded), shape)
     else:
         count = write_indices(
             output, kind, layout, (block for block, _ in encoded), code.packed_sizes

@@ -35,7 +35,7 @@ _SIGNATURES = {
     rb"|\x1f\x8b\x08|LZIP\x01|\xff\x06\0\0sNaPpY": "is compressed; pipe it in unpacked",
     rb"\x89VQZ": (
         f"is a .vqz file; turn it into vectors with {command('decode')}"
-        + either("", " --format vqz")
+        + either("", ", with --format vqz if its name does not end so")
     ),
     rb".{257}ustar|7z\xbc\xaf\x27|Rar!\x1a": "is an archive; unpack it",
     rb".{6,10}\{'descr':": "is .npy with a damaged header; save it again",
