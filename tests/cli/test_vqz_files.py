@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ import pytest
 import vqdesign as vq
 from tests.codes.test_c_functions import EVERY
 from tests.support.codes import CODES, X
-from tests.support.vqz import in_chunks, parts_of
+from tests.support.vqz import in_chunks, parts_of, resealed
 
 PLAIN = "--codebook", "plain.h5"
 
@@ -107,7 +108,6 @@ def test_options_of_the_search_leave_the_code_the_same(run):
 
 @pytest.mark.parametrize("shape", [(900,), (75, 12), (50, 3, 6), (2, 75, 2, 3), (1, 5, 180)])
 def test_an_array_gets_its_shape_back(shape, run, monkeypatch):
-    monkeypatch.setattr("vqdesign.formats.row_output.PIECE_VALUES", 100)
     monkeypatch.setattr("vqdesign.formats.table.PIECE_VALUES", 100)
     np.save("shaped.npy", X.reshape(shape))
     run("encode", "shaped.npy", "--dim", 6, *PLAIN, "-o", "x.vqz")
@@ -167,6 +167,15 @@ def test_a_refusal_names_its_cause_and_leaves_no_output(output, run, save):
         said = run("decode", save("x.vqz", contents), *PLAIN, "-o", output, status=1).stderr
         assert cause in said
         assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("output", ["y.npy", "y.h5"])
+def test_a_vast_claimed_shape_takes_no_room_in_an_output(output, run, save):
+    header, *rest = parts_of(vq.encode(np.tile(X, (400, 1))[:, None], "plain.h5", format="vqz"))
+    data = resealed([header[:28] + struct.pack("<3I", 2**20, 2**20, 0), *rest])
+    said = run("decode", save("x.vqz", data), *PLAIN, "-o", output, status=1).stderr
+    assert "60,000 rows do not fill its shape" in said
+    assert not Path(output).exists()
 
 
 def test_a_pipe_gets_the_verified_chunks_and_then_a_failure():

@@ -93,19 +93,20 @@ def _write_hdf5(
     """
     from vqdesign.formats.hdf5.writer import SETTLED_BYTES, around_dataset
 
-    def around(count: int) -> tuple[bytes, bytes]:
+    def around(shape: tuple[int, ...]) -> tuple[bytes, bytes]:
         columns = names if axes == like.shape[1:] else None
-        return around_dataset(name, _shape(count, like, axes), like.dtype, columns)
+        return around_dataset(name, shape, like.dtype, columns)
 
     blocks, first, size = iter(blocks), [], 0
     while size < SETTLED_BYTES and (block := next(blocks, None)) is not None:
         first.append(block)
         size += block.nbytes
-    rows_in_item = -(-math.prod(axes) // math.prod(like.shape[1:]))
-    # Only the last block tells the true count. Any large one, in whole items, gives the same start.
-    seen = sum(map(len, first)) + (rows_in_item if size >= SETTLED_BYTES else 0)
+    # Only the last block tells the true shape, and until then the `axes` are a mere claim. Any
+    # large shape with as many axes gives the same start.
+    large = SETTLED_BYTES, *[1] * len(axes)
+    seen = large if size >= SETTLED_BYTES else _shape(sum(map(len, first)), like, axes)
     file.seek(start := len(around(seen)[0]))
-    before, after = around(count := _append(file, chain(first, blocks)))
+    before, after = around(_shape(count := _append(file, chain(first, blocks)), like, axes))
     if len(before) != start:
         raise RuntimeError("this version of HDF5 places a dataset according to its size")
     write_all(file, after)
