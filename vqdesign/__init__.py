@@ -17,7 +17,8 @@ design many small ones  design_batch, coreml_lut (for coremltools)
 use a code              encode, decode, encode_blocks, decode_blocks, evaluate
 store a code            save_code, load_code, export
 prove it near the best  certify, verify
-name other data         files (rows on disk), source (a distribution), read_picture
+name other data         files (rows on disk), source (a distribution)
+code a picture          read_picture, decode_picture
 run one stage           estimate, partition, net, reduce
 code for a network      multiresolution, descriptions, side_info, broadcast, channel, reorder,
                         remote

@@ -38,6 +38,7 @@ from .api.network import remote as remote
 from .api.network import reorder as reorder
 from .api.network import side_info as side_info
 from .api.pictures import Picture as Picture
+from .api.pictures import decode_picture as decode_picture
 from .api.pictures import read_picture as read_picture
 from .api.proofs import Verified as Verified
 from .api.proofs import certify as certify

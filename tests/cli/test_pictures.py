@@ -8,7 +8,9 @@ import pytest
 from PIL import Image
 
 import vqdesign
-from tests.support.pictures import noise, saved
+from tests.support.pictures import deep_png, noise, saved
+from vqdesign.codes.compressed import file_pieces
+from vqdesign.formats.vqz import PictureShape
 
 PHOTO, OTHER = noise(9, 14, 3), noise(7, 5, 3)
 
@@ -98,3 +100,92 @@ def test_a_pillow_image_is_read_as_its_colours():
 def test_a_palette_is_plotted_in_its_own_colours(run, save, name, contents, fills):
     run("design", save(name, contents), "-k", 3, "--plot", "x.svg")
     assert all(f"fill: #{fill}" in Path("x.svg").read_text() for fill in fills)
+
+
+def round_trip(run, source, output, status=0):
+    run("encode", source, "--codebook", "code.h5", "-o", "x.vqz")
+    return run("decode", "x.vqz", "--codebook", "code.h5", "-o", output, status=status)
+
+
+@pytest.mark.parametrize("depth", [8, 16])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("block", ["1", "2x3"])
+def test_a_lossless_code_gives_the_picture_back(run, save, monkeypatch, depth, channels, block):
+    monkeypatch.setattr("vqdesign.formats.table.PIECE_VALUES", 50)
+    samples = noise(5, 7, channels, depth=depth)
+    save("x.png", deep_png(samples) if depth == 16 else saved(samples.squeeze()))
+    run("design", "x.png", "--block", block, "-k", 99, "--at-most", "-o", "code.h5")
+    round_trip(run, "x.png", "back.png"), round_trip(run, "x.png", "back.npy")
+    pixels = vqdesign.read_picture("back.png").pixels()
+    assert pixels.dtype == samples.dtype
+    for back in (pixels, np.load("back.npy"), vqdesign.decode("x.vqz", "code.h5")):
+        assert np.array_equal(back, samples.squeeze())
+    picture = vqdesign.read_picture(samples, codebook="code.h5")
+    assert vqdesign.encode(picture, "code.h5", format="vqz") == Path("x.vqz").read_bytes()
+    assert np.array_equal(vqdesign.decode_picture("x.vqz", "code.h5", "python.png"), pixels)
+    assert Path("python.png").read_bytes() == Path("back.png").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.gif", "x.tif", "x.bmp", "x.ppm"])
+def test_a_palette_is_rounded_clipped_and_indexed(run, save, name):
+    palette = [[300, 0.5, 7.4], [99, 99, 99], [-4, 254.6, 9]]
+    vqdesign.save_code("code.h5", palette)
+    round_trip(run, save("in.png", saved(np.uint8([[[0, 250, 0], [250, 0, 0]]]))), name)
+    with Image.open(name) as back:
+        if name in ("x.png", "x.gif"):
+            assert back.mode == "P" and np.asarray(back).tolist() == [[2, 0]]
+        assert np.asarray(back.convert("RGB")).tolist() == [[[0, 255, 9], [255, 1, 7]]]
+
+
+def test_a_gif_holds_few_colours_and_one_transparency(run, save):
+    def through(samples, block, status=0):
+        options = "--block", block, "-k", 256, "--at-most", "-o", "code.h5"
+        run("design", save("x.png", saved(samples)), *options)
+        return round_trip(run, "x.png", "x.gif", status).stderr
+
+    for samples, block in ((OTHER, 2), (OTHER[..., 0], 1), (OTHER[..., 0], 2)):
+        through(samples, block)
+        assert np.array_equal(Image.open("x.gif").convert(Image.open("x.png").mode), samples)
+    through(np.uint8([[[1, 2, 3, 0], [4, 5, 6, 255], [7, 8, 9, 0]]]), 1)
+    assert np.asarray(Image.open("x.gif").convert("RGBA"))[0, :, 3].tolist() == [0, 255, 0]
+    assert "partly transparent" in through(noise(2, 2, 4), 1, 1)
+    assert "cannot hold 400 colours" in through(noise(20, 20, 3), 2, 1)
+
+
+def test_cmyk_comes_back_as_cmyk(run, save):
+    inks = Image.frombytes("CMYK", (2, 1), bytes(range(8)))
+    run("design", save("x.tif", saved(inks, "tiff")), "-k", 2, "-o", "code.h5")
+    round_trip(run, "x.tif", "back.tif")
+    assert (Image.open("back.tif").mode, Image.open("back.tif").tobytes()) == (
+        "CMYK",
+        inks.tobytes(),
+    )
+
+
+def test_only_one_whole_picture_decodes_to_a_picture(run, save, blocks):
+    np.save("rgb.npy", PHOTO[0])
+    run("design", save("bgr.csv", "blue,green,red\n1,2,3\n9,8,7\n"), "-k", 2, "-o", "bgr.h5")
+    for code, *given in (
+        ("code.h5", "photo.png", "other.png"),
+        ("bgr.h5", "photo.png"),
+        ("rgb.npy", "photo.png", "--columns", "3,2,1"),
+    ):
+        assert "not to a picture" in run("encode", *given, "--codebook", code, "-o", "x.vqz").stderr
+        result = run("decode", "x.vqz", "--codebook", code, "-o", "x.png", status=1)
+        assert "does not hold a picture" in result.stderr and not Path("x.png").exists()
+    assert "lose nothing" in round_trip(run, "photo.png", "x.jpg", 2).stderr
+    result = run("decode", save("i.csv", "0\n"), "--codebook", "code.h5", "-o", "x.png", status=2)
+    assert "only a .vqz file knows" in result.stderr
+
+
+@pytest.mark.parametrize("output", ["x.png", "x.npy"])
+def test_a_damaged_or_vast_picture_leaves_no_file(run, save, blocks, monkeypatch, output):
+    round_trip(run, "photo.png", "fine.png")
+    code, shape = vqdesign.load_code("code.h5"), PictureShape(2**31, 2**32 - 2, 3, 8, 1, 2)
+    vast = next(file_pieces(code, [np.zeros(1, np.int32)], shape))
+    monkeypatch.setattr("vqdesign.formats.limits.memory_limit", lambda: 10**10)
+    for contents, cause in ((Path("x.vqz").read_bytes()[:-3], "cut short"), (vast, "GB")):
+        result = run(
+            "decode", save("y.vqz", contents), "--codebook", "code.h5", "-o", output, status=1
+        )
+        assert cause in result.stderr and not Path(output).exists()

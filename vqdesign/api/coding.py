@@ -118,7 +118,8 @@ def encode(
             code = as_code(given, rows.d, column_weights, beam, columns=names, cosine=cosine)
         indices, errors = next(encoded_blocks([rows], code, slack, distances))
     if format:  # of the code as `decode` will get it, before `cosine` scales its codewords
-        return b"".join(file_pieces(given, [indices], compressed.array_shape(axes, code)))
+        shape = compressed.picture_shape(x, code) or compressed.array_shape(axes, code)
+        return b"".join(file_pieces(given, [indices], shape))
     return indices if keep is None and not distances else encoded_table(x, kept, indices, errors)
 
 

@@ -18,8 +18,10 @@ from vqdesign.codes.code import Code
 from vqdesign.codes.compressed import checked_chunks, decoded_indices, file_pieces
 from vqdesign.codes.context import Context
 from vqdesign.errors import VECTORS, InputError, option
+from vqdesign.formats.names import Named, column_order
+from vqdesign.formats.pictures.blocks import joined
 from vqdesign.formats.suffixes import FilePath
-from vqdesign.formats.vqz import ArrayShape, Reader, open_vqz
+from vqdesign.formats.vqz import ArrayShape, PictureShape, Reader, open_vqz
 from vqdesign.kernels.machine import memory_limit
 
 # A .vqz file: its path, its contents, or itself, open for reading bytes.
@@ -65,6 +67,17 @@ def array_shape(axes: Axes, code: Code) -> ArrayShape:
     return ArrayShape((code.d,) if axes is None or math.prod(axes) % code.d else axes)
 
 
+def picture_shape(x: Any, code: Code) -> PictureShape | None:
+    """Return the shape of `x` if it is one picture, and the code's vectors are its blocks.
+
+    They are not if the code scales them to length 1, or has their columns in another order.
+    """
+    if not isinstance(x, Named) or x.heading.picture is None or code.cosine:
+        return None
+    moved = column_order(x.heading.names, code.columns, VECTORS, "the code")
+    return None if moved else PictureShape.of(x.heading.picture)
+
+
 def compressed_blocks(
     blocks: Iterable[Any], code: Code, encoded: Callable[[Iterable[Any]], Iterator[Indices]]
 ) -> Iterator[bytes]:
@@ -85,7 +98,7 @@ def compressed_blocks(
 
 
 @contextmanager
-def _opened(given: Any, name: str) -> Iterator[Reader]:
+def opened(given: Any, name: str) -> Iterator[Reader]:
     """Open a `Compressed` file. Messages call it by its own name, or else by `name`."""
     if isinstance(given, str | os.PathLike):
         with open_vqz(given) as reader:
@@ -101,7 +114,7 @@ def _opened(given: Any, name: str) -> Iterator[Reader]:
 def decompressed_blocks(
     file: Any, codebook: CodeLike, given: Context, name: str
 ) -> Iterator[Floats]:
-    with _opened(file, name) as reader:
+    with opened(file, name) as reader:
         code = unchecked_code(codebook, reader.header.d)
         context = as_context(code, given)
         yield from code.decode_blocks(stored_indices(reader, code), context, reader.name)
@@ -109,7 +122,7 @@ def decompressed_blocks(
 
 def decompressed(file: Any, codebook: CodeLike, given: Context) -> Floats:
     """Return all the vectors, in the input's shape. They take memory only once all is verified."""
-    with _opened(file, "indices") as reader:
+    with opened(file, "indices") as reader:
         code = unchecked_code(codebook, reader.header.d)
         chunks, count, context, room = [], 0, as_context(code, given), memory_limit()
         width = code.decoded_width(context)
@@ -124,6 +137,8 @@ def decompressed(file: Any, codebook: CodeLike, given: Context) -> Floats:
     for piece in code.decode_blocks(decoded_indices(reader, code, chunks), context, reader.name):
         vectors[done : done + len(piece)] = piece
         done += len(piece)
+    if geometry := reader.header.picture(width):
+        return joined([vectors], geometry)
     return vectors.reshape(-1, *reader.header.axes(width))
 
 

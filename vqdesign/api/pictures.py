@@ -9,10 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.codes import CodeLike, as_code
+from vqdesign import progress
+from vqdesign.api.codes import CodeLike, as_code, as_context, unchecked_code
+from vqdesign.api.compressed import Compressed, opened, stored_indices
 from vqdesign.arrays import Numbers
-from vqdesign.data.validation import as_matrix, check_range
-from vqdesign.errors import InputError
+from vqdesign.codes.code import Code
+from vqdesign.codes.context import Context
+from vqdesign.data.validation import as_doubles, as_matrix, check_range
+from vqdesign.errors import InputError, command
+from vqdesign.formats.limits import check_picture_room
 from vqdesign.formats.names import Heading, NamedRows
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.output import check_outputs, write_files
@@ -20,9 +25,16 @@ from vqdesign.formats.pictures.blocks import as_samples, converted, cut, joined
 from vqdesign.formats.pictures.frames import image_samples, only_frame
 from vqdesign.formats.pictures.layout import Geometry, Layout, as_block, usual_channels
 from vqdesign.formats.pictures.reader import frames_of, row_layout
-from vqdesign.formats.pictures.writer import picture_bytes
+from vqdesign.formats.pictures.writer import (
+    MOST_COLOURS,
+    check_format,
+    indexed_bytes,
+    picture_bytes,
+    takes_palette,
+)
 from vqdesign.formats.stream import open_stream
 from vqdesign.formats.suffixes import FilePath
+from vqdesign.formats.vqz import Reader
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,27 +45,15 @@ class Picture(NamedRows):
     ----------
     rows : array of shape (n, d)
         Its pixels or blocks, from left to right and then from top to bottom, as uint8 or uint16.
-    shape_in_pixels : tuple of int
-        Its height, its width and its number of channels.
-    block : tuple of int
-        The height and width of a block.
 
     Examples
     --------
     >>> picture = vqdesign.read_picture(np.uint8([[0, 2, 9], [0, 2, 9]]), block=2)
-    >>> picture.shape_in_pixels, picture.rows.tolist()
-    ((2, 3, 1), [[0, 2, 0, 2], [9, 9, 9, 9]])
+    >>> picture.pixels().shape, picture.rows.tolist()
+    ((2, 3), [[0, 2, 0, 2], [9, 9, 9, 9]])
     """
 
     geometry: Geometry
-
-    @property
-    def shape_in_pixels(self) -> tuple[int, int, int]:
-        return self.geometry.height, self.geometry.width, len(self.geometry.layout.channels)
-
-    @property
-    def block(self) -> tuple[int, int]:
-        return self.geometry.layout.block
 
     def __repr__(self) -> str:
         height, width, layout = self.geometry
@@ -77,8 +77,16 @@ class Picture(NamedRows):
         >>> picture.pixels([-3, 1.6, 300]).tolist()
         [[0, 2, 255]]
         """
-        samples = self._samples(vectors)
-        return samples[..., 0] if samples.shape[2] == 1 else samples
+        layout, rows = self.geometry.layout, self.rows
+        if vectors is not None:
+            if (rows := as_matrix(vectors, "vectors")).shape != self.rows.shape:
+                raise InputError(
+                    f"vectors: has the shape {rows.shape}, but the picture's {layout.describe()} "
+                    f"have {self.rows.shape}"
+                )
+            check_range(rows := as_doubles(rows), what="vectors")
+            rows = as_samples(rows, layout)
+        return joined([rows], self.geometry)
 
     def save(self, path: FilePath, vectors: ArrayLike | None = None) -> None:
         """Write what `pixels` returns to a file, whole or not at all.
@@ -101,18 +109,7 @@ class Picture(NamedRows):
         [[0], [999]]
         """
         check_outputs({"path": path})
-        write_files({path: picture_bytes(path, self._samples(vectors), self.geometry.layout)})
-
-    def _samples(self, vectors: ArrayLike | None) -> Numbers:
-        layout, rows = self.geometry.layout, self.rows
-        if vectors is not None:
-            if (rows := as_matrix(vectors, "vectors")).shape[1] != layout.d:
-                raise InputError(
-                    f"vectors: has {rows.shape[1]} columns, but {layout.describe()} have {layout.d}"
-                )
-            check_range(rows, what="vectors")
-            rows = as_samples(rows, layout)
-        return joined([rows], self.geometry, "vectors")
+        write_files({path: picture_bytes(path, self.pixels(vectors), self.geometry.layout)})
 
 
 def read_picture(
@@ -152,11 +149,73 @@ def read_picture(
     name, samples, own = _samples_of(source)
     layout = row_layout([own], options, name)
     rows = np.concatenate(list(cut(converted(samples, own.channels, layout, name), layout.block)))
-    return as_picture(rows, Geometry(samples.shape[0], samples.shape[1], layout), name)
+    geometry = Geometry(samples.shape[0], samples.shape[1], layout)
+    return Picture(rows, Heading(layout.names(), False, name, geometry), geometry)
 
 
-def as_picture(rows: Numbers, geometry: Geometry, name: str) -> Picture:
-    return Picture(rows, Heading(geometry.layout.names(), False, name, geometry), geometry)
+def decode_picture(file: Compressed, codebook: CodeLike, path: FilePath | None = None) -> Numbers:
+    """Decode the .vqz file of a picture: rounded and clipped, at its own size and depth.
+
+    Parameters
+    ----------
+    file : path, bytes or open binary file
+        What `encode` made of one picture.
+    codebook : array of shape (k, d), Code, Design or path
+    path : path, optional
+        Also write it here, as .png, .gif, .tif, .bmp or .ppm. A palette of up to 256 colours gives
+        an indexed PNG or GIF.
+
+    Returns
+    -------
+    array of shape (height, width, channels), or (height, width) for grey
+        As uint8 or uint16.
+
+    Examples
+    --------
+    >>> picture = vqdesign.read_picture(np.uint8([[0, 90, 255]]))
+    >>> packed = vqdesign.encode(picture, [-3, 99.7, 260], format="vqz")
+    >>> vqdesign.decode_picture(packed, [-3, 99.7, 260]).tolist()
+    [[0, 100, 255]]
+    """
+    check_outputs({"path": path})
+    with opened(file, "file") as reader:
+        code = unchecked_code(codebook, reader.header.d)
+        pixels, contents = decoded_picture(reader, code, Context(), path)
+    if path is not None:
+        write_files({path: contents})
+    return pixels
+
+
+def decoded_picture(
+    reader: Reader, code: Code, given: Context, path: FilePath | None
+) -> tuple[Numbers, bytes]:
+    """Return the pixels, and the contents of the file `path` if one is named."""
+    context = as_context(code, given)
+    if (geometry := reader.header.picture(code.decoded_width(context))) is None:
+        raise InputError(
+            f"{reader.name}: does not hold a picture, which takes one still picture as the input "
+            f"of {command('encode')}, with all its columns in order; decode it to vectors"
+        )
+    layout, indices = geometry.layout, stored_indices(reader, code)
+    if path is not None:
+        check_format(path, layout)
+    check_picture_room(reader.name, geometry.rows * layout.d * layout.depth // 2)  # 4 copies
+    is_palette = len(code.sizes) == 1 and code.sizes[0] <= MOST_COLOURS and code.roles is None
+    if path is not None and is_palette and takes_palette(path, layout):
+        every = code.decode_blocks([np.arange(code.sizes[0])], context)
+        palette = as_samples(np.concatenate(list(every)), layout)
+        places = np.concatenate([each.astype(np.uint8) for each in indices])
+        places = places.reshape(geometry.height, geometry.width)
+        pixels = palette.take(places, axis=0).reshape(geometry.shape)
+        return pixels, indexed_bytes(path, places, palette, layout)
+    with progress.task("decode", geometry.rows, "rows") as task:
+
+        def rounded(vectors: Numbers) -> Numbers:
+            task.advance(len(vectors))
+            return as_samples(vectors, layout)
+
+        pixels = joined(map(rounded, code.decode_blocks(indices, context, reader.name)), geometry)
+    return pixels, b"" if path is None else picture_bytes(path, pixels, layout)
 
 
 def _samples_of(source: Any) -> tuple[str, Numbers, Layout]:

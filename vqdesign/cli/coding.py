@@ -21,7 +21,7 @@ from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NoRows
-from vqdesign.formats.suffixes import named_format, row_format
+from vqdesign.formats.suffixes import is_picture_name, named_format, picture_format, row_format
 from vqdesign.wording import quoted
 
 if TYPE_CHECKING:
@@ -110,7 +110,6 @@ def encode(
     from vqdesign.api.coding import encoded_blocks
     from vqdesign.formats.detect import open_table
     from vqdesign.formats.indices import kept_names, write_index_table, write_indices
-    from vqdesign.formats.vqz import ArrayShape
 
     keeper = None
     if keep is not None:
@@ -136,7 +135,7 @@ def encode(
     if is_table:
         count = write_index_table(output, kind, encoded, code.sizes, distances, keeper)
     elif layout == "vqz":
-        shape = ArrayShape(job.axes_read(inputs, code.d))
+        shape = _input_shape(job, inputs, code, *first)
         count, stored = _write_vqz(output, given, (block for block, _ in encoded), shape)
     else:
         count = write_indices(
@@ -149,6 +148,23 @@ def encode(
         if new != name
     ]
     job.finish(_report(count, code, started) | stored)
+
+
+def _input_shape(job: Job, inputs: Inputs, code: "Code", first: Any = None) -> "Shape":
+    """Return what a .vqz file records of the input, whose `first` block has been read."""
+    from vqdesign.api.compressed import picture_shape
+    from vqdesign.formats.folders import input_files
+    from vqdesign.formats.vqz import ArrayShape
+
+    files = input_files(inputs.paths)
+    if len(files) == 1 and (shape := picture_shape(first, code)):
+        return shape
+    if any(is_picture_name(file) for file in files):
+        job.notes.append(
+            "the file will decode to vectors, and not to a picture: that takes one still picture, "
+            "with all its columns in the code's order, and no --cosine"
+        )
+    return ArrayShape(job.axes_read(inputs, code.d))
 
 
 def _write_vqz(
@@ -173,8 +189,8 @@ def _write_vqz(
 @click.argument("indices", type=options.FILE)
 @code_options(codebook_option())
 @options.output_option(
-    "Write the vectors here, as .csv, .tsv, .parquet, .npy, .h5, .f32 or .f64. "
-    "Default: CSV on standard output."
+    "Write the vectors here, as .csv, .tsv, .parquet, .npy, .h5, .f32 or .f64; or the picture "
+    "in a .vqz file, as .png, .gif, .tif, .bmp or .ppm. Default: CSV on standard output."
 )
 @_format_option
 @click.option(
@@ -208,12 +224,13 @@ def decode(
 
     INDICES is a file that encode wrote, or - for standard input. Of a table with other
     columns, only those of the indices are read. Memory stays bounded. From a .vqz file, .npy and
-    .h5 get the shape of the array that was encoded.
+    .h5 get the shape of the array or picture that was encoded.
 
     \b
     Examples:
       vqdesign decode indices.csv --codebook palette.csv > colours.csv
       vqdesign decode x.vqz --codebook pq.h5 -o x.npy
+      vqdesign decode photo.vqz --codebook palette.h5 -o photo.png
       vqdesign decode codes.bin --format packed-lsb --codebook pq.h5 -o x.npy
     """
     layout = _layout(indices, layout)
@@ -221,7 +238,12 @@ def decode(
     if dtype and named not in (None, dtype, *_TEXT, *_ARRAYS, "parquet"):
         raise click.UsageError(f"--dtype {dtype} does not fit the name {output}")
     dtype = named if named in ("float32", "float64") else dtype
-    kind = "raw" if dtype and named in (None, dtype) else _named(output, "--dtype for raw numbers")
+    if is_picture_name(output):
+        kind = _picture_kind(output, layout, dtype)
+    elif dtype and named in (None, dtype):
+        kind = "raw"
+    else:
+        kind = _named(output, "--dtype for raw numbers")
     job.check_paths({"the vectors (-o)": output}, [indices, *codebook.paths, decoder["side"]])
     import numpy as np
 
@@ -242,14 +264,40 @@ def decode(
             code = codebook.load(job, dim)
             blocks = read_indices(indices, is_raw, layout, code.packed_sizes)
         decoder["side"] = code_inputs.read_side(job, decoder["side"], code)
-        vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
         context = Context(**decoder)
+        if reader and kind == "picture":
+            from vqdesign.api.pictures import decoded_picture
+
+            _, contents = decoded_picture(reader, code, context, output)
+            count = int(reader.header.shape.most_rows())
+            return job.finish(_report(count, code, started), {output: contents})
+        vectors = vqdesign.decode_blocks(blocks, code, name=input_name(indices), **decoder)
         d = code.decoded_width(context)
         typed = (as_type(block, dtype or "float64") for block in chain(vectors, [np.empty((0, d))]))
         names = None if no_header else code.decoded_columns(context)
-        axes = reader.header.axes(d) if reader else None
-        count = write_rows(output, kind, _counted("decode", typed), "vectors", names, axes)
+        rows, axes = _counted("decode", typed), reader.header.axes(d) if reader else None
+        if reader and kind in _ARRAYS and (geometry := reader.header.picture(d)):
+            from vqdesign.formats.limits import check_picture_room
+            from vqdesign.formats.pictures.blocks import bands
+
+            check_picture_room(reader.name, 32 * geometry.grid[1] * d)  # 4 copies of one band
+            write_rows(output, kind, bands(rows, geometry), "vectors", None, geometry.shape[1:])
+            count = geometry.rows
+        else:
+            count = write_rows(output, kind, rows, "vectors", names, axes)
     job.finish(_report(count, code, started) | {"d": d})
+
+
+def _picture_kind(path: str, layout: str | None, dtype: str | None) -> str:
+    if layout != "vqz":
+        raise click.UsageError("only a .vqz file knows a picture's size; encode it with -o x.vqz")
+    if dtype:
+        raise click.UsageError(f"--dtype {dtype} does not fit the name {path}")
+    try:
+        picture_format(path)
+    except InputError as error:
+        raise click.UsageError(error.message.command_line) from error
+    return "picture"
 
 
 def _layout(path: str, given: str | None) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vqdesign.errors import InputError
 from vqdesign.formats.stream import open_stream
-from vqdesign.formats.suffixes import PICTURES, FilePath
+from vqdesign.formats.suffixes import FilePath, is_picture_name
 from vqdesign.wording import listed, quoted
 
 _SPLIT = re.compile(r"(.+)-\d{5}-of-\d{5}")  # Hugging Face's train-00000-of-00002.parquet
@@ -82,7 +82,7 @@ def _pictures(folder: Path) -> Iterator[Path]:
             continue
         if _is_folder(path):
             yield from _pictures(path)
-        elif path.suffix.lower() in PICTURES:
+        elif is_picture_name(path):
             yield path
 
 

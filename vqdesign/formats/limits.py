@@ -85,3 +85,12 @@ def check_room(name: str, rows: int, d: int) -> None:
             f"the job may use {memory_limit() / 1e9:.3g} GB; give it the output of "
             f"{command('reduce')}"
         )
+
+
+def check_picture_room(name: str, need: int) -> None:
+    """Refuse, before taking any memory, a picture whose stated size would `need` too many bytes."""
+    if need > memory_limit():
+        raise InputError(
+            f"{name}: its picture takes {need / 1e9:,.1f} GB to put together, but the job may use "
+            f"{memory_limit() / 1e9:.1f} GB; decode it to vectors, as CSV or raw numbers"
+        )

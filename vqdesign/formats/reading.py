@@ -30,7 +30,7 @@ from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.pictures.layout import layout_of
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
-from vqdesign.formats.suffixes import PICTURES, FilePath
+from vqdesign.formats.suffixes import FilePath, is_picture_name
 from vqdesign.formats.table import Piece, Table
 
 Paths = Sequence[FilePath]
@@ -83,7 +83,7 @@ def for_all(paths: Paths, options: ReadOptions, earlier: Sequence[InputColumns])
     if like := options.like or layout_of(heading_of(earlier).names):
         return replace(options, like=like)
     # A pipe cannot be looked at first.
-    pictures = [p for p in map(Path, paths) if p.suffix.lower() in PICTURES and p.is_file()]
+    pictures = [p for p in map(Path, paths) if is_picture_name(p) and p.is_file()]
     if len(pictures) < 2:
         return options
     from vqdesign.formats.pictures.reader import alike

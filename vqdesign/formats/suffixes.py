@@ -50,6 +50,10 @@ def named_format(path: str) -> str | None:
     return (_FORMATS | RAW_TYPES | _OTHERS).get(suffix) if suffix else None
 
 
+def is_picture_name(path: FilePath) -> bool:
+    return Path(path).suffix.lower() in PICTURES
+
+
 def picture_format(path: FilePath) -> str:
     """Return the format, in Pillow's terms, of a picture that is to be written."""
     written = {".png": "png", ".gif": "gif", ".tif": "tiff", ".tiff": "tiff", ".bmp": "bmp"}

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from vqdesign.errors import InputError
 from vqdesign.formats.limits import MOST_COLUMNS
+from vqdesign.formats.pictures.layout import INKS, Geometry, Layout, usual_channels
 from vqdesign.formats.stream import open_stream, read_failures
 from vqdesign.formats.suffixes import FilePath
 
@@ -62,6 +63,17 @@ class PictureShape(NamedTuple):
     block_width: int
     inks: int = 0  # 1 if its four channels are CMYK
 
+    @staticmethod
+    def of(geometry: Geometry) -> "PictureShape":
+        height, width, (channels, depth, block) = geometry
+        return PictureShape(height, width, len(channels), depth, *block, int(channels == INKS))
+
+    @property
+    def geometry(self) -> Geometry:
+        channels = INKS if self.inks else usual_channels(self.channels) or ()
+        layout = Layout(channels, self.depth, (self.block_height, self.block_width))
+        return Geometry(self.height, self.width, layout)
+
     @property
     def numbers(self) -> tuple[int, ...]:
         return tuple(self)
@@ -91,6 +103,11 @@ class Header(NamedTuple):
         """Return all but the first axis of an array of the decoded vectors, of this length."""
         is_same = isinstance(self.shape, ArrayShape) and width == self.d
         return self.shape.numbers if is_same else (width,)
+
+    def picture(self, width: int) -> Geometry | None:
+        """Return the picture that decoded vectors of this length make, if they make one."""
+        shape = self.shape
+        return shape.geometry if isinstance(shape, PictureShape) and width == self.d else None
 
 
 class Chunk(NamedTuple):

@@ -28,21 +28,24 @@ def as_samples(values: Numbers, layout: Layout) -> Numbers:
     return nearest.astype(f"u{layout.depth // 8}")
 
 
-def joined(rows: Iterable[Numbers], geometry: Geometry, name: str) -> Numbers:
-    """Undo `cut`, for rows of samples that come in any number of pieces."""
-    pieces, count = [], 0
+def bands(rows: Iterable[Numbers], geometry: Geometry) -> Iterator[Numbers]:
+    """Undo `cut`, a band at a time, for all of a picture's rows in any number of pieces."""
+    across, (high, wide) = geometry.grid[1], geometry.layout.block
+    waiting, count, lines = [], 0, geometry.height
     for piece in rows:
-        count += len(piece)
-        pieces += [piece] * (count <= geometry.rows)
-    if count != geometry.rows:
-        raise InputError(
-            f"{name}: has {count:,} rows, but a picture {geometry.height:,} high and "
-            f"{geometry.width:,} wide has {geometry.rows:,} {geometry.layout.describe()}"
-        )
-    (down, across), (high, wide) = geometry.grid, geometry.layout.block
-    blocks = np.concatenate(pieces).reshape(down, across, high, wide, -1)
-    whole = blocks.swapaxes(1, 2).reshape(down * high, across * wide, -1)
-    return whole[: geometry.height, : geometry.width]
+        waiting.append(piece)
+        if down := (count := count + len(piece)) // across:
+            ready, rest = np.split(
+                np.concatenate(waiting) if waiting[1:] else piece, [down * across]
+            )
+            blocks = ready.reshape(down, across, high, wide, -1).swapaxes(1, 2)
+            yield blocks.reshape(down * high, across * wide, -1)[:lines, : geometry.width]
+            waiting, count, lines = [rest] if len(rest) else [], len(rest), lines - down * high
+
+
+def joined(rows: Iterable[Numbers], geometry: Geometry) -> Numbers:
+    """Return the whole picture, in its `shape`."""
+    return np.concatenate(list(bands(rows, geometry))).reshape(geometry.shape)
 
 
 def converted(samples: Numbers, own: Channels, wanted: Layout, name: str) -> Numbers:

@@ -73,6 +73,12 @@ class Geometry(NamedTuple):
     def rows(self) -> int:
         return self.grid[0] * self.grid[1]
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of its array. As in Pillow, grey has no axis for the channels."""
+        channels = len(self.layout.channels)
+        return (self.height, self.width, channels)[: 2 + (channels > 1)]
+
 
 def usual_channels(count: int) -> Channels | None:
     """Return what that many channels are, where nothing says otherwise."""

@@ -43,8 +43,9 @@ def takes_palette(path: FilePath, layout: Layout) -> bool:
 
 
 def picture_bytes(path: FilePath, samples: Numbers, layout: Layout) -> bytes:
-    """Return the file of (height, width, channels) samples."""
+    """Return the file of (height, width, channels) samples, or (height, width) for grey."""
     check_format(path, layout)
+    samples = np.atleast_3d(samples)
     if picture_format(path) == "gif":
         pixels = np.ascontiguousarray(samples).view(f"V{samples.shape[2]}")
         colours, indices = np.unique(pixels, return_inverse=True)
