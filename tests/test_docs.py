@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import vqdesign
 from man.generate import walk
@@ -85,10 +86,12 @@ def run_blocks(shown, folder):
 def own_files(tmp_path):
     """A folder of stand-ins for the files that the manual takes its reader to have."""
     samples = ROOT / "sample_data"
-    shutil.copy(
-        Path(find_spec("sklearn").origin).with_name("datasets") / "images/china.jpg",
-        tmp_path / "photo.jpg",
-    )
+    images = Path(find_spec("sklearn").origin).with_name("datasets") / "images"
+    shutil.copy(images / "china.jpg", tmp_path / "photo.jpg")
+    (tmp_path / "photos").mkdir()
+    with Image.open(images / "flower.jpg") as flower:
+        flower.crop((90, 60, 341, 270)).save(tmp_path / "photos/left.png")
+        flower.crop((340, 150, 600, 381)).save(tmp_path / "photos/right.jpg")
     for name in ("train.csv", "vectors.csv"):
         shutil.copy(samples / "colours.csv", tmp_path / name)
     shutil.copy(samples / "blocks.h5", tmp_path / "train.h5")
