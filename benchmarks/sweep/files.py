@@ -18,7 +18,7 @@ import pyarrow.csv
 
 import vqdesign
 from benchmarks.sweep.case import Case, command, script
-from benchmarks.sweep.sets import rows
+from benchmarks.sweep.sets import SIZES, rows
 from vqdesign.formats.matrices import matrix_bytes
 from vqdesign.formats.output import write_files
 from vqdesign.formats.reading import read_vectors
@@ -157,8 +157,38 @@ def _start_up() -> Iterator[Case]:
     yield Case("$ export", "16 codewords", ours, "numpy script", theirs)
 
 
+def _pictures(size: str) -> Iterator[Case]:
+    """A photograph, enlarged to 12 million pixels at the tenfold size."""
+    from PIL import Image
+    from skimage.data import astronaut
+
+    side = round((12e6 * SIZES[size]) ** 0.5)
+    photo = Image.fromarray(astronaut()).resize((side, side), Image.Resampling.BICUBIC)
+    photo.save("x.png", compress_level=1)
+    ours = partial(vqdesign.read_picture, "x.png", block=8)
+    yield Case("read x.png in blocks", "photo", ours, "Pillow", lambda: Image.open("x.png").load())
+
+    def by_us() -> str:
+        picture = vqdesign.read_picture("x.png")
+        palette = vqdesign.design(picture, 256, step=1)
+        packed = vqdesign.encode(picture, palette, format="vqz")
+        vqdesign.decode_picture(packed, palette, "ours.png")
+        return "ours.png"
+
+    def by_pillow() -> str:
+        Image.open("x.png").quantize(256, dither=Image.Dither.NONE).save("theirs.png")
+        return "theirs.png"
+
+    def error(path: str) -> float:
+        gaps = np.subtract(Image.open(path).convert("RGB"), photo, dtype=np.float32)
+        return float(np.square(gaps).mean(dtype=float))
+
+    yield Case("an indexed PNG", "photo", by_us, "Pillow's median cut", by_pillow, error)
+
+
 def cases(size: str) -> Iterator[Case]:
     if size == "small":
         yield from _start_up()
+    yield from _pictures(size)
     for name in NAMES:
         yield from _formats(name, size)

@@ -212,8 +212,10 @@ def test_a_folder_of_mixed_pictures_is_one_set_in_any_order(save):
     colour = save("all/_10.bmp", saved(np.uint8([[[1, 2, 3], [4, 5, 6]]]), "bmp"))
     save("all/._2.png", b"\0\5\x16\7"), save("all/notes.txt", "holiday")
     rows, _, notes = read("all")
-    assert rows == [[7, 7, 7], [1, 2, 3], [4, 5, 6]] and "grey as pixels of 8-bit colour" in notes
+    assert rows == [[7, 7, 7], [1, 2, 3], [4, 5, 6]] and "read grey as colour" in notes
     assert rows_of(colour, grey) == [[1, 2, 3], [4, 5, 6], [7, 7, 7]]
+    save("all/more/a.png", saved(np.uint8([[[8, 255]]])))
+    assert rows_of("all")[::3] == [[7, 7, 7], [8, 8, 8]]
     save("all/more/a.png", saved(np.uint8([[[8, 9]]])))
     assert rows_of("all")[::3] == [[7, 7, 7, 255], [8, 8, 8, 9]]
     assert "one depth" in refusal(grey, save("deep.png", saved(np.uint16([[7]]))))

@@ -68,6 +68,12 @@ def budgeted(x, **options):
     return outcome(result) | {"indices": indices, "vectors": vq.decode(indices, result)}
 
 
+def picture(samples, block, **options):
+    result = vq.design(vq.read_picture(samples, block=block), 8, **options)
+    packed = vq.encode(vq.read_picture(samples[1:], codebook=result), result, format="vqz")
+    return outcome(result) | {"file": packed, "pixels": vq.decode_picture(packed, result)}
+
+
 def streamed(function, *args, **options):
     with streaming():
         found = function(*args, **options)
@@ -143,6 +149,7 @@ case("rows/balance-wide", design, tails(3000, 48), 200, balance=1.5, effort="fas
 case("source/balance", on_source, design, "laplacian", 2, 12, balance=1.2, effort="fast")
 case("rows/weights", design, blobs(1500, 4), 8, weights=weights(1500))
 case("rows/weights-d1", design, blobs(1500, 1), 8, weights=weights(1500))
+case("picture/blocks", picture, whole((23, 31, 3), 256, 1).astype(np.uint8), "2x3", split=2)
 case("rows/step-d1", design, blobs(1500, 1), 8, step=1)
 case("rows/product-wide", design, blobs(1000, 32), 64, split=4, effort="fast")
 case("rows/residual-wide", design, blobs(1000, 24), 64, residual=2, beam=5, effort="fast")

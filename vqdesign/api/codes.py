@@ -131,7 +131,7 @@ def as_code(
             f"{file}: "
             * bool(file)
             + f"the codebook has {code.d} columns, but the vectors have {d}; "
-            f"choose the columns{either('', ', or the --dim,')} that it was designed for"
+            f"choose the columns{either('', ', or the --dim or --block,')} that it was designed for"
         )
     changes: dict[str, Any] = {} if beam is None else {"beam": as_count(beam, option("beam"))}
     if column_weights is not None:

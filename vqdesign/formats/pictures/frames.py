@@ -147,6 +147,9 @@ def frame_samples(image: Any, name: str) -> Numbers:
     layout, raw_mode = frame_layout(image, name), _raw_mode(image)
     if image.mode.startswith("I"):
         samples = _keyed(np.asarray(image).astype(np.uint16)[..., None], image)
+    elif image.mode == "1":  # a transparent white is 1 or 255, by Pillow's version
+        scale = 255 if image.info.get("transparency") == 1 else 1
+        samples = _keyed(np.asarray(image.convert("L"))[..., None], image, scale)
     elif raw_mode in ("L;2", "L;4"):  # Pillow scales these samples, but not a transparent value
         samples = _keyed(np.asarray(image)[..., None], image, 255 // (2 ** int(raw_mode[2]) - 1))
     else:

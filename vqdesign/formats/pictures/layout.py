@@ -46,6 +46,10 @@ class Layout(NamedTuple):
         """The value of white, and of an opaque alpha."""
         return (1 << self.depth) - 1
 
+    @property
+    def kind(self) -> str:
+        return _KINDS[self.channels]
+
     def names(self) -> tuple[str, ...]:
         places = product(*(range(1, side + 1) for side in self.block))
         ends = [""] if self.block == PIXEL else [f"_{line}_{column}" for line, column in places]
@@ -54,7 +58,7 @@ class Layout(NamedTuple):
 
     def describe(self) -> str:
         rows = "pixels" if self.block == PIXEL else f"{block_text(self.block)} blocks"
-        return f"{rows} of {self.depth}-bit {_KINDS[self.channels]}"
+        return f"{rows} of {self.depth}-bit {self.kind}"
 
 
 class Geometry(NamedTuple):

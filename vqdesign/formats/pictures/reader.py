@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import IO
 
@@ -34,7 +35,7 @@ def picture_table(stream: Stream, options: ReadOptions) -> Table:
 
     notes = ["took every frame of a file that has several"] * (len(layouts) > 1)
     for own in {own for own in layouts.values() if own.channels != layout.channels}:
-        notes.append(f"read {own.describe()} as {layout.describe()}")
+        notes.append(f"read {own.kind} as {layout.kind}")
     return Table(
         name,
         layout.d,
@@ -62,18 +63,31 @@ def row_layout(frames: Sequence[Layout], options: ReadOptions, name: str) -> Lay
 
 def alike(paths: Sequence[FilePath], options: ReadOptions) -> ReadOptions:
     """Return options that give these pictures the same channels, whichever comes first."""
-    found: list[Layout] = []
-    for path in paths:
-        try:
-            with open_stream(path) as stream:
-                found += frames_of(stream).layouts().values()
-        except NoRows:
-            continue
-        except InputError:  # reading it tells why, unless it is no picture despite its name
-            return options
-    if not found:
+    found: dict[FilePath, list[Layout]] = {}
+    try:
+        for path in paths:
+            with suppress(NoRows), open_stream(path) as stream:
+                found[path] = list(frames_of(stream).layouts().values())
+    except InputError:  # reading it tells why, unless it is no picture despite its name
         return options
-    return replace(options, like=found[0]._replace(channels=widest(f.channels for f in found)))
+    if not (layouts := [layout for own in found.values() for layout in own]):
+        return options
+    channels = widest(layout.channels for layout in layouts)
+    # Many programs save an alpha that is opaque everywhere. It must not spread to the others.
+    with_alpha = [path for path in found if any("alpha" in own.channels for own in found[path])]
+    if 0 < len(with_alpha) < len(found) and all(map(_is_opaque, with_alpha)):
+        channels = channels[:-1]
+    return replace(options, like=layouts[0]._replace(channels=channels))
+
+
+def _is_opaque(path: FilePath) -> bool:
+    with open_stream(path) as stream:
+        frames = frames_of(stream)
+        return all(
+            frames.samples(number)[..., -1].min() == layout.peak
+            for number, layout in frames.layouts().items()
+            if "alpha" in layout.channels
+        )
 
 
 def frames_of(stream: Stream) -> Frames:
