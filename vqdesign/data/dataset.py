@@ -22,6 +22,14 @@ class Bounded(NamedTuple):
     ceiling: float
 
 
+class WeightedRows(NamedTuple):
+    """Distinct rows of any float type, in an order that their values fix."""
+
+    rows: Numbers
+    weights: Floats
+    complete: bool  # whether they are all of the data's rows, and no sample
+
+
 class LowerBound(Protocol):
     """A proof about any k codewords. `check.step.Step` implements it."""
 
@@ -106,6 +114,11 @@ class Dataset(ABC):
     @abstractmethod
     def coreset(self, k: int, effort: Effort) -> "TrainingSet":
         """Return weighted rows in memory, on which k codewords have about their true distortion."""
+
+    def large_coreset(self, k: int, effort: Effort, distortion: float) -> WeightedRows:
+        """As `coreset`. To hold more rows, it may round them by far less than this distortion."""
+        found = self.coreset(k, effort)
+        return WeightedRows(found.rows, found.weights, found is self)
 
     def on_grid(self, snap: Callable[[Floats], Floats]) -> "Dataset":
         """Return data whose coreset shows every grid point that `snap` rounds a vector to."""

@@ -65,3 +65,11 @@ class Measurement:
     distortion: float
     counts: Floats
     distortion_error: float | None = 0.0
+
+    exact = True
+
+
+class RoughMeasurement(Measurement):
+    """That of a search's own cells. A row may have a nearer codeword, so it is an upper bound."""
+
+    exact = False

@@ -12,13 +12,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vqdesign.arrays import Bits, Floats, Indices, Ints
+from vqdesign.arrays import Bits, Floats, Indices, Ints, Numbers
+from vqdesign.data.dataset import WeightedRows
 from vqdesign.data.hashing import hashes_of, mix
 from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.data.validation import as_doubles
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.shards import View
 from vqdesign.formats.spool import narrowed
+from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.jit import kernel
 from vqdesign.kernels.simd import prefetch, signed, unsigned
 from vqdesign.stages.tree import Tree, grow, root_tree
@@ -34,6 +37,7 @@ _PILOT_ROWS, _PILOT_ROWS_PER_CELL, _MOST_CELLS = 1 << 15, 16, 4096
 _ROWS_PER_BUCKET, _MOST_BUCKETS = 16, 1 << 17
 _WORST_ODDS = 4  # no row is more than this many times less likely than in a plain sample
 _LONE_ROWS = 2
+_VALUES_BESIDE = 8  # for each row in float32: its weight, label and error, and their copies
 # A factor is a whole number of sixteenths, so that a whole weight times it is exact.
 _STEPS, _LARGEST_FACTOR = 16, 2.0**36
 
@@ -58,6 +62,31 @@ def sample(data: StreamedSet, k: int, rows: int) -> TrainingSet:
     )
     drawn.check_size(k)
     return drawn
+
+
+def sample_in_singles(
+    data: StreamedSet, k: int, effort: Effort, distortion: float
+) -> WeightedRows | None:
+    """Return a sample in float32, which has room for over twice the rows of a wide set.
+
+    Return None if `sample` has room enough, or if the rounding would show beside `distortion`.
+    """
+    room = 4 * SAMPLE_VALUES // 3 // (data.d // 2 + _VALUES_BESIDE)  # it is never copied
+    rows, statistics = min(wanted_rows(data, k, effort), room), data.statistics
+    reach = float(np.square(np.maximum(statistics.high, -statistics.low)).sum())
+    if rows <= most_rows(data.d, k) or not 1e-60 < reach < min(1e6 * distortion, 1e60):
+        return None
+    rule = sampling_rule(data, k, rows)
+    found, weights = _gathered(data, rule, data.d, "float32")
+    step = piece_rows(data.d)
+    pieces = (as_doubles(found[start : start + step]) for start in range(0, len(found), step))
+    hashes = np.concatenate([hashes_of(piece) for piece in pieces])
+    order = np.argsort(hashes)
+    if not np.diff(hashes[order]).all():
+        order = np.lexsort((*found.T, hashes))
+    for start in range(0, data.d, 64):  # in bands, to need no second copy
+        found[:, start : start + 64] = found[order, start : start + 64]
+    return WeightedRows(found, weights[order], rule.sensitivity is None)
 
 
 @dataclass(frozen=True)
@@ -155,20 +184,25 @@ def _level(sensitivity: Floats, share: float, least: float) -> float:
 
 
 def draw_coreset(data: StreamedSet, rule: SamplingRule, view: View | None, d: int) -> TrainingSet:
-    """Return the d columns that `view` makes of the kept rows. If too many are kept, try fewer."""
-    rule = replace(rule, view=view)
+    """Return the d columns that `view` makes of the kept rows."""
+    rows, weights = _gathered(data, replace(rule, view=view), d, "float64")
+    rows = narrowed(rows)  # before it is copied into canonical order
+    return training_set(rows, weights)
+
+
+def _gathered(data: StreamedSet, rule: SamplingRule, d: int, dtype: str) -> tuple[Numbers, Floats]:
+    """Return the kept rows and their weights. If too many are kept, try fewer."""
     unit = rule.weight_unit(data.statistics.weight_unit)
     while True:
         try:
             most = rule.rows + rule.rows // 8 + 4096
-            rows, weights = data.run(Gathering(rule, d, unit, most)).take()
+            rows, weights = data.run(Gathering(rule, d, unit, most, dtype)).take()
             break
         except TooManyRows:
             rule = replace(rule.thinned(2), least=_thinner(rule))
     if np.count_nonzero(weights) < len(weights) // 2:
         raise InputError(UNEVEN_WEIGHTS)
-    rows = narrowed(rows)  # before it is copied into canonical order
-    return training_set(rows, weights)
+    return rows, weights
 
 
 class StreamedBands:

@@ -10,7 +10,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Indices, whole_if_possible
 from vqdesign.data.columns import scale_columns
-from vqdesign.data.dataset import BandSampler, Bounded, Dataset, LowerBound
+from vqdesign.data.dataset import BandSampler, Bounded, Dataset, LowerBound, WeightedRows
 from vqdesign.data.quantizer import Codec, CodewordSums, Encoder, Measurement, Part, Quantizer
 from vqdesign.data.rounding import TINY, above, below, bound_before_moving, margin, underflow
 from vqdesign.data.training import TrainingSet, training_set
@@ -100,6 +100,12 @@ class StreamedSet(Dataset):
         from vqdesign.streaming import coreset  # here, so that `verify` loads no search
 
         return coreset.sample(self, k, coreset.wanted_rows(self, k, effort))
+
+    def large_coreset(self, k: int, effort: Effort, distortion: float) -> WeightedRows:
+        from vqdesign.streaming.coreset import sample_in_singles  # likewise
+
+        found = sample_in_singles(self, k, effort, distortion)
+        return found or super().large_coreset(k, effort, distortion)
 
     def band_sampler(self, k: int, effort: Effort, width: int, scaled: bool) -> BandSampler:
         from vqdesign.streaming.coreset import StreamedBands  # likewise

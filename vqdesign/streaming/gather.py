@@ -66,10 +66,13 @@ def add_digits(sums: Ints, place: int, digits: Ints, i: int) -> None:
 
 
 class RowTable:
-    """A hash table of distinct rows and their weights. Past `most` rows it raises TooManyRows."""
+    """A hash table of distinct rows and their weights. Past `most` rows it raises TooManyRows.
 
-    def __init__(self, d: int, unit: float, most: int) -> None:
-        self._rows, self._digits = np.empty((0, d)), np.empty((0, 2), np.int64)
+    Rows are rounded to `dtype`.
+    """
+
+    def __init__(self, d: int, unit: float, most: int, dtype: str = "float64") -> None:
+        self._rows, self._digits = np.empty((0, d), dtype), np.empty((0, 2), np.int64)
         self._slots: Indices = np.zeros(1024, np.int32)  # a row's number from 1, or 0
         self._count, self._unit, self._most = 0, unit, most
 
@@ -80,7 +83,8 @@ class RowTable:
         step = max(_BATCH // rows.shape[1], 256)
         for start in range(0, len(rows), step):
             batch = slice(start, start + step)
-            self._insert(as_doubles(rows[batch]), digits[batch].copy())
+            rounded = rows[batch].astype(self._rows.dtype, copy=False)
+            self._insert(as_doubles(rounded), digits[batch].copy())
 
     def _insert(self, rows: Floats, digits: Ints) -> None:
         need = self._count + len(rows)
@@ -96,7 +100,7 @@ class RowTable:
             self._slots = np.zeros(1 << (3 * need // 2).bit_length(), np.int32)
             for start in range(0, self._count, _BATCH):
                 held = self._rows[start : min(start + _BATCH, self._count)]
-                _index(hashes_of(held), start, self._slots)
+                _index(hashes_of(as_doubles(held)), start, self._slots)
         table = self._slots, self._rows, self._digits, self._count
         self._count = _insert(rows, hashes_of(rows), digits, *table)
         if self._count > self._most:
@@ -128,9 +132,10 @@ class Gathering(PassJob[RowTable]):
     d: int
     unit: float
     most: int
+    dtype: str = "float64"
 
     def start(self) -> RowTable:
-        return RowTable(self.d, self.unit, self.most)
+        return RowTable(self.d, self.unit, self.most, self.dtype)
 
     def add(self, state: RowTable, chunk: Chunk) -> None:
         state.add(*self.choice(chunk))
@@ -162,7 +167,7 @@ def _index(hashes: Bits, first: int, slots: Indices) -> None:
 
 @kernel
 def _insert(
-    rows: Floats, hashes: Bits, digits: Ints, slots: Indices, held: Floats, sums: Ints, count: int
+    rows: Floats, hashes: Bits, digits: Ints, slots: Indices, held: Numbers, sums: Ints, count: int
 ) -> int:
     mask, d, last = unsigned(len(slots) - 1), rows.shape[1], len(rows) - 1
     for i in range(len(rows)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vqdesign import progress
-from vqdesign.arrays import Floats
+from vqdesign.arrays import Floats, Numbers
 from vqdesign.codes.code import Code
 from vqdesign.codes.facts import largest_cell
 from vqdesign.codes.tables import recompose
@@ -15,7 +15,6 @@ from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
 from vqdesign.data.sphere import directions
 from vqdesign.data.tally import Tally
-from vqdesign.data.training import TrainingSet
 from vqdesign.kernels.nearest import nearest
 from vqdesign.search.balance import balance_cells
 from vqdesign.search.balance.cells import Problem, VoronoiCells
@@ -30,12 +29,12 @@ def balance_code(
 ) -> tuple[Code, Measurement]:
     """Return the code of one table with no cell above `spec.balance`, if that can be reached.
 
-    Also return its measurement. `measured` is that of `code`, if it is known.
+    Also return its measurement. `measured` is that of `code`, exact or not, if it is known.
     """
     assert spec.balance is not None, "no balance was asked for"
     if (held := data.in_memory) is None:
         return _through_coreset(data, code, spec, spec.balance, measured or data.measure(code))
-    cells = _balanced(_cells(held, code, spec), spec.balance, spec)
+    cells = _balanced(_cells(held.rows, held.weights, code, spec), spec.balance, spec)
     tally = Tally(code.sizes)
     tally.add(held.weights, cells.labels[:, None], cells.errors)
     return recompose(code, [cells.codebook]), tally.measurement(held.total_weight)
@@ -50,28 +49,31 @@ def _through_coreset(
     post-stratification: the sampling error that remains is only in what the round changes.
     """
 
-    def rank(pair: tuple[Code, Measurement]) -> tuple[int, float]:
+    def rank(pair: tuple[Code, Measurement]) -> tuple[bool, int, float]:
         counts = pair[1].counts
-        return int((counts == 0).sum()), float(np.maximum(counts / counts.mean() - factor, 0).sum())
+        excess = float(np.maximum(counts / counts.mean() - factor, 0).sum())
+        return not pair[1].exact, int((counts == 0).sum()), excess
 
-    if largest_cell(measured.counts) <= factor:
+    if largest_cell(measured.counts) <= factor and not measured.exact:
+        measured = data.measure(code)
+    if largest_cell(measured.counts) <= factor and measured.counts.all():
         return code, measured
-    rows = data.coreset(spec.k, spec.effort.at_least_fast)
-    cells, best, stalls = _cells(rows, code, spec), (code, measured), 0
-    cells = replace(
-        cells, problem=replace(cells.problem, prior_rows=data.d / _COLUMNS_PER_PRIOR_ROW)
-    )
+    rows, weights, complete = data.large_coreset(spec.k, spec.effort.at_least_fast, measured.distortion)
+    cells = _cells(rows, weights, code, spec, 0 if complete else data.d / _COLUMNS_PER_PRIOR_ROW)
+    margin = min(0.01 if complete else 0.05, (factor - 1) / 4)
+    best, stalls = (code, measured), 0
     with progress.task("balance", None, "passes") as task:
         for _ in range(_MOST_PASSES):
-            cells = _calibrated(cells, measured.counts, factor)
-            cells = _balanced(cells, factor - min(0.05, (factor - 1) / 4), spec)
-            if not np.array_equal(cells.codebook, code.tables[0]):
+            if measured.exact or not complete:
+                cells = _calibrated(cells, measured.counts, factor)
+            cells = _balanced(cells, factor - margin, spec)
+            if not (measured.exact and np.array_equal(cells.codebook, code.tables[0])):
                 code = recompose(code, [cells.codebook])
                 measured = data.measure(code)
             latest = code, measured
             task.advance()
             best, stalls = (latest, 0) if rank(latest) < rank(best) else (best, stalls + 1)
-            if stalls == _PATIENCE or not rank(best)[1]:
+            if stalls == _PATIENCE or not rank(best)[2]:
                 break
     return best
 
@@ -87,6 +89,7 @@ def _calibrated(cells: VoronoiCells, counts: Floats, factor: float) -> VoronoiCe
     rows, weights = problem.rows, problem.weights
     if len(own := np.flatnonzero(thin[labels] & (errors > 0))):
         images = 1.25 * cells.codebook[labels[own]] - 0.25 * rows[own]
+        images = images.astype(rows.dtype)
         found = nearest(images, cells.codebook, problem.column_weights)
         rows, weights = np.vstack([rows, images]), np.append(weights, weights[own])
         labels, errors = np.append(labels, found[0]), np.append(errors, found[1])
@@ -97,14 +100,16 @@ def _calibrated(cells: VoronoiCells, counts: Floats, factor: float) -> VoronoiCe
     return replace(cells, problem=problem, labels=labels, errors=errors)
 
 
-def _cells(rows: TrainingSet, code: Code, spec: Spec) -> VoronoiCells:
-    codebook, constraints, weights = code.tables[0], spec.constraints, code.column_weights
+def _cells(
+    rows: Numbers, weights: Floats, code: Code, spec: Spec, prior_rows: float = 0.0
+) -> VoronoiCells:
+    codebook, constraints, metric = code.tables[0], spec.constraints, code.column_weights
     allowed: Callable[[Floats], Floats] = directions if code.cosine else constraints.snap
     fixed = np.zeros(len(codebook), np.bool_)
     if constraints.fixed is not None:
         fixed[nearest(constraints.fixed, codebook)[0]] = True
-    problem = Problem(rows.rows, rows.weights, np.inf, weights, allowed)
-    return VoronoiCells(problem, codebook, fixed, *nearest(rows.rows, codebook, weights))
+    problem = Problem(rows, weights, np.inf, metric, allowed, prior_rows)
+    return VoronoiCells(problem, codebook, fixed, *nearest(rows, codebook, metric))
 
 
 def _balanced(cells: VoronoiCells, factor: float, spec: Spec) -> VoronoiCells:

@@ -64,7 +64,7 @@ def _choose(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
 
 
 def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
-    if spec.structure.is_bare and spec.balance is not None:
+    if spec.balance is not None and not spec.structure.coarse:
         return _design_balanced(data, spec, artifacts)
     if spec.structure.is_bare and not spec.bits:
         check_size(data, spec.k, spec.constraints)
@@ -73,7 +73,7 @@ def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
         return Designed(Codebook(found.codebook), found.measured, proof, run.seconds)
     with keeping(artifacts, artifact_key(data, spec, "search")):
         started = progress.clock()
-        if _is_spherical(spec) and spec.balance is None:
+        if _is_spherical(spec):
             found = train_spherical(data, spec, artifacts)
             code = compose([found.codebook], spec.structure)
             return _finish(data, spec, code, started, False, found.measured)
@@ -81,20 +81,32 @@ def _design(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
 
 
 def _design_balanced(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
-    """As `train` would, but with no pass over the data made twice."""
-    measure = data.in_memory is None  # balancing rows in memory starts with its own exact pass
-    check_size(data, spec.k, spec.constraints)
-    run = pipeline_for(data, replace(spec, balance=None, measure=measure), artifacts)
-    plain = run.found
-    started = progress.clock()
-    code, measured = balance_code(
-        data, Codebook(plain.codebook), spec, plain.measured if measure else None
-    )
-    seconds = run.seconds | {"balance": progress.clock() - started}
-    if spec.epsilon is None and spec.init is None:
-        return Designed(code, measured, None, seconds)
-    last = _finish(data, spec, _or_initial(data, spec, code), progress.clock(), improve=False)
-    return last._replace(seconds=last.seconds | seconds)
+    with keeping(artifacts, artifact_key(data, spec, "search")):
+        found = _balanced(data, spec, artifacts)
+        if spec.epsilon is None and spec.init is None:
+            return found
+        code = _or_initial(data, spec, found.code)
+        last = _finish(data, spec, code, progress.clock(), improve=False)
+    return last._replace(seconds=last.seconds | found.seconds)
+
+
+def _balanced(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    """Train one table, and balance it. That measures it, so the training need not."""
+    plain, started = replace(spec, balance=None, measure=False), progress.clock()
+    if spec.structure.column_weights is not None:
+        code, rough = train(data, plain, artifacts), None
+    else:
+        check_size(data, spec.k, spec.constraints)
+        found = (
+            train_spherical(data, plain, artifacts)
+            if spec.structure.cosine
+            else pipeline_for(data, plain, artifacts).found
+        )
+        code, rough = compose([found.codebook], spec.structure), found.measured
+    trained = progress.clock()
+    code, measured = balance_code(data, code, spec, rough)
+    seconds = {"search": trained - started, "balance": progress.clock() - trained}
+    return Designed(code, measured, None, seconds)
 
 
 def _is_spherical(spec: Spec) -> bool:
@@ -125,8 +137,7 @@ def train(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Code:
         code = train_coarse(data, spec, partial(_train_stage, artifacts=artifacts))
         return _or_initial(data, spec, code)
     if spec.balance is not None:
-        code = train(data, replace(spec, balance=None), artifacts)
-        return _or_initial(data, spec, balance_code(data, code, spec)[0])
+        return _or_initial(data, spec, _balanced(data, spec, artifacts).code)
     if _is_spherical(spec):
         return compose([train_spherical(data, spec, artifacts).codebook], structure)
     if structure.cosine:

@@ -23,9 +23,7 @@ class Problem:
     cap: float  # the most weight that a cell may have
     column_weights: Floats | None
     allowed: Callable[[Floats], Floats]  # returns the nearest points where a codeword may lie
-    prior_rows: float = (
-        0.0  # if the rows are a sample: how many of them a codeword in place is worth
-    )
+    prior_rows: float = 0.0  # if they are a sample, how many rows a codeword in place is worth
 
     def search(self, chosen: Ints, codebook: Floats) -> tuple[Indices, Floats]:
         """Return `nearest` for the chosen rows."""

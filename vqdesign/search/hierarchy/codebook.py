@@ -10,7 +10,7 @@ from vqdesign import progress
 from vqdesign.arrays import Floats, Indices
 from vqdesign.data.canonical import block_rows
 from vqdesign.data.hashing import shuffled_order
-from vqdesign.data.quantizer import Measurement
+from vqdesign.data.quantizer import RoughMeasurement
 from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.kernels.ordering import lexicographic
@@ -110,4 +110,5 @@ def joined(parts: Sequence[Grown], total_weight: float) -> MeasuredCodebook | No
     error *= 1 + (codewords.shape[1] + 256) * 2.0**-24  # for the sums in float32
     root, ranking = math.sqrt(error) + math.sqrt(rounding), lexicographic(codewords)
     counts = np.concatenate([part.masses for part in parts])[ranking]
-    return MeasuredCodebook(codewords[ranking], Measurement(root * root / total_weight, counts))
+    bound = RoughMeasurement(root * root / total_weight, counts)
+    return MeasuredCodebook(codewords[ranking], bound)
