@@ -198,6 +198,20 @@ def test_python_returns_a_table_of_the_same_library(frame, vectors):
         vqdesign.encode(x, CODEBOOK, keep="no")
 
 
+def test_the_only_lists_are_the_vectors_even_if_they_are_kept(encode):
+    x = pd.DataFrame({"id": list("abc"), "v": X, "p": [4.5, 0.5, 4.25], "q": [4.5, 0.25, 3.5]})
+    x.to_parquet("x.parquet")
+    x.to_csv("x.csv", index=False)
+    for name in ("x.parquet", "x.csv"):
+        found = pd.read_csv(io.StringIO(encode(name, "--keep", "id,v").stdout))
+        assert found["index"].tolist() == RESULTS["index"]
+        assert found["v"][1] == "[4.0, 2.0]"
+    for frame in (x, pl.DataFrame(x.to_dict("list")), pa.table(x)):
+        for own in (frame, frame[["id", "v"]] if frame is x else frame.select(["id", "v"])):
+            found = pa.table(vqdesign.encode(own, CODEBOOK, keep="id,v")).to_pydict()
+            assert (found["v"], found["index"]) == (X, RESULTS["index"])
+
+
 def test_pandas_keeps_its_index():
     x = pd.DataFrame({"id": IDS, "v": X}, index=[5, 5, 2])
     assert vqdesign.encode(x, CODEBOOK, keep="id").index.tolist() == [5, 5, 2]

@@ -39,8 +39,10 @@ def split_kept(x: Any, keep: Any) -> tuple[Any, list[Any]]:
                 f"{listed([quoted(str(each)) for each in names])}"
             )
     others = _select(x, [column for column, name in enumerate(names) if name not in kept])
-    # Where the only lists are kept and no other column is left, they are the vectors too.
-    return (x if len(kept) == len(names) and list_column(x, VECTORS) else others), kept
+    alone = (_select(x, [names.index(name)]) for name in kept)
+    lists = [column for column in alone if list_column(column, VECTORS)]
+    # The only column of lists is the vector, kept or not, as a design on the same frame saw it.
+    return (lists[0] if len(lists) == 1 and not list_column(others, VECTORS) else others), kept
 
 
 def encoded_table(x: Any, kept: Sequence[Any], indices: Indices, errors: Floats | None) -> Frame:

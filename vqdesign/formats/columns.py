@@ -92,7 +92,10 @@ def choose_columns(table: Table, options: ReadOptions) -> ColumnChoice:
 
 def _only_list(table: Table) -> list[int]:
     """Return the column of lists, if there is one. Several are refused."""
-    lists = [column for column in table.lists if column not in (*table.excluded, *table.reserved)]
+    every = [column for column in table.lists if column not in table.excluded]
+    if len(every) == 1 and every[0] in table.kept:  # as a design on the same file saw it
+        return every
+    lists = [column for column in every if column not in table.reserved]
     if lists[1:]:
         raise NeedsOption(
             f"{table.name}: {listed(list(map(table.label, lists)))} all hold lists of numbers",

@@ -22,7 +22,8 @@ class Keeper:
     """Opens inputs so that the columns that `text` lists are set aside as the rows are read.
 
     `pieces` gains the input's name and an Arrow array for each of the `names`, for each block of
-    rows that is read. The columns are no coordinates, unless --columns lists them too.
+    rows that is read. The columns are no coordinates, unless --columns lists them too, or one is
+    the only column of lists.
     """
 
     def __init__(self, text: str) -> None:
