@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tests.release.data import bell, blobs, streaming, tails, weights
 from tests.support.naive import squared_distances
 from vqdesign.cli.main import cli
 from vqdesign.errors import InputError
+from vqdesign.streaming.dataset import StreamedSet
 
 
 def largest_cell(rows, codebook, row_weights=None):
@@ -76,11 +78,12 @@ def test_with_a_step_fixed_codewords_and_column_weights():
 
 
 @pytest.mark.parametrize("shape", [{}, {"coarse": 20, "split": 2, "rotate": True}])
-def test_under_cosine_the_first_table_is_balanced_and_of_length_one(shape):
+def test_under_cosine_the_first_table_is_balanced(shape):
     rows = tails(3000, 6) + 1
     result = vqdesign.design(rows, 8 if shape else 20, cosine=True, balance=1.2, **shape)
     table = result.code.tables[0]
-    assert result.balanced and np.allclose(np.linalg.norm(table, axis=1), 1, rtol=1e-14)
+    assert result.balanced
+    assert np.allclose(np.linalg.norm(table, axis=1), 1, rtol=1e-14) != bool(shape)  # or centroids
     assert largest_cell(rows / np.linalg.norm(rows, axis=1)[:, None], table) <= 1.2
 
 
@@ -107,6 +110,32 @@ def test_a_wide_streamed_set_with_few_sampled_rows_to_a_codeword():
     with streaming():
         result = vqdesign.design(rows, 100, balance=1.5, effort="fast")
     assert result.report()["streamed"] and largest_cell(rows, result.codebook) <= 1.5
+
+
+@pytest.mark.parametrize("options", [{}, {"cosine": True}, {"column_weights": [1, 4] * 16}])
+def test_a_streamed_set_that_fits_in_float32_is_measured_once_it_is_balanced(monkeypatch, options):
+    rows, passes, measure = tails(800, 32), [], StreamedSet.measure
+    monkeypatch.setattr(StreamedSet, "measure", lambda *a: passes.append(a) or measure(*a))
+    design = partial(vqdesign.design, k=12, balance=1.5, effort="fast", **options)
+    with streaming():
+        one = design(rows, weights=np.full(800, 2), threads=1)
+        assert len(passes) <= 1 + bool(options)  # those two measure their own training
+        other = design(np.tile(rows[::-1], (2, 1)), threads=3)
+        assert one.distortion == vqdesign.evaluate(rows, one).distortion
+    assert one.report()["streamed"] and one.balanced
+    assert np.array_equal(one.codebook, other.codebook)
+
+
+@pytest.mark.parametrize("change", [lambda x: x + 1e9, lambda x: x * 1e60, lambda x: x * 1e-60])
+def test_a_streamed_set_that_float32_cannot_show(change):
+    with streaming():
+        assert vqdesign.design(change(tails(800, 32)), 6, balance=1.5, effort="fast").balanced
+
+
+def test_a_cluster_on_its_own_is_split_however_light_it_is():
+    sizes = [138] * 6 + [20] * 10 + [972]  # the mean cell has 100 rows
+    rows = np.repeat(1000 * bell(17, 2), sizes, axis=0) + bell(2000, 2)
+    assert largest_cell(rows, vqdesign.design(rows, 20, balance=1.3, effort="fast").codebook) <= 1.3
 
 
 @pytest.mark.parametrize("dim", [1, 2, 9])

@@ -119,6 +119,10 @@ def test_constraints_and_larger_codes_work_at_a_large_k():
     assert (draft(X, fix=np.zeros((1, 32))).codebook == 0).all(axis=1).any()
     assert draft(X, init=plain).distortion <= plain.distortion
     assert draft(X, residual=2).distortion < plain.distortion
+    even = draft(X, balance=1.5)
+    assert even.balanced and even.distortion == vqdesign.evaluate(X, even).distortion
+    loose = draft(X, balance=K)
+    assert loose.distortion == plain.distortion and np.array_equal(loose.counts, plain.counts)
     curve = vqdesign.curve(X, [8, 64, K], effort="draft")
     assert curve.distortions == sorted(curve.distortions, reverse=True)
     assert curve.distortions[-1] == plain.distortion

@@ -21,6 +21,7 @@ from vqdesign.search.lloyd import Lloyd
 _LEAST_SPLIT = 1.45  # × the mean weight: halving lighter cells makes them no more even
 _LEAST_SAMPLED = 48  # rows to a codeword
 _MOST_EXCHANGES, _MOST_REPAIRS = 100, 120
+_PATIENCE = 10  # repairs in vain, before any cell above the cap is split
 
 
 def balance_cells(cells: VoronoiCells, effort: Effort) -> VoronoiCells:
@@ -29,7 +30,8 @@ def balance_cells(cells: VoronoiCells, effort: Effort) -> VoronoiCells:
         return cells
     best = latest = _exchanged(cells)
     if cells.problem.prior_rows and len(cells.labels) < _LEAST_SAMPLED * len(cells.codebook):
-        return best  # borders that are fitted to so few sampled rows would suit no others
+        # Borders that are fitted to so few sampled rows would suit no others.
+        return _exchanged(cells, least_split=0) if best is cells else best
     # A small loss is not worth passes over every row. With few rows to a codeword, part of it is
     # only the loss of overfitting.
     small = 0.015 + 0.3 * len(cells.codebook) / len(cells.labels)
@@ -53,9 +55,11 @@ def _by_density(cells: VoronoiCells) -> VoronoiCells:
     return cells.moved(free, np.array([np.median(rows[own], axis=0) for own in pieces]))
 
 
-def _exchanged(cells: VoronoiCells, patience: int = 6) -> VoronoiCells:
+def _exchanged(
+    cells: VoronoiCells, patience: int = 6, least_split: float = _LEAST_SPLIT
+) -> VoronoiCells:
     """Exchange until no cell is worth splitting, or `patience` rounds in a row have not helped."""
-    limit = max(cells.problem.cap, _LEAST_SPLIT * cells.counts.mean())
+    limit = max(cells.problem.cap, least_split * cells.counts.mean())
     best, strictness, stalls = cells, 4.0, 0
     for _ in range(_MOST_EXCHANGES):
         if stalls == patience or (cells.counts.max() <= limit and not len(cells.unused)):
@@ -93,11 +97,13 @@ def _repaired(cells: VoronoiCells) -> VoronoiCells:
     """Remove the last excess by the least moves, and exchange where those do not help."""
     best, trust, stalls = cells, 0.5, 0
     for number in range(_MOST_REPAIRS):
-        if stalls == 30 or not (best.excess or len(best.unused)):
+        if stalls == 3 * _PATIENCE or not (best.excess or len(best.unused)):
             break
         before, cells = cells, _step(cells, 0.0, trust, number)
         if cells.excess > 0.8 * before.excess or len(cells.unused):
-            cells = _exchanged(cells)
+            # A cluster on its own has no border to move, so it must be split, however light.
+            lone = stalls % _PATIENCE == _PATIENCE - 1
+            cells = _exchanged(cells, least_split=0 if lone else _LEAST_SPLIT)
         trust = max(trust / 2, 1e-3) if cells.excess > before.excess else min(1.3 * trust, 0.5)
         best, stalls = (cells, 0) if cells.rank() < best.rank() else (best, stalls + 1)
     return best
