@@ -58,7 +58,9 @@ def _through_coreset(
         measured = data.measure(code)
     if largest_cell(measured.counts) <= factor and measured.counts.all():
         return code, measured
-    rows, weights, complete = data.large_coreset(spec.k, spec.effort.at_least_fast, measured.distortion)
+    rows, weights, complete = data.large_coreset(
+        spec.k, spec.effort.at_least_fast, measured.distortion
+    )
     cells = _cells(rows, weights, code, spec, 0 if complete else data.d / _COLUMNS_PER_PRIOR_ROW)
     margin = min(0.01 if complete else 0.05, (factor - 1) / 4)
     best, stalls = (code, measured), 0
