@@ -22,6 +22,7 @@ code a picture          read_picture, decode_picture
 run one stage           estimate, partition, net, reduce
 code for a network      multiresolution, descriptions, side_info, broadcast, channel, reorder,
                         remote
+shrink a neural model   quantize_tensors, restore_tensors
 cover and search a set  rnet, kcenter, nearest, hit, dimension
 
 Input that cannot be used raises `InputError`, a `ValueError`.

@@ -48,6 +48,10 @@ from .api.results import Design as Design
 from .api.results import Evaluation as Evaluation
 from .api.results import Points as Points
 from .api.sources import source as source
+from .api.tensors import Quantized as Quantized
+from .api.tensors import Restored as Restored
+from .api.tensors import quantize_tensors as quantize_tensors
+from .api.tensors import restore_tensors as restore_tensors
 from .check.certificate import Certificate as Certificate
 from .codes.code import Code as Code
 from .errors import InputError as InputError

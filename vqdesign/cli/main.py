@@ -30,6 +30,7 @@ COMMANDS = {
     "net": "stages",
     "reduce": "stages",
     "network": "network",
+    "tensors": "tensors",
     "metric": "metric",
     "compile": "compile",
 }

@@ -14,6 +14,7 @@ from vqdesign.wording import excess, listed, percent
 _MOST_NOTES = 12
 _MOST_DECODERS = 16
 _MOST_TRIALS = 4
+_MOST_TENSORS = 12
 # Fields that `_summary` words together, or that only the JSON report holds.
 _SUMMARISED = {
     *("balance", "balanced", "unbalanced_because"),
@@ -106,6 +107,7 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     counts = [count for count in known.get("counts", ()) if isinstance(count, int | float)]
     yield from (line for line in _summary(known, counts).items() if line[1])
     yield from (("decoder", text) for text in _decoders(known.get("decoders", [])))
+    yield from (("tensor", text) for text in _tensors(known.get("tensors", [])))
     if "options" in known:
         yield "chosen", _as_flags(known["options"]) + " (which gives this code directly)"
     for number, trial in enumerate(known.get("trials", [])[:_MOST_TRIALS]):
@@ -141,6 +143,15 @@ def _decoders(decoders: list[Mapping[str, Any]]) -> Iterator[str]:
         yield f"{decoder['name']!r}: {figures}"
     if hidden > 0:
         yield f"and {hidden:,} more of no greater weight, which --report lists"
+
+
+def _tensors(tensors: list[Mapping[str, Any]]) -> Iterator[str]:
+    """Describe the first of a model's quantized tensors, which are the worst."""
+    for each in tensors[:_MOST_TENSORS]:
+        quality = "no error" if each["snr_db"] is None else f"SNR {each['snr_db']:.2f} dB"
+        yield f"{each['name']!r}: {quality}, {each['bits_per_weight']:.3f} bits per weight"
+    if (hidden := len(tensors) - _MOST_TENSORS) > 0:
+        yield f"and {hidden:,} more that are no worse, which --report lists"
 
 
 def _as_flags(options: Mapping[str, Any]) -> str:

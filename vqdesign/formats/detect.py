@@ -14,8 +14,8 @@ from vqdesign.formats.table import Table
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 # Text may start with PAR1 too, but not with a control character, as a page or the footer does.
 _PARQUET = re.compile(rb"PAR1.{0,200}?[\0-\x08\x15]", re.DOTALL)
-_NPZ = re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL)
-_SAFETENSORS = re.compile(rb'....\0{4}\s*\{\s*["}]', re.DOTALL)
+NPZ = re.compile(rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy", re.DOTALL)
+SAFETENSORS = re.compile(rb'....\0{4}\s*\{\s*["}]', re.DOTALL)
 _PICTURE = re.compile(
     rb"\x89PNG|\xff\xd8\xff[\xc4\xdb\xe0-\xef\xfe]..[\0-\x7f]|GIF8[79]a|RIFF....WEBP|II[*+]\0"
     rb"|MM\0[*+]|BM....\0{4}..\0\0",
@@ -53,11 +53,11 @@ def signed_reader(stream: Stream) -> Opener | None:
         from vqdesign.formats.parquet import parquet_table
 
         return parquet_table
-    if _NPZ.match(stream.head):
+    if NPZ.match(stream.head):
         from vqdesign.formats.npz import npz_table
 
         return npz_table
-    if _SAFETENSORS.match(stream.head):
+    if SAFETENSORS.match(stream.head):
         from vqdesign.formats.safetensors import safetensors_table
 
         return safetensors_table

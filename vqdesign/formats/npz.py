@@ -17,13 +17,20 @@ from vqdesign.formats.table import StoredArray, Table
 from vqdesign.wording import quoted
 
 
-def npz_table(stream: Stream, options: ReadOptions) -> Table:
+def open_archive(stream: Stream) -> tuple[IO[bytes], zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    """Return the file, the archive in it, and each array's member. They close with `stream`."""
     file = (
         stream.resources.enter_context(stream.path.open("rb")) if stream.path else stream.spooled()
     )
-    with _explained(stream.name):
+    with explained(stream.name):
         archive = stream.resources.enter_context(zipfile.ZipFile(file))
-        members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
+    members = {m.filename[:-4]: m for m in archive.infolist() if m.filename.endswith(".npy")}
+    return file, archive, members
+
+
+def npz_table(stream: Stream, options: ReadOptions) -> Table:
+    file, archive, members = open_archive(stream)
+    with explained(stream.name):
         if {"format", "shape", "data"} <= set(members):
             raise InputError(
                 f"{stream.name}: is a sparse matrix of SciPy; save it by "
@@ -40,7 +47,7 @@ def npz_table(stream: Stream, options: ReadOptions) -> Table:
     def array(key: str) -> StoredArray:
         def blocks(run: range) -> Iterator[Numbers]:
             # zipfile checks the CRC, but reaches a row only by reading all before it.
-            with _explained(stream.name):
+            with explained(stream.name):
                 yield from npy_array(opened(key, direct=run.start > 0)).blocks(run)
 
         return StoredArray(headers[key].shape, headers[key].dtype, blocks)
@@ -70,7 +77,7 @@ class _Member:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:

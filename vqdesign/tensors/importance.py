@@ -1,0 +1,65 @@
+"""Weights on the squared errors of a tensor: one for each input channel, or for each value."""
+
+import math
+
+import numpy as np
+
+from vqdesign.arrays import Floats, Numbers
+from vqdesign.errors import InputError
+from vqdesign.tensors.coded import Layout
+from vqdesign.tensors.fit import in_rows, widened
+from vqdesign.tensors.model import Tensor, is_floating, numpy_type
+from vqdesign.tensors.values import Weigh
+
+# Added to each weight, as a share of the mean. Inputs that a calibration never met still count.
+_DAMPING = 1e-3
+
+
+def spread_shape(given: Tensor, layout: Layout, name: str) -> tuple[int, ...]:
+    """Return the shape, with an axis for each of the tensor's, in which the weights broadcast."""
+    if not is_floating(given.kind) and numpy_type(given.kind).kind not in "biu":
+        raise InputError(f"{name}: has the type {given.kind}; save real numbers")
+    shape, axis = layout.shape, layout.axis
+    others = [own for own in range(len(shape)) if own != axis]
+    # The input channels stand beside the outputs: second in PyTorch, and last but one in Keras.
+    inputs = others[-1] if axis == len(shape) - 1 else others[0]
+    by_channel = tuple(length if own == inputs else 1 for own, length in enumerate(shape))
+    by_column = tuple(1 if own == axis else length for own, length in enumerate(shape))
+    for fitting in (by_channel, by_column):
+        if given.shape in (fitting, (math.prod(fitting),)):
+            return fitting
+    if given.shape != shape:
+        raise InputError(
+            f"{name}: has the shape {given.shape}; give ({shape[inputs]},) for the input channels "
+            f"if the outputs are on axis {axis}, or {shape} for every value"
+        )
+    return shape
+
+
+def read_weights(given: Tensor, layout: Layout, name: str) -> Numbers:
+    """Return the checked weights in the order of the rows: for one row, or for all."""
+    weights = given.read()
+    if not (sound := np.isfinite(weights) & (weights >= 0)).all():
+        place = np.unravel_index(np.argmin(sound), weights.shape)
+        raise InputError(
+            f"{name}, at {list(map(int, place))}: {weights[place]} is not a finite number of at "
+            "least 0; correct it"
+        )
+    spread, shape = spread_shape(given, layout, name), list(layout.shape)
+    shape[layout.axis] = spread[layout.axis]
+    return in_rows(np.broadcast_to(weights.reshape(spread), shape), layout.axis)
+
+
+def weigher(weights: Numbers) -> Weigh | None:
+    """Return what gives any run of values their weights, or None if all are alike."""
+    runs = np.array_split(weights, len(weights) // (1 << 16) + 1)
+    most = max(float(widened(run).max()) for run in runs)
+    if all((widened(run) == most).all() for run in runs):
+        return None
+    mean = math.fsum((run.astype(np.float64) / most).sum() for run in runs) / len(weights)
+
+    def weigh(start: int, stop: int) -> Floats:
+        own = weights.take(np.arange(start, stop) % len(weights))
+        return own.astype(np.float64) / most / mean + _DAMPING
+
+    return weigh
