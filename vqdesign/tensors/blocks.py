@@ -13,7 +13,7 @@ from vqdesign.tensors.coded import Coded, Layout, packed
 from vqdesign.tensors.scales import ScalarScales, VectorScales, divided, peaks, root_mean_squares
 from vqdesign.tensors.values import RUN, Values, Weighted, assign
 
-_ROUNDS = 8
+_ROUNDS, _BINS = 10, 1 << 13
 _SAMPLE, _PER_CODEWORD, _LARGEST_SAMPLE = 1 << 17, 64, 1 << 21  # values; vectors; values
 # Scales are about 1 at most, whatever the tensor's magnitude, which the table carries. This moves
 # them to the top of float16, so that blocks 2²⁸ times smaller still have all their digits.
@@ -79,4 +79,14 @@ def _best_table(sample: Weighted, scales: Floats, layout: Layout) -> Floats:
     """An error in a scaled value counts by the square of its scale."""
     vectors = divided(sample.values, scales).reshape(1, -1, layout.dim)
     weights = (sample.weights * (scales * scales)[:, None]).reshape(vectors.shape).mean(axis=2)
+    if layout.dim == 1:
+        vectors, weights = _binned(vectors.ravel(), weights.ravel(), max(_BINS, 32 * layout.k))
     return train_tables(vectors, layout.k, weights).codebooks[0]
+
+
+def _binned(values: Floats, weights: Floats, bins: int) -> tuple[Floats, Floats]:
+    """Return one set with the centroid and weight of each narrow bin. That saves sorting them."""
+    places = ((np.clip(values, -2, 2) + 2) * (bins / 4)).astype(np.intp)
+    masses, moments = np.bincount(places, weights), np.bincount(places, weights * values)
+    used = masses > 0
+    return (moments[used] / masses[used])[None, :, None], masses[None, used]

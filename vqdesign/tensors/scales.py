@@ -17,7 +17,7 @@ from vqdesign.kernels.simd import DOUBLE_LANES, load, splat, store
 from vqdesign.tensors.values import Weighted, assign
 
 _REACH = 2.0  # no trial takes a block's peak so far
-_SAME_SIDE, _OTHER_SIDE, _SPREAD = 16, 8, 0.2
+_SAME_SIDE, _OTHER_SIDE = 16, 8  # trials
 
 
 def peaks(blocks: Floats) -> Floats:
@@ -43,7 +43,7 @@ class ScalarScales:
         cells = max(2048, 64 * len(table))
         centres = (np.arange(cells) + 0.5) * (2 * _REACH / cells) - _REACH
         self._grid = table[assign(centres[:, None], table), 0]
-        spread = _SPREAD
+        spread = min(0.25, 0.04 + 3 / len(table))  # a fine table gains little by clipping
         same, other = (1 + spread * np.linspace(-1, 1, n) for n in (_SAME_SIDE, _OTHER_SIDE))
         self._trials = np.append(same, -other)
 
