@@ -39,7 +39,13 @@ TOOLS = {
 }
 # Blocks that install, measure, or need Slurm itself.
 NOT_RUN = re.compile(r"^(make|pip|sbatch) |-m benchmarks", re.MULTILINE)
-TESTED_APART = "docs/guides.md", "docs/cluster.md", "docs/performance.md", "docs/reference.md"
+TESTED_APART = (
+    "docs/tensors.md",
+    "docs/guides.md",
+    "docs/cluster.md",
+    "docs/performance.md",
+    "docs/reference.md",
+)
 
 
 def blocks(text):
@@ -116,6 +122,14 @@ def test_a_guide_runs(title, own_files):
 def test_a_page_runs(page, own_files):
     (own_files / "sample_data").symlink_to(ROOT / "sample_data")
     run_blocks(blocks(PAGES[page]), own_files)
+
+
+def test_the_tensors_page_runs(tmp_path):
+    """Its guide is left out, since that needs PyTorch and downloads a model."""
+    pytest.importorskip("coremltools")
+    offline, guides = re.subn(r"(?ms)^## Guide.*?(?=^## )", "", PAGES["docs/tensors.md"])
+    assert guides == 1
+    run_blocks(blocks(offline), tmp_path)
 
 
 def test_a_page_with_nothing_to_run_fails(tmp_path):

@@ -3,7 +3,10 @@
 A case returns the things to pin, by name. Keep each well under a second.
 """
 
+from contextlib import chdir
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -284,6 +287,24 @@ def batch(x, k, **options):
 case("batch/scalars", batch, tails(900, 4).T, 8)
 case("batch/weighted-ties", batch, whole((3, 900), 200, 1), 5, weights=weights(900) / 7)
 case("batch/vectors", batch, blobs(600, 2).reshape(3, 200, 2), 4)
+
+
+def tensors(bits, weighted=False, **options):
+    model = {"wide": tails(300, 500).astype(np.float32), "half": bell(7, 45).astype(np.float16)}
+    with TemporaryDirectory() as folder, chdir(folder):
+        np.savez("model.npz", **model)
+        np.savez("importance.npz", wide=weights(500))
+        importance = "importance.npz" if weighted else None
+        result = vq.quantize_tensors("model.npz", "small", bits, importance=importance, **options)
+        vq.restore_tensors("small", "again")
+        files = {name: Path(name).read_bytes() for name in ("small", "again")}
+    return {"relative_error": result.relative_error, **files}
+
+
+case("tensors/blocks", tensors, 4)
+case("tensors/importance", tensors, 3, weighted=True, block=20)
+case("tensors/groups", tensors, 4, group=2, axis=1)
+case("tensors/vectors", tensors, 4, weighted=True, dim=3)
 
 # Metric tools
 for d in (2, 7):

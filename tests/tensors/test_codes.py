@@ -41,7 +41,8 @@ def test_the_manuals_decoder_and_the_report_agree_with_restore(options):
     for line in result.tensors:
         given, found = model[line["name"]], again[line["name"]]
         assert (found.dtype, found.shape) == (given.dtype, given.shape)
-        error = relative_error(given[given > -1e9], found[given > -1e9])
+        ordinary = given.astype(float) > -1e9
+        error = relative_error(given[ordinary], found[ordinary])
         assert line["relative_error"] == pytest.approx(error, rel=1e-9, abs=0) and error < 0.8
         assert line["snr_db"] == (pytest.approx(-10 * np.log10(error)) if error else None)
         size = sum(a.nbytes for key, a in stored.items() if key.startswith(line["name"] + ":"))
@@ -188,7 +189,11 @@ def test_the_scale_search_matches_its_naive_twin():
 
 def test_weighted_assignment_is_the_best_for_each_vector():
     rng = np.random.default_rng(3)
-    vectors, table, weights = rng.normal(size=(200, 3)), rng.normal(size=(9, 3)), rng.random((200, 3))
+    vectors, table, weights = (
+        rng.normal(size=(200, 3)),
+        rng.normal(size=(9, 3)),
+        rng.random((200, 3)),
+    )
     errors = (weights[:, None] * (vectors[:, None] - table) ** 2).sum(axis=2)
     assert np.array_equal(assign(vectors, table, weights), errors.argmin(axis=1))
 

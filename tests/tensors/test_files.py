@@ -89,7 +89,7 @@ def test_npz_keeps_its_own_types_and_numbered_order():
     restore_tensors("small", "again.npz")
     with np.load("model.npz") as model, np.load("again.npz") as again:
         assert same_arrays(model, again) and list(again)[:12] == list(model)[6:]
-    with pytest.raises(InputError, match="safetensors has no type '>f4'"):
+    with pytest.raises(InputError, match="safetensors has no type '>i4'"):
         restore_tensors("small", "again.safetensors")
 
 

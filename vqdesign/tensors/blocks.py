@@ -29,7 +29,8 @@ def fit_blocks(values: Values, layout: Layout) -> Coded:
     if table is None:
         size = min(max(_SAMPLE, _PER_CODEWORD * layout.k * dim), _LARGEST_SAMPLE)
         learned = _learn(values.sample(block, max(size // block, 16)), layout)
-        table, lift = learned.astype(np.float32).astype(np.float64), _LIFT
+        table = learned.astype(np.float32).astype(np.float64)
+        lift = _LIFT if values.unit > 1e-300 else 1.0  # or the table would underflow
         search = _search(table)
 
     def work(start: int, stop: int) -> None:
@@ -84,7 +85,7 @@ def _best_table(sample: Weighted, scales: Floats, layout: Layout) -> Floats:
     return train_tables(vectors, layout.k, weights).codebooks[0]
 
 
-def _binned(values: Floats, weights: Floats, bins: int) -> tuple[Floats, Floats]:
+def _binned(values: Floats, weights: Floats, bins: int) -> tuple[Floats, Numbers]:
     """Return one set with the centroid and weight of each narrow bin. That saves sorting them."""
     places = ((np.clip(values, -2, 2) + 2) * (bins / 4)).astype(np.intp)
     masses, moments = np.bincount(places, weights), np.bincount(places, weights * values)

@@ -1,4 +1,4 @@
-"""The quantized file: safetensors with a description in its metadata. docs/tensors.md specifies it."""
+"""The quantized file: safetensors, described in its metadata. docs/tensors.md specifies it."""
 
 import json
 import math

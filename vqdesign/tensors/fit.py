@@ -106,7 +106,7 @@ def _take_masks(flat: Numbers, ordinary: float) -> tuple[Numbers, Numbers]:
 
 
 def _narrowest(values: Numbers) -> Numbers:
-    """Return the values in the narrowest of NumPy's floating-point types that holds them exactly."""
+    """Return the values in the narrowest of float16, 32 and 64 that holds them exactly."""
     values = widened(values)
     with np.errstate(over="ignore"):
         for dtype in (np.float16, np.float32):

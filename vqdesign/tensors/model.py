@@ -31,7 +31,8 @@ class Tensor(NamedTuple):
     """A tensor that is read, or made, only when it is wanted.
 
     `kind` is safetensors' name for its type. For a type that only .npz has, it is the `descr` of
-    the .npy format, in Python's syntax. `read` gives a new array: of bytes, if NumPy lacks the type.
+    the .npy format, in Python's syntax. `read` gives a new array, of bytes if NumPy has no
+    such type.
     """
 
     kind: str
@@ -127,7 +128,7 @@ def _open_shards(index: FilePath, files: list[FilePath], resources: ExitStack) -
         shard = _open_file(file, resources)
         if twice := sorted(shard.tensors.keys() & model.tensors.keys()):
             raise InputError(
-                f"{shard.name}: the tensor {twice[0]!r} is in another shard too; save the model again"
+                f"{shard.name}: the tensor {twice[0]!r} is in another shard too; save it again"
             )
         model.tensors.update(shard.tensors)
         if shard.metadata is not None:  # where shards differ, the first one's word stands
@@ -159,7 +160,7 @@ def _refusal(stream: Stream) -> InputError:
             "code; save the model as safetensors, as by safetensors.torch.save_model"
         )
     return InputError(
-        f"{stream.name}: is not safetensors, an index of its shards or .npz; save it as one of those"
+        f"{stream.name}: is not safetensors, an index of its shards or .npz; save it as one"
     )
 
 

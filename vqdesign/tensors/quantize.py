@@ -108,7 +108,8 @@ def quantize(
     artifacts: Artifacts | None,
 ) -> dict[str, Any]:
     """Write the quantized file, and return the report's fields."""
-    lines, weights = [], sum(layout.size for layout in layouts.values())
+    lines: list[dict[str, Any]] = []
+    weights = sum(layout.size for layout in layouts.values())
     energy, error = Fraction(0), Fraction(0)  # floats could overflow
     with (
         writing_codes(model, output) as writer,

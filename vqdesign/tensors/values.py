@@ -96,7 +96,7 @@ def assign(vectors: Floats, table: Floats, weights: Floats | None = None) -> Ind
 
     if weights is None or (weights == weights[:, :1]).all():
         return nearest(vectors, table)[0]
-    # Σ w (c² − 2 x c) is an inner product, so it is a distance in twice the dimensions, less a bias.
+    # Σ w (c² − 2 x c) is an inner product: a distance in twice the dimensions, less a bias.
     reach = float(np.abs(table).max()) or 1.0
     words, shares = table / reach, weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-300)
     lifted = np.hstack([words * words, words])
