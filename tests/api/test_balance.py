@@ -8,7 +8,9 @@ from click.testing import CliRunner
 import vqdesign
 from tests.release.data import bell, blobs, streaming, tails, weights
 from tests.support.naive import squared_distances
+from vqdesign.api.datasets import as_dataset
 from vqdesign.cli.main import cli
+from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.streaming.dataset import StreamedSet
 
@@ -124,6 +126,16 @@ def test_a_streamed_set_that_fits_in_float32_is_measured_once_it_is_balanced(mon
         assert one.distortion == vqdesign.evaluate(rows, one).distortion
     assert one.report()["streamed"] and one.balanced
     assert np.array_equal(one.codebook, other.codebook)
+
+
+def test_a_coreset_in_float32_knows_its_share_of_the_rows():
+    rows = tails(1000, 32)
+    with streaming():  # which leaves room for 888 rows in float32
+        data = as_dataset(rows)
+        found = data.large_coreset(6, Effort.FAST, data.variance)
+    assert found.rows.dtype == np.float32 and found.share == pytest.approx(0.89, abs=0.06)
+    assert found.weights.sum() == pytest.approx(1000, rel=0.05)
+    assert set(map(tuple, found.rows)) <= set(map(tuple, rows.astype(np.float32)))
 
 
 @pytest.mark.parametrize("change", [lambda x: x + 1e9, lambda x: x * 1e60, lambda x: x * 1e-60])

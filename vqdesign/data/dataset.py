@@ -27,7 +27,7 @@ class WeightedRows(NamedTuple):
 
     rows: Numbers
     weights: Floats
-    complete: bool  # whether they are all of the data's rows, and no sample
+    share: float  # about how much of the data's distinct rows they are; 0 of a distribution
 
 
 class LowerBound(Protocol):
@@ -118,7 +118,7 @@ class Dataset(ABC):
     def large_coreset(self, k: int, effort: Effort, distortion: float) -> WeightedRows:
         """As `coreset`. To hold more rows, it may round them by far less than this distortion."""
         found = self.coreset(k, effort)
-        return WeightedRows(found.rows, found.weights, found is self)
+        return WeightedRows(found.rows, found.weights, float(found is self))
 
     def on_grid(self, snap: Callable[[Floats], Floats]) -> "Dataset":
         """Return data whose coreset shows every grid point that `snap` rounds a vector to."""

@@ -86,7 +86,9 @@ def sample_in_singles(
         order = np.lexsort((*found.T, hashes))
     for start in range(0, data.d, 64):  # in bands, to need no second copy
         found[:, start : start + 64] = found[order, start : start + 64]
-    return WeightedRows(found, weights[order], rule.sensitivity is None)
+    return WeightedRows(
+        found, weights[order], min(len(found) / statistics.distinct, 1) if rule.sensitivity else 1.0
+    )
 
 
 @dataclass(frozen=True)

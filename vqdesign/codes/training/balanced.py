@@ -22,6 +22,7 @@ from vqdesign.spec import Spec
 
 _MOST_PASSES, _PATIENCE = 32, 6
 _COLUMNS_PER_PRIOR_ROW = 8
+_NEARLY_ALL = 0.98  # of the rows; a larger sample counts as the whole
 
 
 def balance_code(
@@ -58,15 +59,18 @@ def _through_coreset(
         measured = data.measure(code)
     if largest_cell(measured.counts) <= factor and measured.counts.all():
         return code, measured
-    rows, weights, complete = data.large_coreset(
+    rows, weights, share = data.large_coreset(
         spec.k, spec.effort.at_least_fast, measured.distortion
     )
-    cells = _cells(rows, weights, code, spec, 0 if complete else data.d / _COLUMNS_PER_PRIOR_ROW)
-    margin = min(0.01 if complete else 0.05, (factor - 1) / 4)
+    unseen = 0.0 if share > _NEARLY_ALL else 1 - share
+    if unseen and not measured.exact:  # the search's counts are too rough to calibrate by
+        measured = data.measure(code)
+    cells = _cells(rows, weights, code, spec, unseen * data.d / _COLUMNS_PER_PRIOR_ROW)
+    margin = min(0.01 + 0.04 * unseen, (factor - 1) / 4)
     best, stalls = (code, measured), 0
     with progress.task("balance", None, "passes") as task:
         for _ in range(_MOST_PASSES):
-            if measured.exact or not complete:
+            if measured.exact:
                 cells = _calibrated(cells, measured.counts, factor)
             cells = _balanced(cells, factor - margin, spec)
             if not (measured.exact and np.array_equal(cells.codebook, code.tables[0])):

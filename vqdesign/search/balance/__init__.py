@@ -28,7 +28,8 @@ def balance_cells(cells: VoronoiCells, effort: Effort) -> VoronoiCells:
     """Return cells within the cap or else, of those that were met, the ones least above it."""
     if not (cells.excess or len(cells.unused)) or len(cells.codebook) - len(cells.unused) < 2:
         return cells
-    best = latest = _exchanged(cells)
+    # An exchange of a few codewords costs little beside a step, which meets them all.
+    best = latest = _exchanged(cells, patience=6 + len(cells.codebook) // 128)
     if cells.problem.prior_rows and len(cells.labels) < _LEAST_SAMPLED * len(cells.codebook):
         # Borders that are fitted to so few sampled rows would suit no others.
         return _exchanged(cells, least_split=0) if best is cells else best

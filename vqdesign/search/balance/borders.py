@@ -19,7 +19,7 @@ from vqdesign.kernels.moments import centroids
 from vqdesign.search.balance.cells import VoronoiCells
 
 _BAND = 0.3  # the share of a cell's rows that count as near its borders
-_SWEEPS = 40
+_SWEEPS, _BLOCK = 40, 1024
 _SOFTNESS = 0.02  # lets a constraint give a little, so that nearly dependent ones stay tame
 
 
@@ -75,18 +75,20 @@ def _linearised(
     shares = weights[near] / np.maximum(bands[own], 1e-30)
     middles, densities = centroids(problem.rows[near], shares, border.astype(np.int32), len(pairs))
     low, high = pairs // k, pairs % k
-    cell, neighbour = np.concatenate([low, high]), np.concatenate([high, low])
-    slopes = (cells.codebook[neighbour] - np.tile(middles, (2, 1))) * scales
-    slopes *= np.tile(densities, 2)[:, None]
+    cell = np.concatenate([low, high, np.arange(k)])
+    neighbour = np.concatenate([high, low, np.arange(k)])
+    order = np.argsort(cell, kind="stable")
+    places, slopes = np.argsort(order), np.zeros((len(cell), len(scales)))
+    for start in range(0, 2 * len(pairs), _BLOCK):  # the slopes can be larger than the rows
+        entries = np.arange(start, min(start + _BLOCK, 2 * len(pairs)))
+        borders = entries % len(pairs)
+        gaps = cells.codebook[neighbour[entries]] - middles[borders]
+        slopes[places[entries]] = gaps * scales * densities[borders, None]
     # What a codeword's move gives to its neighbours, its own cell loses.
-    mean_slopes, degrees = centroids(slopes, np.ones(len(slopes)), neighbour.astype(np.int32), k)
-    cell, neighbour = np.append(cell, np.arange(k)), np.append(neighbour, np.arange(k))
-    slopes, order = (
-        np.vstack([slopes, -mean_slopes * degrees[:, None]]),
-        np.argsort(cell, kind="stable"),
-    )
+    means, counts = centroids(slopes, np.ones(len(slopes)), neighbour[order].astype(np.int32), k)
+    slopes[places[-k:]] = -means * counts[:, None]
     starts = np.append(0, np.cumsum(np.bincount(cell, minlength=k)))
-    return Jacobian(starts, neighbour[order], slopes[order]), np.sqrt(bands)
+    return Jacobian(starts, neighbour[order], slopes), np.sqrt(bands)
 
 
 @kernel
