@@ -111,7 +111,7 @@ class Structure:
 class Spec:
     """What is wanted: k codewords in each table of a code, found with this effort.
 
-    With `bits`, that budget takes the place of k, which is then 1 until a code is chosen.
+    With `bits` or `rate`, that budget takes the place of k, which is then 1 until a code is chosen.
     """
 
     k: int
@@ -126,6 +126,8 @@ class Spec:
     balance: float | None = None  # the greatest weight ÷ the mean of a cell of the first table
     at_most: bool = False  # whether fewer than k codewords will do, if the rows need no more
     bits: int | None = None  # the most that one vector's indices may take
+    rate: float | None = None  # or the most that they may take on average, once entropy coded
+    most_codewords: int | None = None  # with a rate, the user's k
     trellis: int | None = None  # its states, if the code is a trellis
     rotate: bool = False  # whether to learn a rotation before the parts
     pinned: tuple[str, ...] = ()  # the options that were given, which the choice of a code keeps
@@ -205,4 +207,5 @@ class Spec:
         facts = {"k": self.k, "epsilon": self.epsilon, "effort": effort, "method": self.method}
         facts |= {} if self.balance is None else {"balance": self.balance}
         budget = {"bits": self.bits, "trellis": self.trellis, "for_format": self.for_format}
+        facts |= {} if self.rate is None else {"target_rate": self.rate}
         return facts | {key: value for key, value in budget.items() if value}

@@ -8,9 +8,11 @@ import pytest
 
 import vqdesign as vq
 from tests.support.codes import CODES, X
+from tests.support.coefficients import random_coefficients
 from vqdesign.codes.additive import Additive
 from vqdesign.codes.coarse import Coarse
 from vqdesign.codes.codebook import Codebook
+from vqdesign.codes.entropy_codebook import entropy_codebook
 from vqdesign.codes.gain import GainShape
 from vqdesign.codes.product import Product
 from vqdesign.codes.rotation import Rotated, Rotation
@@ -95,6 +97,13 @@ EVERY = {
     **{f"trellis {states}": trellis(states) for states in (4, 32, 256)},
     "gain": Transformed(
         TURN, GainShape(WEIGHTS / 9, np.ones(6), np.array([0.5, 1, 3]), trellis(8))
+    ),
+    "entropy-coded": entropy_codebook(TABLE.codewords, WEIGHTS[:5], 0.3),
+    "refined": entropy_codebook(TABLE.codewords, WEIGHTS[:5], 0.3, 0.25),
+    "coefficients": random_coefficients(1, 1, 6),
+    "classified trellis": Transformed(TURN, random_coefficients(8, 3, 6)),
+    "extended levels": Product(
+        (entropy_codebook(np.array([[-0.3], [0.2]]), WEIGHTS[:2], 1e-3, 0.1),) * 6
     ),
 }
 

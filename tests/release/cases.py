@@ -169,6 +169,14 @@ case("trellis/high-rate", budgeted, tails(1500, 6), bits=47, trellis=8, weights=
 case("trellis/streamed", streamed, budgeted, tails(9000, 4), bits=3, trellis=8, effort="fast")
 case("trellis/source", on_source, budgeted, "laplacian", 8, bits=16, trellis=32, effort="fast")
 
+case("rate/exact", budgeted, tails(300, 1), rate=2.5, weights=weights(300))
+case("rate/runs", budgeted, tails(5000, 1), rate=3)
+case("rate/capped", budgeted, blobs(1500, 3), k=40, rate=4.2, effort="fast")
+case("rate/rows", budgeted, blobs(2500, 6), rate=11, effort="fast")
+case("rate/trellis", budgeted, tails(1500, 12), rate=20, trellis=32, rotate=True, effort="fast")
+case("rate/streamed", streamed, budgeted, tails(9000, 4), rate=3, effort="fast")
+case("rate/source", on_source, budgeted, "laplacian", 1, rate=1.5)
+
 case("bits/rows", budgeted, blobs(1500, 6), bits=13, effort="fast")
 case("bits/for-faiss", budgeted, tails(1500, 8), bits=20, effort="fast", for_format="faiss")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from vqdesign.api.arguments import as_choice
@@ -10,6 +10,21 @@ from vqdesign.codes.trellis import PARITY_CHECKS
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError, option
 from vqdesign.spec import Spec
+
+_MOST_CAPPED = 1 << 20
+_FIXED_RATE = "that is for codes whose indices have a fixed length"
+_ON_A_STEP = "its levels go on past the data at a step of their own, which the rate decides"
+# The options that `rate` refuses, and why.
+_NOT_WITH_RATE = {
+    **dict.fromkeys(("split", "residual", "beam", "coarse", "for_format"), _FIXED_RATE),
+    **dict.fromkeys(("step", "range"), _ON_A_STEP),
+    **dict.fromkeys(("init", "fix"), "it chooses its own codewords, and how many"),
+    "bits": "one limits the mean length of a vector's indices, and the other every length",
+    "balance": "entropy coding gains from uneven cells",
+    "epsilon": "the proofs are for a number of codewords, and not for a rate",
+    "method": "the paper's method is for a number of codewords, and not for a rate",
+    "measure": "only the exact pass can show that the rate is met",
+}
 
 
 def with_budget(
@@ -28,10 +43,14 @@ def with_budget(
     if bits is None:
         for name, value in (("trellis", trellis), ("for_format", for_format)):
             if value is not None:
-                raise InputError(f"{option(name)} needs {option('bits')}, and no {option('k')}")
+                rate = f" or {option('rate')}" * (name == "trellis")
+                raise InputError(
+                    f"{option(name)} needs {option('bits')}{rate}, and no {option('k')}"
+                )
         if k is None:
             raise InputError(
-                f"give {option('k')}, the number of codewords, or {option('bits')} for each vector"
+                f"give {option('k')}, the number of codewords, or {option('bits')} for each "
+                f"vector, or a mean {option('rate')}"
             )
         return spec
     if k is not None:
@@ -46,10 +65,57 @@ def with_budget(
 
         format = None if for_format is None else as_choice(for_format, FORMATS, "for_format")
         return replace(spec, bits=bits, pinned=pinned, for_format=format)
-    if not (isinstance(trellis, Integral) and trellis in PARITY_CHECKS):
-        raise InputError(f"{option('trellis')} must be 4, 8, 32 or 256 states, not {trellis!r}")
+    trellis = _as_states(trellis)
     if for_format is not None:
         raise InputError(f"{option('trellis')} leaves {option('for_format')} nothing to choose")
     for name in (name for name in pinned if name != "coarse"):
         raise InputError(f"a trellis code has no {option(name)}; leave out one of the two options")
-    return replace(spec, bits=bits, trellis=int(trellis))
+    return replace(spec, bits=bits, trellis=trellis)
+
+
+def with_rate(
+    spec: Spec, k: int | None, rate: float, trellis: int | None, others: Mapping[str, Any]
+) -> Spec:
+    """Add a mean rate. `others` holds the other options by name, with None for those not given."""
+    name, given = option("rate"), [key for key, value in others.items() if value is not None]
+    given += ["epsilon"] * (spec.epsilon is not None) + ["method"] * (spec.method != "adaptive")
+    for key in (key for key in given if key in _NOT_WITH_RATE):
+        raise InputError(f"{name} takes no {option(key)}: {_NOT_WITH_RATE[key]}")
+    for key in ["trellis"] * (trellis is not None) + ["rotate"] * ("rotate" in given):
+        if k is not None:
+            raise InputError(
+                f"with {name}, {option('k')} asks for one codebook, and {option(key)} for a table "
+                "of levels on each axis; leave out one of the two"
+            )
+    if k is not None and spec.k > _MOST_CAPPED:
+        raise InputError(
+            f"with {name}, {option('k')} can be at most {_MOST_CAPPED:,}; leave it out"
+        )
+    return replace(
+        spec,
+        k=1,
+        rate=as_rate(rate, name),
+        most_codewords=None if k is None else spec.k,
+        trellis=None if trellis is None else _as_states(trellis),
+    )
+
+
+def as_rate(rate: Any, name: str) -> float:
+    if isinstance(rate, bool) or not (isinstance(rate, Real) and 1e-3 <= float(rate) <= 1e9):
+        raise InputError(f"{name} must be a number of bits from 0.001 to 1e9, not {rate!r}")
+    return float(rate)
+
+
+def check_rate_fits(spec: Spec, d: int) -> None:
+    """Refuse what only a vector of several values can have."""
+    if spec.rate and d == 1 and (spec.trellis or spec.rotate):
+        raise InputError(
+            f"{option('trellis' if spec.trellis else 'rotate')} works along the values of a "
+            "vector, and these have one each; put many in a row, or leave it out"
+        )
+
+
+def _as_states(trellis: Any) -> int:
+    if not (isinstance(trellis, Integral) and trellis in PARITY_CHECKS):
+        raise InputError(f"{option('trellis')} must be 4, 8, 32 or 256 states, not {trellis!r}")
+    return int(trellis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from vqdesign import progress
 from vqdesign.api.arguments import as_epsilon
+from vqdesign.api.budget import as_rate
 from vqdesign.api.codes import WeightsLike
 from vqdesign.api.columns import names_of, weights_for
 from vqdesign.api.datasets import Vectors, as_dataset
@@ -50,8 +51,8 @@ class Curve(Result):
 
     Attributes
     ----------
-    sizes : list of int
-        The values of K, or the budgets in bits, in ascending order.
+    sizes : list of int or of float
+        The values of K, the budgets in bits or the mean rates, in ascending order.
     distortions : list of float
     codebooks : list of arrays of shape (size, d)
         A code of several tables, which a budget may get, is listed as a `Code`.
@@ -71,7 +72,7 @@ class Curve(Result):
     (['k', 'rate', 'distortion', 'snr_db', 'entropy'], [1, 0.0, 26.0, 0.0, 0.0])
     """
 
-    sizes: list[int] = reported(lambda facts: _each("bits", facts) or _each("k", facts))
+    sizes: list[Any] = reported(lambda facts: _each(next(iter(facts["points"][0])), facts))
     distortions: list[float] = reported(partial(_each, "distortion"))
     codebooks: list[Floats | Code] = field(repr=False)
     lower_bounds: list[float | None] | None = reported(partial(_each, "lower_bound"))
@@ -100,6 +101,7 @@ def curve(
     sizes: Iterable[int] | None = None,
     *,
     bits: Iterable[int] | None = None,
+    rates: Iterable[float] | None = None,
     weights: ArrayLike | None = None,
     epsilon: float | None = None,
     effort: str = "normal",
@@ -117,10 +119,13 @@ def curve(
     ----------
     {x}
     sizes : list of int
-        The values of K, in any order. Give this or `bits`.
+        The values of K, in any order. Give this, `bits` or `rates`.
     bits : list of int, optional
         Budgets in bits per vector. Each gets the code that `design` would choose, or that of a
         smaller budget if it is better.
+    rates : list of float, optional
+        Likewise, mean rates for entropy-coded quantizers. On a Gaussian source, each point also
+        has `shannon_limit`, the least distortion of any code of its rate.
     {weights}
     {epsilon}
     {effort}
@@ -139,13 +144,14 @@ def curve(
     >>> vqdesign.curve([0, 2, 10, 12], [1, 2, 4]).distortions
     [26.0, 1.0, 0.0]
     """
-    if (sizes is None) == (bits is None):
-        raise InputError(f"give either {option('sizes')} or {option('bits')}")
-    if bits is not None and epsilon is not None:
-        raise InputError(f"{option('epsilon')} needs {option('sizes')}, not {option('bits')}")
-    wanted = _ascending(sizes, "sizes") if bits is None else _ascending(bits, "bits")
+    lists = {"sizes": sizes, "bits": bits, "rates": rates}
+    if len(given := [name for name, each in lists.items() if each is not None]) != 1:
+        raise InputError(f"give either {option('sizes')} or {option('bits')} or {option('rates')}")
+    if sizes is None and epsilon is not None:
+        raise InputError(f"{option('epsilon')} needs {option('sizes')}, not {option(given[0])}")
+    wanted = _ascending(lists[given[0]], given[0])
     epsilon = None if epsilon is None else as_epsilon(epsilon)
-    spec = as_spec(wanted[-1] if bits is None else 1, None, effort)
+    spec = as_spec(1 if sizes is None else wanted[-1], None, effort)
     started = progress.clock()
     with using_threads(threads), renaming("k", f"the largest of {option('sizes')}"):
         data = as_dataset(x, weights, spec.k, cosine=cosine)
@@ -154,26 +160,31 @@ def curve(
             None if column_weights is None else weights_for(column_weights, data.d, names_of(x))
         )
         shape = Structure(column_weights=metric, cosine=bool(cosine))
-        trace = _of_sizes if bits is None else _of_budgets
+        key, trace = _TRACES[given[0]]
         codes, measured, more = trace(data, spec, shape, wanted)
         variance = data.variance if metric is None else data.weighted_variance(metric)
         points = [
-            {"k" if bits is None else "bits": size, **_point(code, each.distortion, variance)}
+            {key: size, **_point(code, each, variance)}
             for size, code, each in zip(wanted, codes, measured, strict=True)
         ]
+        if rates is not None:
+            more |= _add_limits(data, metric, points)
         if any(each.distortion_error is None for each in measured):
             for point, each in zip(points, measured, strict=True):
                 point["estimated"] = each.distortion_error is None
         if held_out is not None:
             for point, code in zip(points, codes, strict=True):
-                point["held_out_distortion"] = held_out.measure(code).distortion
+                unseen = code.measure(held_out)
+                point["held_out_distortion"] = unseen.distortion
+                point |= {} if rates is None else {"held_out_rate": unseen.code_length}
         seconds = {"search": progress.clock() - started}
         advice = None
         if epsilon is not None:
             advice = _prove(data, codes, points, epsilon, spec.effort)
             seconds["prove"] = progress.clock() - started - seconds["search"]
     for point, code, each in zip(points, codes, measured, strict=True):
-        point["entropy"] = sum(entropy(each.counts[span]) for span in spans_of(code.sizes))
+        if rates is None:
+            point["entropy"] = sum(entropy(each.counts[span]) for span in spans_of(code.sizes))
     facts = {**data.facts(), **more, "epsilon": epsilon, "effort": effort}
     facts |= {
         "certified": epsilon is not None and advice is None,
@@ -184,11 +195,12 @@ def curve(
     return Curve(codebooks=[code.codebook for code in codes], facts=facts, stage_seconds=seconds)
 
 
-def _ascending(counts: Any, name: str) -> list[int]:
+def _ascending(counts: Any, name: str) -> list[Any]:
     listed = np.ravel([*counts] if isinstance(counts, Iterable) else counts).tolist()
     if not listed:
         raise InputError(f"{option(name)}: need at least one")
-    return sorted({as_count(count, f"each of {option(name)}") for count in listed})
+    check = as_rate if name == "rates" else as_count
+    return sorted({check(count, f"each of {option(name)}") for count in listed})
 
 
 # A code for each point, its measurement, and more fields for the report.
@@ -214,22 +226,49 @@ def _of_sizes(data: Dataset, spec: Spec, shape: Structure, sizes: list[int]) -> 
     return codes, measured, codes[0].facts()
 
 
-def _of_budgets(data: Dataset, spec: Spec, shape: Structure, budgets: list[int]) -> Traced:
+def _of_budgets(
+    name: str, data: Dataset, spec: Spec, shape: Structure, budgets: list[Any]
+) -> Traced:
+    """`name` is the field of the specification that takes each budget."""
     spec = replace(spec, structure=replace(shape, widths=(data.d,)))
-    found = (design_code(data, replace(spec, bits=bits), None) for bits in budgets)
+    found = (design_code(data, replace(spec, **{name: each}), None) for each in budgets)
     kept = list(accumulate(found, partial(min, key=lambda each: each.measured.distortion)))
     facts = {
         **shape.facts(),
         "structures": [each.code.describe() for each in kept],
-        "choices": [each.choice["options"] for each in kept],
     }
+    if name == "bits":
+        facts["choices"] = [each.choice["options"] for each in kept]
     return [each.code for each in kept], [each.measured for each in kept], facts
 
 
-def _point(code: Code, distortion: float, variance: float) -> dict[str, Any]:
-    snr = snr_db(variance, distortion)
+# For each way to list the points, the name of their first column, and what designs them.
+_TRACES: dict[str, tuple[str, Callable[[Dataset, Spec, Structure, list[Any]], Traced]]] = {
+    "sizes": ("k", _of_sizes),
+    "bits": ("bits", partial(_of_budgets, "bits")),
+    "rates": ("target_rate", partial(_of_budgets, "rate")),
+}
+
+
+def _add_limits(
+    data: Dataset, metric: Floats | None, points: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """Add Shannon's limit to each point, where it is known. Return the whole curve, to draw."""
+    rates = [point["rate"] for point in points]
+    grid = [max(rates) * step / 64 for step in range(65)]
+    scaled = data if data.has_rows else data.project(slice(None), metric)
+    if (limits := scaled.least_distortions(rates + grid)) is None:
+        return {}
+    for point, limit in zip(points, limits, strict=False):
+        point["shannon_limit"] = limit
+    return {"shannon_curve": {"rates": grid, "distortions": limits[len(rates) :]}}
+
+
+def _point(code: Code, measured: Measurement, variance: float) -> dict[str, Any]:
+    snr = snr_db(variance, measured.distortion)
+    bits = rate(code) if measured.code_length is None else measured.code_length
     snr = math.inf if snr is None else snr
-    return {"rate": rate(code), "distortion": distortion, "snr_db": snr}
+    return {"rate": bits, "distortion": measured.distortion, "snr_db": snr}
 
 
 def _prove(

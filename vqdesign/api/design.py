@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
-from vqdesign.api.budget import with_budget
+from vqdesign.api.budget import check_rate_fits, with_budget, with_rate
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.constraints import as_constraints, as_range, as_step
 from vqdesign.api.datasets import Vectors, as_dataset
@@ -99,6 +99,7 @@ def design(
     k: int | None = None,
     *,
     bits: int | None = None,
+    rate: float | None = None,
     trellis: int | None = None,
     for_format: str | None = None,
     weights: ArrayLike | None = None,
@@ -129,14 +130,19 @@ def design(
     ----------
     {x}
     k : int
-        The number of codewords, in each table if the code has several. Give this or `bits`.
+        The number of codewords, in each table if the code has several. Give this, `bits` or
+        `rate`.
     bits : int, optional
         In place of `k`, the most bits that one vector's indices may take. The kind of code is
         chosen by trials on held-out rows, and options such as `split` pin parts of that choice.
         The report's `options` are the keywords that give the same code directly.
+    rate : float, optional
+        In place of `k`, the most bits that a vector may take on average, once it is entropy coded.
+        The kind of code is chosen by trials on held-out rows. With `k` too, it is one codebook of
+        at most K codewords.
     trellis : int, optional
-        With `bits`, design a trellis-coded quantizer of 4, 8, 32 or 256 states. More states are
-        slower, with less distortion.
+        With `bits` or `rate`, design a trellis-coded quantizer of 4, 8, 32 or 256 states. More
+        states are slower, with less distortion.
     for_format : str, optional
         With `bits`, choose only among the codes that this format of `export` can carry.
     {weights}
@@ -203,7 +209,13 @@ def design(
     }
     shape["rotate"] = rotate or None
     others = {"init": init, "fix": fix, "at_most": at_most or None}
-    spec = with_budget(spec, k, bits, trellis, for_format, shape, others)
+    if rate is None:
+        spec = with_budget(spec, k, bits, trellis, for_format, shape, others)
+    else:
+        others |= {"bits": bits, "for_format": for_format, "balance": balance}
+        spec = with_rate(
+            spec, k, rate, trellis, shape | others | {"measure": None if measure else 0}
+        )
     if method == "paper" and any(given is not None for given in (step, range, init, fix)):
         raise InputError(
             f"{option('step')}, {option('range')}, {option('init')} and {option('fix')} need "
@@ -224,6 +236,7 @@ def design(
             spec, data.d, split, residual, beam, column_weights, start, coarse, cosine
         )
         spec = with_rotation(spec, data.d) if rotate else spec
+        check_rate_fits(spec, data.d)
         spec = with_measure(with_balance(spec, balance), data, measure)
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
         prepared = progress.clock() - started
@@ -231,10 +244,12 @@ def design(
         more: dict[str, Any] = {} if steps is None else {"step": np.asarray(steps).tolist()}
         more |= {} if limits is None else {"range": list(limits)}
         more |= balance_facts(data, code, measured, spec)
-        if spec.bits:
+        if spec.bits or spec.rate:
             more |= {"table_bytes": table_bytes(code), **choice}
         if held_out is not None:
-            more["held_out_distortion"] = held_out.measure(code).distortion
+            unseen = code.measure(held_out)
+            more["held_out_distortion"] = unseen.distortion
+            more |= {"held_out_rate": unseen.code_length} if spec.rate else {}
         code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}
         result = design_result(data, spec.facts(), code, measured, verdict, seconds, more)
         return result if spec.measure else unmeasured(result)

@@ -51,6 +51,8 @@ class Evaluation(Result):
         The weight of the rows that each codeword codes. Several tables follow each other.
     distortion_error : float or None
         On a source, how much lower the true distortion may be. None marks an estimate.
+    code_length : float or None
+        Of an entropy-coded code, the mean bits per vector. The report gives it as `rate`.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Evaluation(Result):
     distortion: float
     counts: Floats = field(repr=False)
     distortion_error: float | None = field(default=0.0, repr=False)
+    code_length: float | None = field(default=None, repr=False)
 
     @property
     def distortions(self) -> dict[str, float]:
@@ -126,6 +129,8 @@ class Design(Evaluation, Proven):
         The weight of the rows that each codeword codes. Several tables follow each other.
     distortion_error : float or None
         On a source, how much lower the true distortion may be. None marks an estimate.
+    code_length : float or None
+        With `rate`, the mean bits per vector. The report gives it as `rate`.
     distortion_upper_bound : float or None
         With `measure=False`, the distortion is at most this, and `distortion` itself is None.
     balanced : bool or None

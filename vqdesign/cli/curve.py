@@ -7,6 +7,7 @@ import click
 import vqdesign
 from vqdesign.cli import options
 from vqdesign.cli.code_options import (
+    NUMBERS,
     RANGES,
     column_weights_option,
     cosine_option,
@@ -29,6 +30,13 @@ from vqdesign.formats.suffixes import matrix_format
     metavar="LIST",
     help="In place of --sizes, budgets in bits per vector. Each gets the code that design --bits "
     "chooses.",
+)
+@click.option(
+    "--rates",
+    type=NUMBERS,
+    metavar="LIST",
+    help="In place of --sizes, mean rates in bits per vector, as in 0.5,1,2. Each gets the "
+    "entropy-coded quantizer that design --rate chooses.",
 )
 @options.matrix_output_option("the curve")
 @options.effort_option
@@ -54,15 +62,19 @@ def curve(
     --epsilon also lower_bound, ratio and certified, and last the entropy. With --sizes it is
     quicker than a design for each. INPUT is as for design.
 
+    With --rates, the first column is target_rate and there is no entropy. A Gaussian source adds
+    shannon_limit, the least distortion of any code of that rate.
+
     If the proof falls short at any size, the curve is still written, and the exit status is 3.
 
     \b
     Examples:
       vqdesign curve colours.csv --sizes 2,4,8,16,32,64 --plot curve.png
       vqdesign curve blocks.h5 --bits 8,16,32
+      vqdesign curve --source gaussian --rates 0.5,1,2,3 --plot curve.png
     """
-    if (sizes is None) == (settings["bits"] is None):
-        raise click.UsageError("give either --sizes, the values of K, or --bits")
+    if [sizes, settings["bits"], settings["rates"]].count(None) != 2:
+        raise click.UsageError("give either --sizes, the values of K, or --bits, or --rates")
     job.check_paths({"the curve (-o)": output, "--plot": plot}, [*inputs.paths, validate])
     import numpy as np
 
@@ -77,6 +89,6 @@ def curve(
     if plot is not None:
         from vqdesign.cli.plots import curve_picture
 
-        files[plot] = curve_picture(plot, report["points"])
+        files[plot] = curve_picture(plot, report["points"], report.get("shannon_curve"))
     job.finish(report, files)
     exit_unless_proven(result, settings["epsilon"])

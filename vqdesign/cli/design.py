@@ -36,6 +36,13 @@ from vqdesign.formats.suffixes import matrix_format
     "chosen by trials on held-out rows, and the options for a kind of code pin parts of it.",
 )
 @click.option(
+    "--rate",
+    type=options.POSITIVE,
+    metavar="R",
+    help="In place of -k, design the best entropy-coded quantizer of at most R bits for each "
+    "vector on average. With -k too, it is one codebook of at most K codewords.",
+)
+@click.option(
     "--for",
     "for_format",
     metavar="FORMAT",
@@ -89,8 +96,8 @@ from vqdesign.formats.suffixes import matrix_format
     "--trellis",
     type=options.COUNT,
     metavar="STATES",
-    help="With --bits, design a trellis-coded quantizer (TCQ) of 4, 8, 32 or 256 states. More "
-    "states are slower, with less distortion.",
+    help="With --bits or --rate, design a trellis-coded quantizer (TCQ) of 4, 8, 32 or 256 states. "
+    "More states are slower, with less distortion.",
 )
 @click.option(
     "--coarse",
@@ -171,10 +178,11 @@ def design(
       vqdesign design train.f32 --dim 10 -k 64 -o codebook.npy
       vqdesign design blocks.h5 -k 64 --residual 2 --beam 4 -o stages.h5
       vqdesign design blocks.h5 --bits 32 -o code.h5
+      vqdesign design blocks.h5 --rate 20.5 -o code.h5
       vqdesign design --source gaussian --dim 2 -k 64 --epsilon 0.1
     """
     options.check_certificate(certificate, settings["epsilon"])
-    _check_budget(k, settings["bits"], output, certificate)
+    _check_budget(k, settings["bits"], settings["rate"], output, certificate)
     split, stages = settings["split"], settings["residual"] or 1
     settings["split"] = split[0] if split and len(split) == 1 else split
     in_parts = settings["split"] not in (None, 1)
@@ -188,7 +196,7 @@ def design(
     job.check_paths(outputs, [*inputs.paths, *init, fix, validate])
 
     inputs = inputs.for_cosine(settings["cosine"]).for_code(CodeFiles(init).read_whole(job))
-    data = job.read_data(inputs, k or 1)
+    data = job.read_data(inputs, 1 if settings["rate"] else k or 1)
     from vqdesign.codes.export import lost_metric
     from vqdesign.codes.files import code_bytes
 
@@ -219,9 +227,15 @@ def design(
         raise click.exceptions.Exit(NOT_PROVEN)
 
 
-def _check_budget(k: int | None, bits: int | None, output: str, certificate: str | None) -> None:
-    if (k is None) == (bits is None):
-        raise click.UsageError("give either -k, the number of codewords, or --bits for each vector")
+def _check_budget(
+    k: int | None, bits: int | None, rate: float | None, output: str, certificate: str | None
+) -> None:
+    if rate is None and (k is None) == (bits is None):
+        raise click.UsageError(
+            "give either -k, the number of codewords, or --bits for each vector, or a mean --rate"
+        )
+    if rate and matrix_format(output) != "h5":
+        raise click.UsageError("--rate stores code lengths too; give -o a name that ends in .h5")
     if bits and matrix_format(output) != "h5":
         raise click.UsageError("--bits may need several tables; give -o a name that ends in .h5")
     if bits and certificate is not None:

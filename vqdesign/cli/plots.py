@@ -18,6 +18,7 @@ from vqdesign.formats.pictures.layout import COLOUR, INKS, PIXEL, layout_of
 _INK, _DATA, _BLUE = "#1a1a1a", "#9fb4c7", "#2166ac"
 _PIXELS = 900  # along each side of the grid on which cells are traced
 _MOST_MARKS = 20_000
+_CURVES = {"k": "codebook size", "bits": "bit budget", "rate": "mean code length"}
 _CHANNELS = dict(zip("rgb", COLOUR, strict=True))
 
 
@@ -26,7 +27,7 @@ def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> byt
     shown, encode = view(data, code.cosine), code.encoder()
     used, cells = np.unique(encode(shown.rows)[0], axis=0, return_inverse=True)
     if len(code.sizes) == 1:
-        used = np.arange(code.sizes[0], dtype=np.int32)[:, None]
+        used = np.arange(code.k, dtype=np.int32)[:, None]
     size = (
         " × ".join(map(str, code.sizes)) if len(code.sizes) <= 4 else f"{len(code.sizes)} tables of"
     )
@@ -65,26 +66,34 @@ def points_picture(path: str, data: Vectors, stage: str, result: Points) -> byte
     return _bytes(path, axes)
 
 
-def curve_picture(path: str, points: Sequence[Mapping[str, Any]]) -> bytes:
+def curve_picture(
+    path: str, points: Sequence[Mapping[str, Any]], limit: Mapping[str, Any] | None = None
+) -> bytes:
     """Draw distortion against K or bits. The optimum lies in the band down to the proven bound."""
     column = {name: np.array([point[name] for point in points], float) for name in points[0]}
-    by_size = "k" in column
-    sizes = column["k" if by_size else "bits"]
-    axes = _axes("Distortion against " + ("codebook size" if by_size else "bit budget"))
+    key = next(name for name in _CURVES if name in column)
+    by_size, sizes, axes = key == "k", column[key], _axes("Distortion against " + _CURVES[key])
     axes.plot(sizes, column["distortion"], "o-", color=_BLUE, markersize=4, label="designed")
     if "lower_bound" in column:
         band = sizes, column["lower_bound"], column["distortion"]
         axes.fill_between(*band, color=_BLUE, alpha=0.2, linewidth=0, label="where the optimum is")
         axes.plot(*band[:2], "_-", color=_INK, linewidth=0.7, label="proven lower bound")
+    if limit is not None:
+        axes.plot(limit["rates"], limit["distortions"], color=_INK, lw=1, label="Shannon's limit")
     if "held_out_distortion" in column:
         axes.plot(
-            sizes, column["held_out_distortion"], "s--", color="#b2182b", ms=3, label="held out"
+            column.get("held_out_rate", sizes),
+            column["held_out_distortion"],
+            "s--",
+            color="#b2182b",
+            ms=3,
+            label="held out",
         )
     if by_size:
         axes.set_xscale("log", base=2)
     if column["distortion"].min() > 0:
         axes.set_yscale("log")
-    if len(sizes) <= 12:
+    if len(sizes) <= 12 and key != "rate":
         axes.set_xticks(sizes, [f"{size:.0f}" for size in sizes])
     axes.set(xlabel="codewords, K" if by_size else "bits per vector")
     axes.set(ylabel="mean squared error per vector")

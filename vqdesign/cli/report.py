@@ -51,6 +51,10 @@ _WORDING = {
     "for_format": ("for format", "{}"),
     "frac_bits": ("fraction bits", "{}"),
     "held_out_distortion": ("held out", "distortion {}, on vectors that were not trained on"),
+    "held_out_rate": ("held out", "rate {} bits per vector"),
+    "exact": ("exact search", "{} (for the best point on the lower convex hull; no certificate)"),
+    "multiplier": ("multiplier", "{} (the squared error that a bit is worth)"),
+    "target_rate": ("budget", "{} bits per vector on average"),
     "mass": ("mass", "{} (the least share of the weight in a range that is met)"),
     "name": ("C name", "{}"),
     "net_points": ("net points", "{} (candidate codewords)"),
@@ -112,7 +116,9 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "chosen", _as_flags(known["options"]) + " (which gives this code directly)"
     for number, trial in enumerate(known.get("trials", [])[:_MOST_TRIALS]):
         error, rows = _figure(trial["held_out_distortion"]), _figure(trial["rows"])
-        text = f"{_as_flags(trial['options'])}: held-out distortion {error}, from {rows} rows"
+        what = _as_flags(trial["options"]) if "options" in trial else trial["structure"]
+        bits = f" at {_figure(trial['held_out_rate'])} bits" if "held_out_rate" in trial else ""
+        text = f"{what}: held-out distortion {error}{bits}, from {rows} rows"
         yield "runner-up" if number else "best trial", text
     for key, value in known.items():
         if key == "unused" and (counts or not value):  # the cell sizes tell it, or there are none
@@ -197,9 +203,13 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         + _accuracy(known),
         "SNR": f"{known['snr_db']:.2f} dB" if "snr_db" in known else "",
         "rate": phrase(rate="{} bits per vector")
+        + " on average, entropy coded" * ("multiplier" in known)
         + (phrase(code_bytes=", packed in {} B") if has_structure else ""),
-        "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded"),
-        "cell sizes": _cell_sizes(counts, "source" in known) if counts else "",
+        "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded")
+        * ("multiplier" not in known),
+        "cell sizes": _cell_sizes(counts, "source" in known)
+        if counts and "multiplier" not in known
+        else "",
         "balance": _balance(known) if "imbalance" in known and sizes else "",
         "cell limit": phrase(balance="{} times the mean: ")
         + {True: "met", False: "not met", None: ""}[known.get("balanced")],

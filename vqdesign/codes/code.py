@@ -14,7 +14,7 @@ from vqdesign.codes.context import NO_CONTEXT, Context, Roles
 from vqdesign.data.quantizer import Encoder, Measurement, Part
 from vqdesign.data.validation import as_matrix
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError, element, option
+from vqdesign.errors import InputError, command, element, option
 from vqdesign.formats.c_functions import CSource, Lines, Place
 from vqdesign.formats.code_file import Record
 from vqdesign.formats.names import Names
@@ -204,11 +204,19 @@ class Code(ABC):
         context.refuse(self.kind)
         return x, weights
 
+    def measure(self, data: "Dataset") -> Measurement:
+        """As `Dataset.measure`, but with the mean code length if it is entropy coded."""
+        if self.entropy_model is None:
+            return data.measure(self)
+        from vqdesign.codes.entropy_coded import measure_with_length
+
+        return measure_with_length(data, self)
+
     def evaluate(self, data: "Dataset") -> tuple[Measurement, dict[str, Any]]:
         """Measure it on the data from `join_context`. Also return the fields of the report."""
         from vqdesign.codes.facts import figures
 
-        measured = data.measure(self)
+        measured = self.measure(data)
         return measured, data.facts() | figures(data, self, measured)
 
     def check_same(self, k: int | None, wanted: "Code | None") -> None:
@@ -274,6 +282,11 @@ class Code(ABC):
         """Bound its distance from the optimum. With `improve`, a better code may take its place."""
         from vqdesign.codes import proofs
 
+        if self.entropy_model is not None:
+            raise InputError(
+                "an entropy-coded code has no proof, since the bounds are for a number of "
+                f"codewords and not for a rate; {command('evaluate')} measures it"
+            )
         if self.parts():
             return proofs.among_products(self, data, epsilon, effort, improve)
         return self, proofs.among_codebooks(self, data, epsilon, effort)

@@ -5,6 +5,7 @@ from typing import Any
 
 from vqdesign.arrays import Floats, whole_if_possible
 from vqdesign.codes.code import Code
+from vqdesign.codes.entropy_coded import innermost
 from vqdesign.data.columns import spans_of
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
@@ -22,6 +23,10 @@ def figures(data: Dataset, code: Code, measured: Measurement) -> dict[str, Any]:
         **data.accuracy(measured),
         "distortion_per_sample": distortion / data.d,
         "snr_db": snr_db(variance, distortion),
+    }
+    if measured.code_length is not None:
+        return facts | _entropy_coded(code, measured)
+    facts |= {
         "rate": rate(code),
         "entropy": entropy(measured.counts),
         "counts": whole_if_possible(measured.counts),
@@ -36,6 +41,19 @@ def figures(data: Dataset, code: Code, measured: Measurement) -> dict[str, Any]:
         "entropy": max(tables * (facts["entropy"] - logarithm(tables, 2)), 0.0),
         "counts": [facts["counts"][span] for span in spans_of(code.sizes)],
         "unused": int((measured.counts == 0).sum()),
+    }
+
+
+def _entropy_coded(code: Code, measured: Measurement) -> dict[str, Any]:
+    """The counts are those of its codewords, or else of its classes."""
+    counts = measured.counts
+    return {
+        "rate": measured.code_length,
+        "entropy": entropy(counts) if code.tables and counts.any() else None,
+        "counts": whole_if_possible(counts) if code.tables or len(counts) > 1 else None,
+        "structure": code.describe(),
+        "multiplier": innermost(code).multiplier,
+        **code.facts(),
     }
 
 

@@ -20,6 +20,8 @@ KINDS = {
     "product-of-codes": "vqdesign.codes.product:Product.from_record",
     "residual-of-codes": "vqdesign.codes.additive:Additive.from_record",
     "trellis": "vqdesign.codes.trellis:from_record",
+    "entropy-coded": "vqdesign.codes.entropy_codebook:from_record",
+    "coefficients": "vqdesign.codes.coefficients:from_record",
     "gain-shape": "vqdesign.codes.gain:from_record",
     "scaled": "vqdesign.codes.scaling:from_record",
     "rotated": "vqdesign.codes.rotation:from_record",

@@ -129,6 +129,10 @@ class Transformed(Code):
         return self.inner.entropy_model
 
     @property
+    def k(self) -> int:
+        return self.inner.k
+
+    @property
     def coarse_size(self) -> int:
         return self.inner.coarse_size
 

@@ -81,6 +81,15 @@ class Dataset(ABC):
     def weighted_variance(self, column_weights: Floats) -> float:
         """Return the variance with a weight on each column."""
 
+    @property
+    def covariance(self) -> Floats | None:
+        """The (d, d) covariance, where it is known without a pass."""
+        return None
+
+    def least_distortions(self, rates: Sequence[float]) -> list[float] | None:
+        """Return Shannon's limit at each rate in bits per vector, if it has a formula."""
+        return None
+
     @abstractmethod
     def facts(self) -> dict[str, Any]:
         """Return the fields that a report gives about the data."""

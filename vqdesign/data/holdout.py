@@ -46,9 +46,9 @@ class Split(NamedTuple):
 def split(data: Dataset, most: int, most_held_out: int) -> Split:
     """Divide a sample of up to `most` distinct rows. With fewer than four, none is held out."""
     rows = data.sample(most)
-    whole = _hashed(rows.rows, rows.weights).thinned(most)
+    whole = hashed(rows.rows, rows.weights).thinned(most)
     if (fresh := data.fresh_sample(most_held_out)) is not None:
-        return Split(whole, whole, _hashed(fresh.rows, fresh.weights))
+        return Split(whole, whole, hashed(fresh.rows, fresh.weights))
     # The low bits of a hash, since thinning goes by the high ones.
     order = np.argsort(hashes_of(whole.rows) << np.uint64(32), kind="stable")
     held = np.zeros(len(order), np.bool_)
@@ -56,5 +56,5 @@ def split(data: Dataset, most: int, most_held_out: int) -> Split:
     return Split(whole, whole.where(~held), whole.where(held))
 
 
-def _hashed(rows: Floats, weights: Floats) -> Sample:
+def hashed(rows: Floats, weights: Floats) -> Sample:
     return Sample(rows, weights, ((hashes_of(rows) >> np.uint64(12)) + 0.5) * 2.0**-52)

@@ -65,6 +65,7 @@ class Measurement:
     distortion: float
     counts: Floats
     distortion_error: float | None = 0.0
+    code_length: float | None = None  # in bits per vector on average, if it is entropy coded
 
     exact = True
 

@@ -15,9 +15,10 @@ from vqdesign.data.dataset import Bounded, Dataset, LowerBound
 from vqdesign.data.quantizer import Codec, CodewordSums, Measurement, Part, Quantizer
 from vqdesign.data.rounding import above, below
 from vqdesign.data.training import TrainingSet, training_set
+from vqdesign.data.water import water_level
 from vqdesign.distributions import measurement
 from vqdesign.distributions.mixture import Mixture, component
-from vqdesign.distributions.shapes import Shape
+from vqdesign.distributions.shapes import GAUSSIAN, Shape
 from vqdesign.distributions.sobol import sobol_points
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option, position
@@ -47,6 +48,24 @@ class Source(Mixture, Dataset):
 
     def weighted_variance(self, column_weights: Floats) -> float:
         return float((self.variances * column_weights).sum())
+
+    @property
+    def covariance(self) -> Floats:
+        total = np.zeros((self.d, self.d))
+        for part in self.components:
+            offset = part.mean - self.mean
+            total += part.weight * (
+                self.shape.variance * part.covariance + np.outer(offset, offset)
+            )
+        return total
+
+    def least_distortions(self, rates: Sequence[float]) -> list[float] | None:
+        """Only one Gaussian has a formula."""
+        if self.shape is not GAUSSIAN or len(self.components) > 1:
+            return None
+        variances = self.components[0].squared_steps
+        levels = (water_level(variances, np.ones(self.d), rate) for rate in rates)
+        return [math.fsum(np.minimum(variances, level)) for level in levels]
 
     def facts(self) -> dict[str, Any]:
         return {"source": self.name, "n": None, "d": self.d, "fingerprint": self.fingerprint}

@@ -57,6 +57,12 @@ def taylor_sine(angle: float) -> float:
     return angle * factor
 
 
+def sine_of_turns(turns: float) -> float:
+    """Return sin(2π × turns)."""
+    turns = (turns + 0.25) % 1 - 0.25
+    return taylor_sine(2 * math.pi * min(turns, 0.5 - turns))
+
+
 @inline
 def rough_exp(x: float) -> float:
     """Return about exp(x), but no less than about 4·10⁻¹¹."""
@@ -69,3 +75,11 @@ def rough_exp(x: float) -> float:
 def rough_log(values: Floats) -> Floats:
     fractions, exponents = np.frexp(values)
     return 0.6931 * exponents + 2.04 * (fractions - 1) / (fractions + 1)
+
+
+def power_of_2(x: float) -> float:
+    """Return 2ˣ, by the series of exp."""
+    whole, value = round(x), 0.0
+    for term in _SERIES.tolist():
+        value = value * ((x - whole) * (_LN2_HEAD + _LN2_TAIL)) + term
+    return math.ldexp(value, whole)

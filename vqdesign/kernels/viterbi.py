@@ -60,10 +60,10 @@ class Viterbi:
 
         A level is counted within its span. A `shift` of 1 turns it into its index.
         """
-        butterflies = _butterflies(*self._checks)
+        butterflies = butterflies_of(*self._checks)
         steps, states = len(self._tables[0]), 2 * len(butterflies)
         chosen, errors = np.empty((len(rows), steps), np.int32), np.empty(len(rows))
-        trellis = *self._tables, self._thresholds, butterflies, _origins(*self._checks), shift
+        trellis = *self._tables, self._thresholds, butterflies, origins_of(*self._checks), shift
 
         def work(a: int, b: int) -> None:
             block = np.require(rows[a:b], np.float64, ["C", "W", "A"])
@@ -107,7 +107,7 @@ def _follow(
 
 
 @cache
-def _butterflies(h0: int, h1: int) -> Ints:
+def butterflies_of(h0: int, h1: int) -> Ints:
     """Return rows (s, s′, a, a′), even states first: bit 0 takes s to a and s′ to a′; 1 crosses."""
     states = range(1 << h0.bit_length() - 1)
     pairs = [(s, s ^ h1) for s in sorted(states, key=lambda s: s & 1) if s < s ^ h1]
@@ -115,10 +115,10 @@ def _butterflies(h0: int, h1: int) -> Ints:
 
 
 @cache
-def _origins(h0: int, h1: int) -> Ints:
+def origins_of(h0: int, h1: int) -> Ints:
     """Entry 2a + 1 − bit is 4 × the state that this bit takes to a, plus the branch's subset."""
     origins = np.empty(2 << h0.bit_length() - 1, np.int64)
-    for s, other, straight, crossed in _butterflies(h0, h1).tolist():
+    for s, other, straight, crossed in butterflies_of(h0, h1).tolist():
         for to, by_0, by_1 in ((straight, s, other), (crossed, other, s)):
             origins[2 * to : 2 * to + 2] = 4 * by_1 + 2 + (s & 1), 4 * by_0 + (s & 1)
     return origins
@@ -193,16 +193,16 @@ def _search(
             e2, e3 = (e2 - least) * weight, (e3 - least) * weight
             before, after, won = costs[old:], costs[new:], decisions[t]
             if states == 8:  # the usual trellis, with its butterflies spelled out
-                _butterfly(before, after, won, signed(0), signed(4), signed(0), signed(2), e0, e2)
-                _butterfly(before, after, won, signed(2), signed(6), signed(1), signed(3), e0, e2)
-                _butterfly(before, after, won, signed(1), signed(5), signed(5), signed(7), e1, e3)
-                _butterfly(before, after, won, signed(3), signed(7), signed(4), signed(6), e1, e3)
+                butterfly(before, after, won, signed(0), signed(4), signed(0), signed(2), e0, e2)
+                butterfly(before, after, won, signed(2), signed(6), signed(1), signed(3), e0, e2)
+                butterfly(before, after, won, signed(1), signed(5), signed(5), signed(7), e1, e3)
+                butterfly(before, after, won, signed(3), signed(7), signed(4), signed(6), e1, e3)
             else:
                 for i in range(2 * half):
                     straight, crossed = (e0, e2) if i < half else (e1, e3)
                     s, other = butterflies[i, 0], butterflies[i, 1]
                     a, b = butterflies[i, 2], butterflies[i, 3]
-                    _butterfly(before, after, won, s, other, a, b, straight, crossed)
+                    butterfly(before, after, won, s, other, a, b, straight, crossed)
             old, new = new, old
         store(values, spare, paid)
         for lane in range(lanes):
@@ -222,7 +222,7 @@ def _search(
 
 
 @inline
-def _butterfly(
+def butterfly(
     old: Floats, new: Floats, won: Numbers, s: int, other: int, a: int, b: int, e0: Any, e1: Any
 ) -> None:
     """Add, compare and select for two states that lead to the same two. Bit 0 costs `e0`."""

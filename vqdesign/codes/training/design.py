@@ -39,6 +39,11 @@ class Designed(NamedTuple):
 
 
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    if spec.rate:
+        from vqdesign.codes.training.rate.design import design_for_rate  # few runs need it
+
+        (code, measured), facts, seconds = design_for_rate(data, spec)
+        return Designed(code, measured, None, seconds, facts)
     if spec.bits and not spec.trellis:
         return _choose(data, spec, artifacts)
     if not spec.at_most or spec.structure.coarse:  # whose stages see to it themselves

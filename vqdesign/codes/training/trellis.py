@@ -23,7 +23,7 @@ from vqdesign.data.holdout import Sample, Split, split
 from vqdesign.errors import InputError, option
 from vqdesign.kernels.cached import cached_property
 from vqdesign.kernels.eigen import symmetric_eigen
-from vqdesign.kernels.elementary import taylor_sine
+from vqdesign.kernels.elementary import sine_of_turns
 from vqdesign.kernels.linalg import product, scatter
 from vqdesign.spec import Spec
 
@@ -128,10 +128,6 @@ def _mixed(axes: Floats, rates: Ints) -> Floats:
 
 def _hartley(n: int) -> Floats:
     """Return the Hartley transform, (cos + sin)(2πjk/n) ÷ √n: orthogonal and dense for any n."""
-
-    def sine(turns: float) -> float:
-        turns = (turns + 0.25) % 1 - 0.25
-        return taylor_sine(2 * math.pi * min(turns, 0.5 - turns))
-
-    values = np.array([sine(j / n) + sine(j / n + 0.25) for j in range(n)]) / math.sqrt(n)
+    sums = [sine_of_turns(j / n) + sine_of_turns(j / n + 0.25) for j in range(n)]
+    values = np.array(sums) / math.sqrt(n)
     return values[np.outer(np.arange(n), np.arange(n)) % n]

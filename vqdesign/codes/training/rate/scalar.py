@@ -1,0 +1,197 @@
+"""The entropy-constrained quantizer for d = 1: a point on the lower convex hull of all of them.
+
+Each λ gives a vertex of the hull, by `kernels/entropy_cuts.py`. The slope of the chord between two
+vertices gives one between them, if there is any.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from vqdesign import progress
+from vqdesign.arrays import Floats, Ints
+from vqdesign.codes.entropy_codebook import EntropyCodebook, entropy_codebook
+from vqdesign.codes.entropy_coded import UNIFORM_SLOPE
+from vqdesign.codes.facts import entropy
+from vqdesign.effort import Effort
+from vqdesign.kernels.elementary import binary_logarithms, power_of_2
+from vqdesign.kernels.entropy_cuts import best_cuts
+
+MOST_EXACT = 2048  # distinct values; more are merged into runs
+MOST_COUNTED = 256  # the largest cap on the cells that the shortest path takes among runs
+_MOST_RUNS = 1 << 17
+_TIE = 1e-12  # bits
+_CLOSE = 3e-4  # among runs, this share of the rate may stay unused
+
+
+class _Path(NamedTuple):
+    cuts: Ints
+    levels: Floats
+    shares: Floats
+    error: float  # beyond that within the runs
+    entropy: float
+    multiplier: float
+
+
+class _Runs(NamedTuple):
+    """Ascending values, with shares that add up to 1."""
+
+    values: Floats
+    shares: Floats
+
+    def merged(self, starts: Ints) -> "_Runs":
+        firsts, shares = self.values[starts], np.add.reduceat(self.shares, starts)
+        gaps = self.values - np.repeat(firsts, np.diff(starts, append=len(self.values)))
+        return _Runs(firsts + np.add.reduceat(gaps * self.shares, starts) / shares, shares)
+
+    def at_most(self, width: float, most: int) -> "_Runs":
+        """Merge within a grid of this width, or within a wider one if that leaves too many."""
+        middle = self.values[len(self.values) // 2]
+        while True:
+            places = np.floor((self.values - middle) / width)
+            starts = np.append(0, np.flatnonzero(places[1:] != places[:-1]) + 1)
+            if len(starts) <= most:
+                return self.merged(starts)
+            width *= max(len(starts) / most, 1.1)
+
+    def path(self, cuts: Ints, multiplier: float) -> _Path:
+        levels, shares = self.merged(cuts[:-1])
+        gaps = self.values - np.repeat(levels, np.diff(cuts))
+        error = float((gaps * gaps * self.shares).sum())
+        return _Path(cuts, levels, shares, error, entropy(shares), multiplier)
+
+    def best(self, multiplier: float, most: int | None = None) -> _Path:
+        return self.path(best_cuts(self.values, self.shares, multiplier, most), multiplier)
+
+
+def fit_scalar(
+    values: Floats, weights: Floats, rate: float, most: int | None, effort: Effort
+) -> EntropyCodebook | None:
+    """Return the best point of the hull at `rate` or below, for distinct ascending values.
+
+    With at `most` so many levels, it has no escape. None says that this cap is too large to count.
+    """
+    rows = _Runs(values, np.maximum(weights / weights.sum(), 1e-200))
+    n, is_exact = len(values), len(values) <= MOST_EXACT
+    if n <= min(most or n, _MOST_RUNS) and entropy(rows.shares) <= rate + _TIE:
+        gap = float(np.diff(values).min()) if n > 1 else 1.0
+        return _code(rows.path(np.arange(n + 1), gap * gap / 64), most)
+    with progress.task("hull", None, "paths") as task:
+        multiplier, runs = _first_multiplier(rows, rate), rows
+        if not is_exact:
+            multiplier, runs = _fine_runs(rows, rate, multiplier, effort)
+        hull = _Hull(runs, rate, None if is_exact else _length_on(rows), task.advance)
+        found = hull.search(multiplier, None)
+        if most is None or len(found.levels) <= most:
+            return _code(found, most)
+        if not is_exact:
+            if most > MOST_COUNTED:
+                return None
+            count = min(max(16 * most, 512), MOST_EXACT)
+            hull = hull._replace(runs=runs.at_most(_step(found.multiplier) / 64, count))
+        return _code(hull.search(found.multiplier, most), most)
+
+
+def _step(multiplier: float) -> float:
+    return math.sqrt(multiplier / UNIFORM_SLOPE)
+
+
+def _code(path: _Path, most: int | None) -> EntropyCodebook:
+    step = max(_step(path.multiplier), float(path.levels[-1] - path.levels[0]) * 2.0**-20, 1e-150)
+    return entropy_codebook(path.levels[:, None], path.shares, path.multiplier, 0 if most else step)
+
+
+def _first_multiplier(rows: _Runs, rate: float) -> float:
+    """Guess by high-rate theory, for a Gaussian with the same deciles."""
+    low, high = rows.values[np.searchsorted(np.cumsum(rows.shares), [0.1, 0.9])]
+    step = 1.6 * float(high - low or rows.values[-1] - rows.values[0]) * power_of_2(-rate)
+    return max(UNIFORM_SLOPE * step * step, 1e-280)
+
+
+def _fine_runs(rows: _Runs, rate: float, multiplier: float, effort: Effort) -> tuple[float, _Runs]:
+    """Find λ roughly on a few runs for each cell. Return it, and runs that are fine enough."""
+    base, width = rows, 0.0
+    for _ in range(12):
+        if not 0 < width <= _step(multiplier) / 8:
+            width = _step(multiplier) / 512
+            base = rows.at_most(width, _MOST_RUNS)
+        found = base.at_most(_step(multiplier) / 8, _MOST_RUNS).best(multiplier)
+        if abs(found.entropy - rate) < 0.1 * min(rate, 1) or len(found.levels) == len(base.values):
+            break
+        change = 4 * (found.entropy / rate - 1) if rate < 0.5 else 2 * (found.entropy - rate)
+        multiplier = max(multiplier * power_of_2(min(max(change, -16), 4)), 1e-280)
+    # A run meets those within about three cells, so the work is 3 × cells × (runs per cell)².
+    pairs = effort.pick(fast=1 << 16, normal=1 << 18, best=1 << 23)
+    per_cell = min(max(math.sqrt(pairs / 3 / len(found.levels)), 12), 512)
+    base = base if width * 4 * per_cell <= _step(multiplier) else rows
+    return multiplier, base.at_most(_step(multiplier) / per_cell, _MOST_RUNS)
+
+
+def _length_on(rows: _Runs) -> Callable[[_Path], float]:
+    """The encoder's thresholds cut through runs, so its mean length is not quite their entropy."""
+    below = np.append(0, np.cumsum(rows.shares))
+
+    def length(path: _Path) -> float:
+        levels, bits = path.levels, -binary_logarithms(path.shares)
+        shifts = path.multiplier * np.diff(bits) / np.diff(levels)
+        thresholds = np.maximum.accumulate((levels[:-1] + levels[1:] + shifts) / 2)
+        ends = below[np.searchsorted(rows.values, thresholds, "right")]
+        return float((np.diff(ends, prepend=0, append=below[-1]) * bits).sum())
+
+    return length
+
+
+class _Hull(NamedTuple):
+    runs: _Runs
+    rate: float
+    length: Callable[[_Path], float] | None  # None where each run is one value
+    advance: Callable[[], None]
+
+    def search(self, multiplier: float, most: int | None) -> _Path:
+        """Step λ until two vertices lie around the rate, and then close in by chords."""
+        below: _Path | None = None
+        above: _Path | None = None
+        if most:
+            above = self.runs.best(0.0, most)
+            if self._excess(above) <= 0:
+                return above
+        least = 1 / 64
+        while True:
+            is_chord = below is not None and above is not None
+            if below is not None and above is not None:
+                if above.entropy <= below.entropy or above.error >= below.error:
+                    return below
+                multiplier = (below.error - above.error) / (above.entropy - below.entropy)
+            found = self.runs.best(multiplier, most)
+            self.advance()
+            if is_chord and below and above and not below.entropy < found.entropy < above.entropy:
+                return self._on_chord(below, above, multiplier, most)
+            if (excess := self._excess(found)) > 0:
+                above = found
+            else:
+                below, is_finest = found, len(found.levels) == len(self.runs.values)
+                if is_finest or not multiplier or (self.length and -excess < _CLOSE * self.rate):
+                    return found
+            change, least = min(max(2.4 * abs(excess), least), 16), 2 * least
+            multiplier *= power_of_2(math.copysign(change, excess or -1))
+
+    def _excess(self, path: _Path) -> float:
+        return (self.length(path) if self.length else path.entropy - _TIE) - self.rate
+
+    def _on_chord(self, below: _Path, above: _Path, slope: float, most: int | None) -> _Path:
+        """Both are best for this slope, and so is any mix of their pieces between shared cuts."""
+        shared, best = np.intersect1d(below.cuts, above.cuts), below
+        counts = [np.diff(np.searchsorted(path.cuts, shared)) for path in (below, above)]
+        differing = np.flatnonzero(np.maximum(*counts) > 1)
+        for piece in differing[: MOST_EXACT // 2] if len(differing) > 1 else ():
+            low, high = shared[piece : piece + 2]
+            inside = above.cuts[(above.cuts > low) & (above.cuts < high)]
+            cuts = np.concatenate(
+                [best.cuts[best.cuts <= low], inside, best.cuts[best.cuts >= high]]
+            )
+            mixed = self.runs.path(cuts, slope)
+            fits = self._excess(mixed) <= 0 and len(mixed.levels) <= (most or len(cuts))
+            best = mixed if fits and mixed.error < best.error else best
+        return best
