@@ -50,7 +50,8 @@ def tables():
 
     def compare(n):
         x = weights_like(2**18 // n, n)
-        vqdesign.design_batch(x[:1], 16), flash1dkmeans.kmeans_1d(x[0], 16)  # to compile
+        vqdesign.design_batch(x[:1], 16)  # both compile on their first call
+        flash1dkmeans.kmeans_1d(x[0], 16, random_state=0)
 
         def error(found):
             pairs = zip(x.astype(float), found, strict=True)

@@ -164,3 +164,11 @@ def test_coremltools_palettizes_with_no_more_error_than_its_own(precision, granu
     )
     assert len(np.unique(ours)) == (16 if granularity == "per_tensor" else 32)
     assert 0 < np.square(ours - original).sum() <= np.square(theirs - original).sum()
+
+
+@pytest.mark.parametrize("k", [1, 9])
+def test_the_scalar_parts_of_a_product_code_are_those_of_design(k):
+    x, weights = RNG(10).standard_t(3, (2000, 3)), RNG(11).integers(0, 4, 2000)
+    product = vqdesign.design(x, k, split=3, weights=weights).code
+    for column, table in zip(x.T, product.tables, strict=True):
+        assert np.array_equal(table, vqdesign.design(column, k, weights=weights).codebook)

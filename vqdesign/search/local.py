@@ -30,7 +30,7 @@ from vqdesign.stages.tree import Tree, best_cut, has_late_gains, many_outliers
 _LONG_ROWS, _MANY_ROWS, _LITTLE = 64, 1024, 0.05  # columns; rows to a codeword; of the variance
 _FINE_ENOUGH = 0.03  # with less of the error inside the leaves, swaps on rows find no more
 _LITTLE_CLIPPED = 0.02  # of the distortion
-_EXACT_FOR_SCALARS = Effort.NORMAL, Effort.BEST
+EXACT_FOR_SCALARS = Effort.NORMAL, Effort.BEST
 _FEW_SCALARS = 512  # too few for a reduced set, of 64 rows or more, to give a cheap first guess
 
 
@@ -69,7 +69,7 @@ class CodebookSearch:
         if not constraints.n_fixed and k in (1, len(data.rows)):
             return finish(data, data.rows if k > 1 else data.moments[0][None], constraints)
         if data.d == 1 and not constraints.n_fixed:
-            found = finish(data, self._scalars(k, exact=effort in _EXACT_FOR_SCALARS), constraints)
+            found = finish(data, self._scalars(k, exact=effort in EXACT_FOR_SCALARS), constraints)
             if constraints.free:
                 return found
             found = self.improve(found.codebook, effort, constraints)
@@ -260,7 +260,7 @@ class CodebookSearch:
 
 def few_scalars(data: TrainingSet, k: int, effort: Effort) -> MeasuredCodebook | None:
     """Return the optimal codebook, if there are so few scalars that no stage would help find it."""
-    if data.d > 1 or effort not in _EXACT_FOR_SCALARS or not 1 < k < len(data.rows) <= _FEW_SCALARS:
+    if data.d > 1 or effort not in EXACT_FOR_SCALARS or not 1 < k < len(data.rows) <= _FEW_SCALARS:
         return None
     return finish(data, _optimal_scalars(data.rows[:, 0], data.weights, k, None), FREE)
 

@@ -122,8 +122,9 @@ def search_penalty(
         return True
     if few[_CELLS] == 0:
         cuts[FOUND, 0], cuts[FOUND, 1] = 0, n
-        found[_CELLS], found[ERROR] = 1, _error(values, weights, cuts[FOUND], signed(1))
-        found[PENALTY] = found[ERROR]
+        found[_CELLS], found[ERROR] = 1, 0.0
+        if k == 1 or guess <= 0:  # a good guess never needs the error of one cell
+            found[PENALTY] = found[ERROR] = _error(values, weights, cuts[FOUND], signed(1))
         if k == 1:
             return True
         _copy(search, FOUND, _FEW)
@@ -132,6 +133,8 @@ def search_penalty(
     penalty = plan[PENALTY]
     by_chord = not (plan[_IS_GUESS] and many[PENALTY] < penalty < few[PENALTY])
     if by_chord:
+        if few[_CELLS] == 1:
+            few[ERROR] = _error(values, weights, cuts[_FEW], signed(1))
         penalty = (few[ERROR] - many[ERROR]) / (many[_CELLS] - few[_CELLS])
     cells = _penalised(values, weights, penalty, search, signed(FOUND))
     if cells == k:

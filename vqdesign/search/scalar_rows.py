@@ -7,18 +7,20 @@ import numpy as np
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.kernels.intervals import count_below
 from vqdesign.kernels.jit import inline, kernel
-from vqdesign.kernels.simd import unsigned
+from vqdesign.kernels.simd import signed, unsigned
 from vqdesign.search.scalar import (
     ERROR,
     FOUND,
     PENALTY,
     PenaltySearch,
+    cell_means,
     cell_offset,
     new_search,
     search_penalty,
 )
 
-_BINS_PER_CELL = 6  # of each kind, in the coreset that gives the first penalty
+# A coreset gives the first penalty. These are its bins for each cell, and the values in each.
+_LEAST_BINS, _MOST_BINS, _BIN_VALUES = 3, 64, 20
 _ZOOM = 2.0**250  # for values so small that their weighted squares could vanish
 
 
@@ -43,6 +45,14 @@ def design_scalars(rows: Numbers, weights: Floats | None, out: Tables) -> None:
     _design_rows(given, ordered, weights, np.empty((4, n)), new_search(n), out)
 
 
+def optimal_table(rows: Floats, weights: Floats, k: int) -> Floats:
+    """Return the codebook that `design` gives for more than k distinct, ascending (n, 1) rows."""
+    n, search = len(rows), new_search(len(rows))
+    out = Tables(np.empty((1, k, 1)), np.empty((1, 0), np.int32), np.empty(1))
+    _design_rows(np.empty((1, 0)), rows.reshape(1, n), weights[None], np.empty((4, n)), search, out)
+    return cell_means(rows, weights, search.cuts[FOUND, : k + 1]) + 0.0  # rounded as there
+
+
 @kernel
 def _design_rows(
     rows: Floats, ordered: Floats, weights: Floats, room: Floats, search: PenaltySearch, out: Tables
@@ -59,9 +69,13 @@ def _design_rows(
         zoom = _ZOOM if max(-values[0], values[n - 1]) < 1 / _ZOOM else 1.0
         for i in range(n):
             values[i] *= zoom
-        if n > 4 * _BINS_PER_CELL * k:
-            bins = _coarsen(values, masses, _BINS_PER_CELL * k, room[2], room[3])
-            guess = _solve(room[2, :bins], room[3, :bins], k, guess, search)
+        if n >= _BIN_VALUES * k:
+            per_cell = min(max(n // (_BIN_VALUES * k), _LEAST_BINS), _MOST_BINS)
+            bins = _coarsen(values, masses, per_cell * k, room[2], room[3])
+            means, sizes = room[2, :bins], room[3, :bins]
+            # For a bell-shaped density, the penalty is about 6 / K³ times the error of one cell.
+            guess = 6 * _solve(means, sizes, signed(1), guess, search) / (float(k) * k * k)
+            guess = _solve(means, sizes, k, guess, search)
         _solve(values, masses, cells, guess, search)
         cuts, table = search.cuts[FOUND], out.codebooks[row]
         for cell in range(k):  # spare codewords repeat the last

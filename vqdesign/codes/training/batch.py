@@ -8,7 +8,7 @@ from vqdesign.codes.training.parallel import each_part
 from vqdesign.kernels.pool import map_blocks
 from vqdesign.search.scalar_rows import Tables, design_scalars
 
-_TASK_VALUES = 1 << 15
+_TASK_VALUES = 1 << 16
 
 
 def train_tables(x: Numbers, k: int, weights: Numbers | None = None) -> Tables:

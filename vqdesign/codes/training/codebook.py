@@ -12,7 +12,11 @@ from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.errors import TooFewRowsError, TooManyCodewordsError, option
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.pipeline import Pipeline
+from vqdesign.search.local import EXACT_FOR_SCALARS
+from vqdesign.search.scalar_rows import optimal_table
 from vqdesign.spec import Spec
+
+_BATCH_ROWS = 1 << 20  # more take long enough to want progress and checkpoints
 
 
 def pipeline_for(data: Dataset, spec: Spec, artifacts: Artifacts | None = None) -> Pipeline:
@@ -50,6 +54,8 @@ def train_table(
         and len(enough := _lossless(part.in_memory, scaled.constraints)) <= spec.k
     ):
         codewords = np.unique(enough + 0.0, axis=0)
+    elif pad and part.in_memory and _suits_batch(part.in_memory, scaled):
+        codewords = optimal_table(part.in_memory.rows, part.in_memory.weights, spec.k)
     else:
         codewords = _search(part, scaled, artifacts, pad)
     codewords = in_data_units(codewords, data, span, weights, spec)
@@ -57,6 +63,14 @@ def train_table(
     if not pad and weights is not None and spec.constraints.snaps and held is not None:
         codewords = relocate_tied(codewords, held.rows[:, span].copy(), weights, spec.constraints)
     return np.vstack([codewords, np.repeat(codewords[-1:], spec.k - len(codewords), axis=0)])
+
+
+def _suits_batch(data: TrainingSet, spec: Spec) -> bool:
+    """Whether the stages would only reach the optimal scalar table more slowly."""
+    plain = spec.constraints.free and spec.init is None and spec.k > 1 and spec.method == "adaptive"
+    return (
+        plain and data.d == 1 and len(data.rows) <= _BATCH_ROWS and spec.effort in EXACT_FOR_SCALARS
+    )
 
 
 def _lossless(data: TrainingSet, constraints: Constraints) -> Floats:
