@@ -215,3 +215,31 @@ def test_the_only_lists_are_the_vectors_even_if_they_are_kept(encode):
 def test_pandas_keeps_its_index():
     x = pd.DataFrame({"id": IDS, "v": X}, index=[5, 5, 2])
     assert vqdesign.encode(x, CODEBOOK, keep="id").index.tolist() == [5, 5, 2]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_the_keys_of_a_partitioned_folder_can_be_kept(encode, library):
+    columns = {"id": IDS, "v": X, "year": [2023, 2024, 2024], "city": ["a/b =é", None, "007"]}
+    if library == "pandas":
+        pd.DataFrame(columns).to_parquet("d", partition_cols=["year", "city"])
+    else:
+        pl.DataFrame(columns).write_parquet("d", partition_by=["year", "city"])
+    wanted = zip(IDS, map(str, columns["year"]), columns["city"], RESULTS["index"], strict=True)
+    wanted = set(wanted)
+    for inputs in (["d"], Path("d").rglob("*.parquet")):
+        encode(*inputs, "--keep", "id,year,city", "-o", "y.parquet")
+        rows = pq.read_table("y.parquet").to_pylist()
+        assert {(r["id"], str(r["year"]), r["city"], r["index"]) for r in rows} == wanted
+
+
+def test_a_spreadsheet_runs_no_kept_text_and_no_change_is_silent(encode):
+    formulas = ["=A1", " =1", "+1+1", "-2+3", "@SUM(A1)", "-cmd|x!A0", "\t=f(1,2)"]
+    others = ["-7", "+4930123", "-1.5e+10", "-xY_z-0", "@ann", "-", "a=b", "'=A1"]
+    texts = formulas + others
+    pq.write_table(pa.table({"id": texts, "v": X[:1] * len(texts)}), "x.parquet")
+    result = encode("x.parquet", "--keep", "id", "-q")
+    cells = [row["id"] for row in csv.DictReader(io.StringIO(result.stdout))]
+    assert cells == ["'" + text for text in formulas] + others
+    assert f"{len(formulas)} of the cells in 'id'" in result.stderr
+    assert not encode("x.parquet", "--keep", "id", "-q", "-o", "y.parquet").stderr
+    assert pq.read_table("y.parquet")["id"].to_pylist() == texts

@@ -18,7 +18,7 @@ from vqdesign.cli.code_options import (
     searched_code_options,
 )
 from vqdesign.cli.help import Command
-from vqdesign.cli.job import Inputs, Job
+from vqdesign.cli.job import Inputs, Job, warn
 from vqdesign.errors import InputError
 from vqdesign.formats.options import NoRows
 from vqdesign.formats.suffixes import is_picture_name, named_format, picture_format, row_format
@@ -148,6 +148,11 @@ def encode(
         if new != name
     ]
     job.finish(_report(count, code, started) | stored)
+    for name, cells in keeper.formulas.items() if keeper else ():
+        warn(
+            f"a spreadsheet would run {cells:,} of the cells in {quoted(name)} as formulas, so "
+            "they now start with '; write .parquet for an exact copy"
+        )
 
 
 def _input_shape(job: Job, inputs: Inputs, code: "Code", first: Any = None) -> "Shape":

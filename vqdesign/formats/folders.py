@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 from vqdesign.errors import InputError
 from vqdesign.formats.stream import open_stream
@@ -11,6 +13,7 @@ from vqdesign.formats.suffixes import FilePath, is_picture_name
 from vqdesign.wording import listed, quoted
 
 _SPLIT = re.compile(r"(.+)-\d{5}-of-\d{5}")  # Hugging Face's train-00000-of-00002.parquet
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class PartFile(str):
@@ -28,6 +31,13 @@ def input_files(paths: Iterable[FilePath]) -> list[FilePath]:
             _parts(os.fspath(path)) if path not in ("", "-") and _is_folder(path) else [path]
         )
     ]
+
+
+def partition_keys(file: str) -> dict[str, str | None]:
+    """Return the columns that Hive's layout keeps in the names of folders, such as year=2024."""
+    names = takewhile(lambda name: "=" in name, reversed(Path(file).parent.parts))
+    pairs = [name.split("=", 1) for name in names][::-1]
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
 
 
 def _is_folder(path: FilePath) -> bool:

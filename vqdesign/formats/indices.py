@@ -71,7 +71,7 @@ def write_index_table(
         results, names = result_columns(*block), kept_names(keeper.names) if keeper else []
         name, kept = "", [pa.nulls(0, pa.string())] * len(names)
         if keeper and len(block[0]):
-            name, kept = keeper.pieces.popleft()
+            name, kept = keeper.take(as_text=kind != "parquet")
         arrays = [*kept, *map(from_numpy, results.values())]
         return name, pa.Table.from_arrays(arrays, [*names, *results])
 

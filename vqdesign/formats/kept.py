@@ -1,6 +1,6 @@
 """Carry columns such as ids past the encoder, exactly as they are stored."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from vqdesign.formats.detect import open_table
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Piece, RowCursor, StoredArray, Table
+from vqdesign.formats.table_output import defused
 from vqdesign.wording import listed, quoted
 
 
@@ -31,6 +32,15 @@ class Keeper:
         self._headings: list[str] | None = None
         self.names = [item.strip() for item in text.split(",")]  # until an input has rows
         self.pieces: deque[tuple[str, list[pa.Array]]] = deque()
+        self.formulas = Counter[str]()  # by column, the cells that `take` has marked as text
+
+    def take(self, as_text: bool) -> tuple[str, list[pa.Array]]:
+        """Return the oldest of the `pieces`: `as_text`, so that a spreadsheet runs none of it."""
+        name, columns = self.pieces.popleft()
+        for place, heading in enumerate(self.names if as_text else ()):
+            columns[place], count = defused(columns[place])
+            self.formulas += Counter({heading: count})
+        return name, columns
 
     def open_table(self, stream: Stream, options: ReadOptions) -> Table:
         table = open_table(stream, options)

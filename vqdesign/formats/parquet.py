@@ -14,6 +14,7 @@ import pyarrow.parquet
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError
 from vqdesign.formats import arrow_columns
+from vqdesign.formats.folders import PartFile, partition_keys
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import (
@@ -27,6 +28,7 @@ from vqdesign.formats.table import (
 )
 from vqdesign.formats.text.chunks import map_ahead
 from vqdesign.kernels.pool import thread_count
+from vqdesign.wording import listed, quoted
 
 _FIRST_ROWS = 16
 # Row groups up to this size are decoded whole, several at a time. Larger ones come in batches.
@@ -90,11 +92,16 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
     if others:
         first = next(batches(others, bisect_right(starts, 0) - 1, _FIRST_ROWS, False))
         _describe(table, zip(others, first, strict=True))
+    keys = {k: v for k, v in partition_keys(stream.name).items() if k not in schema.names}
+    beside = {key: _repeated(value, table.length) for key, value in keys.items()}
+    if keys and isinstance(stream.name, PartFile):
+        table.notes.append(f"its partition keys are no coordinates: {listed([*map(quoted, keys)])}")
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if index in schema.names:
             table.excluded[schema.names.index(index)] = "it is part of the index"
         elif isinstance(index, dict) and index.get("kind") == "range":
-            table.beside = {index["name"]: _range_index(index)}.get
+            beside[index["name"]] = _range_index(index)
+    table.beside = beside.get
     return table
 
 
@@ -116,6 +123,14 @@ def _range_index(index: dict[str, Any]) -> StoredArray:
             yield np.array(ids[start : min(start + _MOST_KEPT_ROWS, run.stop)], np.int64)
 
     return StoredArray((len(ids),), np.dtype(np.int64), blocks)
+
+
+def _repeated(text: str | None, length: int) -> StoredArray:
+    def blocks(run: range) -> Iterator[Numbers]:
+        for start in run[::_MOST_KEPT_ROWS]:
+            yield np.full(min(_MOST_KEPT_ROWS, run.stop - start), text, object)
+
+    return StoredArray((length,), np.dtype(object), blocks)
 
 
 def _open(source: Any, metadata: Any = None) -> Any:

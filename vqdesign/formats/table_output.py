@@ -17,6 +17,8 @@ from vqdesign.formats.suffixes import SEPARATORS, FilePath
 from vqdesign.wording import quoted
 
 _GROUP_ROWS, _GROUP_VALUES, _GROUP_BYTES = 1 << 17, 1 << 22, 1 << 26
+# Text that a spreadsheet would run. A sign before one word or number, as ids have, calls nothing.
+_FORMULA, _SIGNED_WORD = r"^\s*(=|[-+@].)", r"^\s*[-+@]([\w.,-]|[\d.][eE]\+)*\s*$"
 
 # A table, and the name of the input that it came from.
 Batch = tuple[str, pa.Table]
@@ -40,6 +42,20 @@ def write_tables(path: FilePath, kind: str, batches: Iterable[Batch], width: int
                     write_all(file, _lines(batch.columns, SEPARATORS[kind]))
                 count += len(table)
             return count
+
+
+def defused(column: pa.Array) -> tuple[pa.Array, int]:
+    """Put ' before each text that a spreadsheet would run as a formula, and count them."""
+    if not is_text((text := plain(column)).type):
+        return column, 0
+    cells = text.cast(pa.large_string()).view(pa.large_binary())
+    runs = compute.match_substring_regex(cells, _FORMULA)
+    if runs.true_count:
+        runs = compute.and_not(runs, compute.match_substring_regex(cells, _SIGNED_WORD))
+    if not runs.true_count:
+        return column, 0
+    marked = compute.binary_join_element_wise(_constant("'"), cells, _constant(""))
+    return compute.if_else(runs, marked, cells).view(pa.large_string()), runs.true_count
 
 
 def write_vectors(path: FilePath, blocks: Iterable[Numbers], names: Names) -> int:
