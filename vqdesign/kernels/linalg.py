@@ -95,13 +95,14 @@ def pack_panels(vectors: Floats) -> Floats:
     return panels
 
 
-def panel_product(rows: Floats, panels: Floats) -> Floats:
+def panel_product(rows: Floats, panels: Floats, aligned: bool = False) -> Floats:
     """Return rows @ vectors.T, with zero columns up to a multiple of PANEL.
 
     The bits are those of `product`. This is quicker when the same vectors are used many times, and
-    it stays on the caller's thread. `rows` must be C-contiguous float64.
+    it stays on the caller's thread. `rows` must be C-contiguous float64. A result that will be read
+    many times is worth having `aligned` to cache lines.
     """
-    out = np.empty((len(rows), len(panels) * PANEL))
+    out: Floats = (aligned_zeros if aligned else np.empty)((len(rows), len(panels) * PANEL))
     _multiply(rows, panels, out)
     return out
 
