@@ -6,6 +6,9 @@ import pytest
 import vqdesign as vq
 from tests.release.data import streaming
 from vqdesign.codes.training.candidates import OFFERS, Budget
+from vqdesign.codes.training.choice import Trial, _clear_winner
+from vqdesign.data.holdout import split
+from vqdesign.data.training import training_set
 from vqdesign.formats.packed import row_bytes
 from vqdesign.spec import Spec, Structure
 
@@ -145,3 +148,42 @@ def test_the_command_reports_its_choice_and_packs_the_budget(run, tmp_path):
         error = np.square(np.load(back) - gaussian()).sum(axis=1).mean()
         assert error == pytest.approx(json.loads(report.read_text())["distortion"])
     assert stream.stat().st_size == 2000 * 10
+
+
+def test_one_stray_row_does_not_hide_the_rows_that_recur():
+    x = np.vstack([np.repeat(gaussian(6, 5), 150, axis=0), np.ones((1, 5))])
+    result = chosen(x, 7)
+    assert result.distortion == 0
+    stray = np.square(x[:-1] - 1).sum(axis=1).min()
+    assert result.report()["trials"][0]["held_out_distortion"] == pytest.approx(stray / len(x))
+    assert "trellis" in chosen(x, 80).report()["options"]  # which serves new rows too
+
+
+def test_a_frequent_row_is_both_trained_on_and_judged():
+    weights = np.r_[[500.0] * 8, [1.0] * 400]
+    _, training, held_out = split(training_set(gaussian(408, 3), weights), 1000, 1000)
+    assert sorted(training.weights) == [1] * 300 + [375] * 8
+    assert sorted(held_out.weights) == [1] * 100 + [125] * 8
+
+
+def test_a_beam_alone_pins_residual_codes():
+    trials = chosen(clusters(), 12, beam=3).report()["trials"]
+    assert all(t["options"]["beam"] == 3 and t["options"]["residual"] > 1 for t in trials)
+
+
+def test_an_ivf_index_gets_its_lists():
+    result = chosen(clusters(), 20, for_format="faiss-ivf")
+    assert result.report()["options"]["coarse"] == 64
+    assert row_bytes(result.code.sizes) <= 3
+    assert vq.export(result, "faiss-ivf").contents
+
+
+def test_trials_stop_early_only_for_a_clear_lead():
+    def trial(trained, held_out):
+        return Trial(None, 1, trained, held_out)
+
+    small, rows = trial(10, 10), 10**9
+    assert _clear_winner([small, trial(9.4, 9.6)], rows) == [trial(9.4, 9.6)]
+    assert _clear_winner([small, trial(6, 10.4)], rows) == [trial(6, 10.4)]
+    assert not _clear_winner([small, trial(8.6, 10.4)], rows)
+    assert not _clear_winner([small, trial(9.9, 9.9)], rows)

@@ -108,14 +108,13 @@ def with_structure(
     stages = 1 if residual is None else as_count(residual, option("residual"))
     if stages > _MOST_STAGES:
         raise InputError(f"{option('residual')} must be from 1 to {_MOST_STAGES}, not {stages}")
-    if beam is not None and residual is None:
+    if beam is not None and residual is None and not spec.bits:
         raise InputError(f"{option('beam')} is for residual codes; give {option('residual')} too")
     if beam is not None and as_count(beam, option("beam")) > WIDEST_BEAM:
         raise InputError(f"{option('beam')} must be from 1 to {WIDEST_BEAM}, not {beam}")
     weights = None if column_weights is None else as_column_weights(column_weights, d)
-    structure = Structure(
-        widths, stages, int(beam or 1) if stages > 1 else 1, weights, cosine, coarse
-    )
+    kept = int(beam or 1) if stages > 1 or residual is None else 1  # a budget chooses the stages
+    structure = Structure(widths, stages, kept, weights, cosine, coarse)
     if (stages > 1 or coarse) and not spec.constraints.allows_residuals:
         raise InputError(
             f"{option('range')} limits each table, and a later stage codes errors of both signs; "

@@ -9,6 +9,7 @@ from vqdesign.data.dataset import Dataset
 from vqdesign.data.hashing import hashes_of
 
 _ONE_IN = 4  # at most this share of the rows is held out
+_FREQUENT = 32  # times the median weight
 
 
 class Sample(NamedTuple):
@@ -51,9 +52,17 @@ def split(data: Dataset, most: int, most_held_out: int) -> Split:
         return Split(whole, whole, hashed(fresh.rows, fresh.weights))
     # The low bits of a hash, since thinning goes by the high ones.
     order = np.argsort(hashes_of(whole.rows) << np.uint64(32), kind="stable")
-    held = np.zeros(len(order), np.bool_)
+    # A frequent row, such as a picture's background, will come again. So both sides get a share.
+    frequent = whole.weights > _FREQUENT * np.median(whole.weights)
+    order, held = order[~frequent[order]], np.zeros(len(order), np.bool_)
     held[order[: min(len(order) // _ONE_IN, most_held_out)]] = True
-    return Split(whole, whole.where(~held), whole.where(held))
+    share = np.count_nonzero(held) / len(order)
+
+    def side(own: np.ndarray, share: float) -> Sample:
+        weights = np.where(frequent, share, own) * whole.weights
+        return whole._replace(weights=weights).where(weights > 0)
+
+    return Split(whole, side(~held, 1 - share), side(held, share))
 
 
 def hashed(rows: Floats, weights: Floats) -> Sample:

@@ -49,9 +49,10 @@ def _train_additive(data: TrainingSet, start: Tables, spec: Spec) -> Code:
     else:
         to_beat = data.measure(compose(start, replace(shape, beam=1))).distortion
         spec = replace(spec, structure=replace(shape, beam=_training_beam(spec)))
-    # Annealing leaves little for the refits to gain.
-    brief = spec if spec.effort is Effort.BEST else replace(spec, effort=Effort.FAST)
-    tables, distortion = refine(data, anneal(data, start, spec), brief)
+    # Annealing leaves little for the refits to gain, and least where it has had many batches.
+    brief = 1 if len(data.rows) >= 4 * _batch_size(spec) else 3
+    refits = None if spec.effort is Effort.BEST else brief
+    tables, distortion = refine(data, anneal(data, start, spec), spec, refits)
     if distortion >= to_beat:  # the noise has led it astray
         tables = refine(data, start, spec)[0]
     return compose(tables, shape)
@@ -62,13 +63,17 @@ def _training_beam(spec: Spec) -> int:
     return min(spec.structure.beam, spec.effort.pick(fast=4, normal=8, best=32))
 
 
+def _batch_size(spec: Spec) -> int:
+    return _ROWS_PER_CODEWORD * max(spec.k, 8)
+
+
 def anneal(data: TrainingSet, tables: Tables, spec: Spec) -> Tables:
     """Refit the stages to one mini-batch after another, with steps that shrink to nothing.
 
     The batches' sampling noise does the work of the temperature in simulated annealing. This is
     close to competitive quantization (Ozan, Kiranyaz and Gabbouj, 2016).
     """
-    size = min(_ROWS_PER_CODEWORD * max(spec.k, 8), len(data.rows))
+    size = min(_batch_size(spec), len(data.rows))
     passes, most = spec.effort.pick(fast=(3, 40), normal=(10, 100), best=(80, 1500))
     steps = min(passes * len(data.rows) // size, most)
     shape = replace(spec.structure, beam=_training_beam(spec), icm=False)
@@ -123,12 +128,15 @@ def inlier_first(table: Floats, rows: Floats, weights: Floats | None) -> Floats:
     return np.vstack([table[central], np.delete(table, central, axis=0)])
 
 
-def refine(data: TrainingSet, tables: Tables, spec: Spec) -> tuple[Tables, float]:
+def refine(
+    data: TrainingSet, tables: Tables, spec: Spec, most: int | None = None
+) -> tuple[Tables, float]:
     """Alternate encoding with refitting. Return the best tables seen, and their distortion."""
     # The most refits, and the share of the distortion before it that one must gain.
     refits, share = spec.effort.pick(fast=(3, 3e-3), normal=(12, 5e-4), best=(80, 2e-5))
+    refits, share = (most, 3e-3) if most else (refits, share)
     constraints = [spec.stage(number).constraints for number in range(len(tables))]
-    saved = Checkpoint("refine", LloydState, data.fingerprint, tables, spec)
+    saved = Checkpoint("refine", LloydState, data.fingerprint, tables, spec, refits)
     # The search is not exhaustive, so a round can lose what the next wins back: hence patience.
     with Lloyd[Tables]("refine", refits + 1, share / (1 - share), patience=2, saved=saved) as lloyd:
         tables = lloyd.resume(tables)

@@ -99,7 +99,7 @@ def trellis_codes(budget: Budget) -> Iterator[Candidate]:
 
 def product_codes(budget: Budget) -> Iterator[Candidate]:
     """A plain codebook is the product code of one part."""
-    if budget.spec.structure.stages == 1:
+    if budget.spec.structure.stages == 1 and budget.spec.structure.beam == 1:
         for widths, bits in _layouts(budget, 1, budget.widest_index()):
             own = budget.settled({"widths": widths}, k=1 << bits, bits=None)
             yield Candidate(own, own.k, budget.d * own.k)
@@ -136,6 +136,20 @@ def rotated_codes(budget: Budget) -> Iterator[Candidate]:
         yield each._replace(spec=replace(each.spec, rotate=True), work=work)
 
 
+def inverted_files(budget: Budget) -> Iterator[Candidate]:
+    """An IVF index needs lists, so its tables go behind a coarse one whose index fills a byte."""
+    spec, bits = budget.spec, min(budget.widest_index(), 8)
+    if (
+        spec.for_format == "faiss-ivf"
+        and not budget.pins("coarse")
+        and budget.bits > 8
+        and bits > 0
+    ):
+        listed = replace(spec, structure=replace(spec.structure, coarse=1 << bits))
+        for offer in (product_codes, rotated_codes, additive_codes):
+            yield from offer(replace(budget, spec=listed))
+
+
 def _keeps_beam(format: str | None) -> bool:
     probe = compose([np.zeros((2, 1))] * 2, Structure((1,), 2, 2))
     return format is None or structure_of(as_read(probe, format)).beam > 1
@@ -166,6 +180,7 @@ def _layouts(budget: Budget, stages: int, widest: int) -> list[tuple[tuple[int, 
 
 # In a tie, the earlier code wins. When the effort cannot pay for all trials, the later ones go.
 OFFERS: list[Callable[[Budget], Iterator[Candidate]]] = [
+    inverted_files,
     product_codes,
     trellis_codes,
     rotated_codes,

@@ -21,6 +21,7 @@ from vqdesign.data.holdout import Sample, split
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError, option
+from vqdesign.kernels.nearest import nearest
 from vqdesign.spec import Spec
 
 Train = Callable[[Dataset, Spec], Code]
@@ -28,6 +29,9 @@ Train = Callable[[Dataset, Spec], Code]
 _FIRST_ROWS = 4096
 _LEAST_ROWS_PER_CODEWORD = 4  # in a trial
 _HOPELESS = 1.05  # times the best held-out distortion, for a forecast to be dropped at once
+_BEATEN = 1.08  # times another's held-out distortion and its forecast, likewise
+_CLEAR = 0.9  # of every other forecast, for a code that still trails to win before the last round
+_AHEAD = 0.98  # the same, for one that leads already
 _CLOSE = 0.998  # a later candidate must come below this share of the best so far
 _MOST_REPEATED = 1 << 16
 
@@ -64,15 +68,23 @@ def choose(data: Dataset, spec: Spec, train: Train) -> Choice:
     most = min(max(values // data.d, 1024), spec.effort.pick(fast=1, normal=4, best=16) << 14)
     held = data.in_memory
     budget = Budget(spec, data.d, len(held.rows) if held else 4 * most)
-    if held and (every_row := _every_row(held, budget)):
-        return Choice(every_row.spec, {"options": every_row.options, "trials": []})
+    every_row = _every_row(held, budget) if held else None
+    if every_row and not every_row.held_out:
+        return _chosen([every_row])
     _, training, held_out = split(data, most, min(max((1 << 20) // data.d, 1024), most // 8))
     judge = _Judge(training, held_out if len(held_out.rows) else training, spec.for_format, train)
     candidates = list(chain.from_iterable(offer(budget) for offer in OFFERS))
     with progress.task("choose", None, "trials") as task, quietly():
         ranked = _halve(candidates, judge, budget, task.advance)
+    if every_row:
+        wins = not ranked or every_row.held_out < ranked[0].held_out
+        ranked.insert(0 if wins else len(ranked), every_row)
     if not ranked:
         raise InputError(judge.refusal or _why_none(budget))
+    return _chosen(ranked)
+
+
+def _chosen(ranked: list[Trial]) -> Choice:
     best = ranked[0].candidate
     return Choice(best.spec, {"options": best.options, "trials": [t.facts() for t in ranked]})
 
@@ -98,6 +110,8 @@ def _halve(
                 spent += rows * candidate.work
             advance()
         kept = _best(trials, budget.rows) if is_last else _better_half(trials, budget.rows)
+        if count > _FIRST_ROWS and len(kept) > 1:
+            kept = _clear_winner(kept, budget.rows) or kept
         going_on = [trial.candidate for trial in kept]
         others = [t for t in trials if not any(t is own for own in kept)]
         dropped = sorted(others, key=lambda trial: trial.held_out) + dropped
@@ -119,8 +133,26 @@ def _better_half(trials: list[Trial], rows: int) -> list[Trial]:
     by_forecast = sorted(range(len(trials)), key=lambda i: trials[i].forecast(rows))
     ranked = dict.fromkeys(chain.from_iterable(zip(by_result, by_forecast, strict=True)))
     bar = _HOPELESS * min((trial.held_out for trial in trials), default=0.0)
-    hopeful = [i for i in ranked if trials[i].forecast(rows) <= bar]
-    return [trials[i] for i in hopeful[: max((len(trials) + 1) // 2, 2)]]
+
+    def is_hopeful(own: Trial) -> bool:
+        return own.forecast(rows) <= bar and not any(
+            own.held_out > _BEATEN * other.held_out
+            and own.forecast(rows) > _BEATEN * other.forecast(rows)
+            for other in trials
+        )
+
+    hopeful = [trials[i] for i in ranked if is_hopeful(trials[i])]
+    return hopeful[: max((len(trials) + 1) // 2, 2)]
+
+
+def _clear_winner(trials: list[Trial], rows: int) -> list[Trial]:
+    """Return the trial, if any, whose lead another round would only confirm."""
+    best, *others = sorted(trials, key=lambda trial: trial.forecast(rows))
+    for other in others:
+        share = _AHEAD if best.held_out <= other.held_out else _CLEAR
+        if best.forecast(rows) > share * other.forecast(rows):
+            return []
+    return [best]
 
 
 class _Judge:
@@ -153,14 +185,21 @@ class _Judge:
         return self._sets[count]
 
 
-def _every_row(data: TrainingSet, budget: Budget) -> Candidate | None:
-    """A few rows that each occur often are their own codebook. Holding some out would hide it."""
+def _every_row(data: TrainingSet, budget: Budget) -> Trial | None:
+    """A few rows that occur often are their own codebook. Holding some out would hide it.
+
+    As in the Good–Turing estimate, the rows that occur once stand for those not yet seen.
+    """
     k, counts = len(data.rows), data.weights
-    recur = counts.min() >= 2 and counts.mean() >= ROWS_PER_CODEWORD
+    recur = counts.mean() >= ROWS_PER_CODEWORD
     fits = k <= _MOST_REPEATED and (k - 1).bit_length() <= budget.bits and not budget.spec.pinned
     if not (recur and fits and np.array_equal(counts, np.floor(counts))):
         return None
-    return Candidate(replace(budget.settled({}), k=k, bits=None), k, 0)
+    once, weights, unseen = counts == 1, budget.spec.structure.column_weights, 0.0
+    if once.any():
+        unseen = float(nearest(data.rows[once], data.rows[~once], column_weights=weights)[1].sum())
+    candidate = Candidate(replace(budget.settled({}), k=k, bits=None), k, 0)
+    return Trial(candidate, k, 0.0, unseen / data.total_weight)
 
 
 def _why_none(budget: Budget) -> str:

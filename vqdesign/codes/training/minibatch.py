@@ -24,16 +24,19 @@ class MiniBatch(NamedTuple):
     weights: Floats
 
 
-def batches(data: TrainingSet, size: int) -> Iterator[MiniBatch]:
+def batches(data: TrainingSet, size: int, errors: Floats | None = None) -> Iterator[MiniBatch]:
     """Yield samples of up to `size` rows, without end. A set that is no larger comes whole.
 
     This is systematic sampling. Half the draws follow the weights and half are uniform, so that
-    neither the heavy rows nor the light ones are missed.
+    neither the heavy rows nor the light ones are missed. Given each row's squared error under some
+    code, a third of the draws follow those instead, as in sensitivity sampling.
     """
     n, shares = len(data.rows), data.weights / data.total_weight
     while n <= size:
         yield MiniBatch(data.rows, shares)
     odds = shares + 1 / n
+    if errors is not None and (total := (shares * errors).sum()) > 0:
+        odds += shares * errors / total
     ends = np.cumsum(odds)
     for number in count(1):
         marks = (np.arange(size) + number * _GOLDEN % 1) * (ends[-1] / size)

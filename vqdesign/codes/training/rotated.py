@@ -45,10 +45,9 @@ def train_rotated(data: Dataset, spec: Spec, train: Train) -> Code:
     if shape.parts == 1:  # turning the rows and the codewords together changes nothing
         return train(data, spec)
     rows = data.coreset(spec.k * shape.stages, spec.effort)
-    # A long job first compares the two at less effort, and stops if the rotation clearly wins.
+    # A long job first searches the rotated rows at less effort, and stops if that clearly wins.
     is_long = rows.rows.size * spec.k * shape.stages > _LONG_JOB and spec.effort is Effort.NORMAL
-    first = replace(spec, effort=Effort.FAST) if is_long else spec
-    unrotated = train(data, first)
+    unrotated = train(data, spec)
     if not (to_beat := data.measure(unrotated).distortion) or _could_overflow(rows, shape):
         return unrotated
     rotation, tables = _learn(
@@ -69,10 +68,9 @@ def train_rotated(data: Dataset, spec: Spec, train: Train) -> Code:
         code = transformed(code, shape.column_weights, False)
         return code, data.measure(code).distortion
 
-    code, distortion = finish(first.effort)
+    code, distortion = finish(Effort.FAST if is_long else spec.effort)
     if is_long and distortion > _CLEAR_WIN * to_beat:
-        unrotated, (code, distortion) = train(data, spec), finish(spec.effort)
-        to_beat = data.measure(unrotated).distortion
+        code, distortion = finish(spec.effort)
     return code if distortion < _WORTHWHILE * to_beat else unrotated
 
 
