@@ -28,6 +28,7 @@ from vqdesign.spec import Spec
 
 _ROWS_PER_CODEWORD = 16  # in a mini-batch
 _DAMPING = 0.25
+_MANY_ROWS = 1 << 14
 _MEDIAN_ROWS = 256
 _FAR = 2.0**26  # times the usual squared distance, which costs half the digits
 
@@ -50,7 +51,7 @@ def _train_additive(data: TrainingSet, start: Tables, spec: Spec) -> Code:
         to_beat = data.measure(compose(start, replace(shape, beam=1))).distortion
         spec = replace(spec, structure=replace(shape, beam=_training_beam(spec)))
     # Annealing leaves little for the refits to gain, and least where it has had many batches.
-    brief = 1 if len(data.rows) >= 4 * _batch_size(spec) else 3
+    brief = 1 if len(data.rows) >= max(4 * _batch_size(spec), _MANY_ROWS) else 3
     refits = None if spec.effort is Effort.BEST else brief
     tables, distortion = refine(data, anneal(data, start, spec), spec, refits)
     if distortion >= to_beat:  # the noise has led it astray
