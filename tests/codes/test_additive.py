@@ -36,6 +36,14 @@ def test_conditional_modes_improve_the_better_of_the_beam_and_the_greedy_search(
     assert (found != starts).any()
 
 
+@pytest.mark.parametrize(("d", "k", "beam"), [(2, 150, 70), (6, 150, 70), (6, 64, 5), (6, 5, 40)])
+def test_wide_tables_and_beams_are_searched_like_their_twin_with_ties(d, k, beam):
+    rng = np.random.default_rng(0)
+    x, tables = rng.integers(-20, 20, (4, d)), rng.integers(-9, 9, (3, k, d)).astype(float)
+    code = compose(tables, Structure(stages=3, beam=beam, icm=False))
+    assert np.array_equal(vq.encode(x, code), naive_encode(x, code))
+
+
 @pytest.mark.parametrize("trained", [None, 4])
 def test_a_beam_codes_no_row_worse_than_the_greedy_search(tmp_path, trained):
     x = correlated(600)

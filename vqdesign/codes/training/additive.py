@@ -28,7 +28,7 @@ from vqdesign.spec import Spec
 
 _ROWS_PER_CODEWORD = 16  # in a mini-batch
 _DAMPING = 0.25
-_MANY_ROWS = 1 << 14
+_MANY_ROWS = 1 << 14  # fewer are cheap to refit
 _MEDIAN_ROWS = 256
 _FAR = 2.0**26  # times the usual squared distance, which costs half the digits
 
