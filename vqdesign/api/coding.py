@@ -1,23 +1,21 @@
-"""Use a code: encode vectors with it, decode its indices, or measure it."""
+"""Encode vectors with a code, and decode its indices."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, cast, overload
+from typing import Any, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api import compressed
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context, unchecked_code
-from vqdesign.api.columns import as_rows, in_order, names_of, sized
+from vqdesign.api.columns import as_rows, in_order, names_of
 from vqdesign.api.compressed import Compressed
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.encoded import Frame, encoded_table, only_indices, split_kept
-from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.arrays import Floats, Indices, Numbers
 from vqdesign.codes.code import Code
 from vqdesign.codes.compressed import file_pieces
@@ -27,9 +25,6 @@ from vqdesign.errors import VECTORS, InputError, command, element, option
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.table import piece_rows
 from vqdesign.kernels.pool import map_blocks, using_threads
-
-if TYPE_CHECKING:
-    from vqdesign.api.datasets import Vectors
 
 
 @overload
@@ -335,57 +330,3 @@ def decode_blocks(
         only_indices(block) for block in cast(Iterable[Any], blocks) if not _has_no_rows(block)
     )
     yield from code.decode_blocks(filled, context, name)
-
-
-@shared_parameters
-def evaluate(
-    x: Vectors,
-    codebook: CodeLike,
-    *,
-    weights: ArrayLike | None = None,
-    beam: int | None = None,
-    column_weights: WeightsLike | None = None,
-    cosine: bool = False,
-    side: ArrayLike | None = None,
-    target: ArrayLike | None = None,
-    threads: int | None = None,
-) -> Evaluation:
-    """Measure how well a code, from any tool, codes some vectors.
-
-    Parameters
-    ----------
-    {x}
-    {codebook}
-    {weights}
-    {beam}
-    {column_weights}
-    {cosine}
-    {side_and_target}
-    {threads}
-
-    Returns
-    -------
-    Evaluation
-
-    Examples
-    --------
-    >>> result = vqdesign.evaluate([0, 2, 11, 11], [1, 11])
-    >>> result.distortion, result.counts.tolist()
-    (0.5, [2.0, 2.0])
-    """
-    # Imported here, so that decoding loads no compiler.
-    from vqdesign.api.datasets import as_dataset
-
-    started = progress.clock()
-    with using_threads(threads):
-        given = sized(x)
-        code = as_code(
-            codebook, given.d, column_weights, beam, columns=names_of(given), cosine=cosine
-        )
-        context = as_context(code, Context(side=side, target=target))
-        joined = code.join_context(in_order(given, code.columns), weights, context)
-        data = as_dataset(*joined, cosine=code.cosine)
-        measured, facts = code.evaluate(data)
-    facts |= proof_facts(None)
-    seconds = {"evaluate": progress.clock() - started}
-    return Evaluation(**vars(measured), facts=facts, stage_seconds=seconds)

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from vqdesign import progress
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.codes import CodeLike, as_code
-from vqdesign.api.coding import evaluate
 from vqdesign.api.columns import in_order
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Result, reported
@@ -154,6 +153,7 @@ def export(
     rounded, unrounded = written.code, written.unrounded or code
     facts |= written.facts
     if data is not None:
+        from vqdesign.api.evaluate import evaluate  # only measuring needs the compiler
         from vqdesign.data.training import training_set
 
         data = in_order(data, code.columns, "data")

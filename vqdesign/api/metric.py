@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,115 +18,19 @@ from vqdesign import progress
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Points, Result, reported
+from vqdesign.api.metric_results import Centres, Dimension, Matches, Subset
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet, placed_training_set
 from vqdesign.data.validation import as_count, as_vectors
 from vqdesign.errors import InputError, option
 from vqdesign.kernels.ordering import lexicographic
 from vqdesign.kernels.pool import using_threads
-from vqdesign.metric.dimension import Scale, doubling_dimension
+from vqdesign.metric.dimension import doubling_dimension
 from vqdesign.metric.hit import VC_DIMENSIONS, draws_needed, hitting_set
 from vqdesign.metric.kcenter import faster_algorithm, k_center
 from vqdesign.metric.neighbours import Neighbours
 from vqdesign.metric.netsearch import NetSearch
 from vqdesign.metric.rnet import Nets
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Subset(Points):
-    """What `rnet` and `hit` return: some of the rows, in lexicographic order.
-
-    Attributes
-    ----------
-    points : array of shape (m, d)
-    indices : array of shape (m,)
-        Where each first stands in the input, from 0.
-    weights : array of shape (m,), or None
-        From `rnet` with `counts`, the weight of the rows nearest to each.
-
-    Examples
-    --------
-    >>> vqdesign.rnet([9, 0, 9], 1).indices.tolist()
-    [1, 0]
-    """
-
-    indices: Ints
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Centres(Result):
-    """What `kcenter` returns.
-
-    Attributes
-    ----------
-    codebook : array of shape (k, d)
-        The chosen rows, in lexicographic order.
-    indices : array of shape (k,)
-        Where each first stands in the input, from 0.
-    radius : float
-        Every row is within this Euclidean distance of a codeword.
-    lower_bound : float
-        No K codewords have a smaller radius.
-
-    Examples
-    --------
-    >>> centres = vqdesign.kcenter([0, 2, 10, 12], 2)
-    >>> centres.lower_bound <= 1 <= centres.radius
-    True
-    """
-
-    codebook: Floats
-    indices: Ints
-    radius: float = reported(lambda facts: facts["radius"])
-    lower_bound: float = reported(lambda facts: facts["lower_bound"])
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Matches(Result):
-    """What `nearest` returns.
-
-    Attributes
-    ----------
-    indices : array of shape (m,)
-        For each query, where its match stands in the input, from 0.
-    distances : array of shape (m,)
-        The Euclidean distance to it.
-
-    Examples
-    --------
-    >>> vqdesign.nearest([[0, 0]], [[3, 4]]).distances.tolist()
-    [5.0]
-    """
-
-    indices: Ints
-    distances: Floats
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Dimension(Result):
-    """What `dimension` returns.
-
-    Attributes
-    ----------
-    estimate : float
-        Of the doubling dimension.
-    scales : list of named tuples
-        The nets that it comes from, each with its radius and its size.
-
-    Examples
-    --------
-    >>> names, values = vqdesign.dimension(np.arange(1000)).table()
-    >>> names[0]
-    'radius'
-    """
-
-    estimate: float = reported(lambda facts: facts["dimension_estimate"])
-    scales: list[Scale] = reported(lambda facts: [Scale(**s) for s in facts["scales"]], shown=False)
-
-    def table(self) -> tuple[list[str], Floats]:
-        """Return the column names and the values that the command prints."""
-        return list(Scale._fields), np.array(self.scales)
 
 
 @shared_parameters

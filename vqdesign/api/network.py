@@ -1,37 +1,35 @@
-"""Design a quantizer for a network, or reorder an ordinary one for a noisy channel."""
+"""Design a quantizer for a network: a function for each scenario, and `_design` for them all.
+
+Scenarios combine, so each function takes every option. They spell them out for `help` to show.
+"""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
-from vqdesign.api.codes import CodeLike, as_code
-from vqdesign.api.columns import in_order, names_of, sized
+from vqdesign.api.columns import names_of
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
-from vqdesign.api.results import Design, Result, proof_facts
-from vqdesign.arrays import LARGEST, Ints
+from vqdesign.api.results import Design, proof_facts
+from vqdesign.arrays import LARGEST
 from vqdesign.check.verdict import Verdict
-from vqdesign.codes.code import Code
 from vqdesign.codes.context import Context
 from vqdesign.data.dataset import Dataset
-from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.data.validation import as_matrix, as_weights
-from vqdesign.distributions.sobol import sobol_points
 from vqdesign.distributions.source import Source
 from vqdesign.errors import SOURCE, InputError, option
 from vqdesign.formats.shards import Shards
 from vqdesign.kernels.pool import using_threads
-from vqdesign.network import reordering, scenarios
+from vqdesign.network import scenarios
 from vqdesign.network.channels import Channel
 from vqdesign.network.evaluation import NO_COLUMNS, figures, in_memory, joint_rows
 from vqdesign.network.model import Network
@@ -45,11 +43,9 @@ from vqdesign.network.training import train
 
 Sizes = int | Sequence[int]
 
-_POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # of the Sobol sample that `reorder` takes of a source
-
 
 def _shared(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments that `_design` takes by name. Scenarios combine, so each has all."""
+    """Return the arguments that `_design` takes by name."""
     _build, _x, *names = inspect.signature(_design).parameters
     return {name: arguments[name] for name in names}
 
@@ -472,88 +468,3 @@ def _check_kinds(
             f"{option('method', 'paper')} needs a tiny set of rows for a network; use "
             f"{option('method', 'adaptive')}"
         )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Reordered(Result):
-    """orders[t][i] is the old index of the codeword that now has index i in table t."""
-
-    code: Code = field(repr=False)
-    orders: list[Ints] = field(repr=False)
-    distortion: float
-    distortion_before: float
-
-
-@shared_parameters
-def reorder(
-    codebook: CodeLike,
-    x: Vectors | None = None,
-    *,
-    ber: float | None = None,
-    gray: bool = False,
-    matrix: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    effort: str = "normal",
-    threads: int | None = None,
-) -> Reordered:
-    """Renumber a code's codewords so that a channel's errors cost least (index assignment).
-
-    No codeword changes, and the result is never worse than the given order. Each table is
-    reordered on its own: exactly up to 8 codewords, and above that by simulated annealing.
-
-    Parameters
-    ----------
-    codebook : array of shape (k, d), Code, Design or path
-        With `ber`, the size of each table must be a power of two.
-    x : array of shape (n, d), or source, optional
-        Vectors that show how often each codeword is sent. Without them all count alike, and the
-        distortion is only what the channel adds.
-    {channel}
-    {weights}
-    {effort}
-    {threads}
-
-    Returns
-    -------
-    Reordered
-        The new `code`, its `distortion` over the channel, and the `distortion_before`.
-        `orders[t][i]` is the old index of the codeword that now has index i in table t.
-
-    Examples
-    --------
-    >>> result = vqdesign.reorder([[0.0], [3.0], [1.0], [2.0]], ber=0.01)
-    >>> round(result.distortion_before, 4), round(result.distortion, 4)
-    (0.0598, 0.05)
-    """
-    started, carrier = progress.clock(), Channel(ber, matrix, gray)
-    if not carrier.given:
-        raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
-    with using_threads(threads):
-        given = None if x is None else sized(x)
-        code = as_code(codebook, None if given is None else given.d, columns=names_of(given))
-        rows = in_order(given, code.columns)
-        data: TrainingSet | None
-        if isinstance(rows, Source):
-            points = sobol_points(rows, min(_POINTS, _MOST_VALUES // rows.d), "measure")
-            data, head = TrainingSet(*points, ""), {**rows.facts(), "estimated": True}
-        else:
-            data = None if rows is None else training_set(rows, weights)
-            head = data.facts() if data else {}
-        if code.structure is None:
-            raise InputError("a network code's indices already suit its network; design it again")
-        found = reordering.reorder(code, data, carrier, as_effort(effort).at_least_fast)
-    errors: dict[str, Any] = {"distortion": found.after, "distortion_before": found.before}
-    facts = {
-        **head,
-        "d": code.d,
-        "k": max(code.sizes),
-        **code.facts(),
-        **errors,
-        **proof_facts(None),
-    }
-    facts["noiseless_distortion"] = found.noiseless if data else None
-    facts["orders"] = [np.asarray(order).tolist() for order in found.orders]
-    seconds = {"reorder": progress.clock() - started}
-    return Reordered(
-        code=found.code, orders=found.orders, **errors, facts=facts, stage_seconds=seconds
-    )
