@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
-from vqdesign.api.arguments import as_choice
+from vqdesign.api.arguments import as_choice, as_number
 from vqdesign.codes.trellis import PARITY_CHECKS
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError, option
@@ -101,9 +101,7 @@ def with_rate(
 
 
 def as_rate(rate: Any, name: str) -> float:
-    if isinstance(rate, bool) or not (isinstance(rate, Real) and 1e-3 <= float(rate) <= 1e9):
-        raise InputError(f"{name} must be a number of bits from 0.001 to 1e9, not {rate!r}")
-    return float(rate)
+    return as_number(rate, name, "a number of bits from 0.001 to 1e9", lambda r: 1e-3 <= r <= 1e9)
 
 
 def check_rate_fits(spec: Spec, d: int) -> None:

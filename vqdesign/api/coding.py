@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Real
 from typing import Any, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign.api import compressed
+from vqdesign.api.arguments import as_slack
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context, unchecked_code
 from vqdesign.api.columns import as_rows, in_order, names_of
 from vqdesign.api.compressed import Compressed
@@ -194,9 +194,7 @@ def encoded_blocks(
             f"{option('distances')}: a network code's errors depend on its decoders; "
             f"{command('evaluate')} reports them"
         )
-    if not (isinstance(slack, Real) and 0 <= slack < math.inf):
-        raise InputError(f"{option('slack')} must be a number of at least 0, not {slack!r}")
-    encoder = code.weighted_encoder(None, float(slack), exact_errors=distances)
+    encoder = code.weighted_encoder(None, as_slack(slack), exact_errors=distances)
     done, columns = 0, code.columns
     # A small table is searched about as fast as the rows are read, so its errors do the checking.
     quick = code.parts() is not None and max(code.sizes) <= 256 and not slack

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vqdesign.api.arguments import as_number
 from vqdesign.arrays import LARGEST, SMALLEST, Floats
 from vqdesign.codes.code import Code
 from vqdesign.constraints import Constraints
@@ -21,12 +22,11 @@ def as_step(step: Any, d: int, columns: Names, moved: bool) -> float | Floats | 
     """
     if step is None:
         return None
-    given = _items(step)
-    for value in given:
-        if not (isinstance(value, Real) and SMALLEST <= float(value) <= LARGEST):
-            raise InputError(
-                f"{option('step')} must be a number from {SMALLEST:g} to {LARGEST:g}, not {value!r}"
-            )
+    wanted = f"a number from {SMALLEST:g} to {LARGEST:g}"
+    given = [
+        as_number(each, option("step"), wanted, lambda s: SMALLEST <= s <= LARGEST)
+        for each in _items(step)
+    ]
     layout = layout_of(columns)
     if layout and len(given) == len(layout.channels) and layout.names() == columns:
         given *= d // len(given)
@@ -36,13 +36,13 @@ def as_step(step: Any, d: int, columns: Names, moved: bool) -> float | Floats | 
             "one number, or one for each column"
         )
     if len(set(given)) == 1:
-        return float(given[0])
+        return given[0]
     if moved:
         raise InputError(
             f"the vectors and {option('init')} have their columns in different orders, so "
             f"{option('step')} could follow either; put the vectors in the code's order"
         )
-    return np.array(given, float)
+    return np.array(given)
 
 
 def as_range(limits: Any) -> tuple[float, float] | None:

@@ -7,15 +7,15 @@ lexicographic order.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from numbers import Integral, Real
+from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
-from vqdesign.api.arguments import as_choice
+from vqdesign.api.arguments import as_choice, as_number, as_slack
 from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.metric_results import Centres, Dimension, Matches, Subset
@@ -63,18 +63,17 @@ def rnet(
     >>> vqdesign.rnet([0, 0.1, 0.2, 5], 1, counts=True).weights.tolist()
     [3.0, 1.0]
     """
-    if not 1e-150 <= _number(radius) <= 1e150:
-        raise InputError(
-            f"{option('radius')} must be a number from 1e-150 to 1e150, not {radius!r}"
-        )
+    radius = as_number(
+        radius, option("radius"), "a number from 1e-150 to 1e150", lambda r: 1e-150 <= r <= 1e150
+    )
     with _running(x, weights, threads) as run:
         data = run.data
-        points, indices = run.chosen(Nets(data.rows).at(float(radius)))
+        points, indices = run.chosen(Nets(data.rows).at(radius))
         shares = None
         if counts:
             labels = Neighbours(points).search(data.rows)[0]
             shares = np.bincount(labels, data.weights).astype(np.float64)
-        ending = run.finish("rnet", radius=float(radius), size=len(points))
+        ending = run.finish("rnet", radius=radius, size=len(points))
     return Subset(points=points, indices=indices, weights=shares, **ending)
 
 
@@ -154,8 +153,7 @@ def nearest(
     >>> vqdesign.nearest([0, 5, 10], [9, 4]).indices.tolist()
     [2, 1]
     """
-    if not 0 <= _number(slack) < np.inf:
-        raise InputError(f"{option('slack')} must be a finite number of at least 0, not {slack!r}")
+    slack = as_slack(slack)
     as_choice(algorithm, ("boxes", "net-tree"), "algorithm")
     asked = as_vectors(in_order(queries, names_of(x), "queries", "the set"), "queries")
     with _running(x, weights, threads) as run:
@@ -166,7 +164,7 @@ def nearest(
                 f"{run.data.d}; give each query as one row of the same columns"
             )
         places = run.places
-        index = (Neighbours if algorithm == "boxes" else NetSearch)(rows, float(slack), places)
+        index = (Neighbours if algorithm == "boxes" else NetSearch)(rows, slack, places)
         if isinstance(index, Neighbours):
             index.prepare(len(asked))
         run.lap("build")
@@ -175,7 +173,7 @@ def nearest(
         ending = run.finish(
             "search",
             queries=len(asked),
-            slack=float(slack),
+            slack=slack,
             algorithm=algorithm,
             largest_distance=float(distances.max()),
         )
@@ -218,15 +216,13 @@ def hit(
     (True, True)
     """
     as_choice(ranges, tuple(VC_DIMENSIONS), "ranges")
-    if not 1e-9 <= _number(mass) <= 1:
-        raise InputError(
-            f"{option('mass')} must be a share of the weight, from 1e-9 to 1, not {mass!r}"
-        )
-    if not 0 < _number(delta) < 1:
-        raise InputError(
-            f"{option('delta')} must be a probability above 0 and below 1, not {delta!r}"
-        )
-    seed, asked = _as_seed(seed), {"mass": float(mass), "delta": float(delta)}
+    mass = as_number(
+        mass, option("mass"), "a share of the weight, from 1e-9 to 1", lambda m: 1e-9 <= m <= 1
+    )
+    delta = as_number(
+        delta, option("delta"), "a probability above 0 and below 1", lambda p: 0 < p < 1
+    )
+    seed, asked = _as_seed(seed), {"mass": mass, "delta": delta}
     with _running(x, weights, threads) as run:
         data = run.data
         vc = VC_DIMENSIONS[ranges](data.d)
@@ -296,14 +292,6 @@ def _running(
 ) -> Iterator[_Run]:
     with using_threads(threads):
         yield _Run(x, weights)
-
-
-def _number(value: Any) -> float:
-    """Return NaN, which is in no range, for anything but a number that a float can hold."""
-    with suppress(OverflowError):
-        if isinstance(value, Real):
-            return float(value)
-    return np.nan
 
 
 def _as_seed(seed: Any) -> int:

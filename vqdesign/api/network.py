@@ -9,13 +9,12 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
-from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
+from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon, as_number
 from vqdesign.api.columns import names_of
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
@@ -453,8 +452,8 @@ def _check_kinds(
         raise InputError(f"{option('method', 'paper')} needs {option('epsilon')}, such as 0.5")
     if side is None and side_levels is not None:
         raise InputError(f"{option('side_levels')} needs {option('side')}")
-    if noise is not None and not (isinstance(noise, Real) and 0 <= float(noise) <= LARGEST):
-        raise InputError(f"{option('noise')} must be a number of at least 0, not {noise!r}")
+    if noise is not None:
+        as_number(noise, option("noise"), "a number of at least 0", lambda n: 0 <= n <= LARGEST)
     if not isinstance(x, Source):
         if noise is not None:
             raise InputError(
