@@ -152,8 +152,9 @@ class Rans(Coder):
         from vqdesign.kernels.index_coding import ans_encode
 
         # Only the pages that get written take memory.
-        words, row = np.empty(3 * indices.size + 2, np.uint32), np.empty(indices.shape[1], np.int32)
-        return _payload(words, ans_encode(indices, self._model, row, words))
+        words = np.empty(3 * indices.size + 2, np.uint32)
+        chosen = np.empty((2, indices.shape[1]), np.int32)
+        return _payload(words, ans_encode(indices, self._model, chosen, words))
 
     def decode(self, payload: bytes, out: Indices) -> bool:
         from vqdesign.kernels.index_coding import ans_decode

@@ -112,44 +112,65 @@ def _push_bits(state: uint64, at: int, words: Words, value: int, count: int) -> 
     return state << uint64(count) | uint64(value), at
 
 
+@inline
+def _push_index(
+    state: uint64, at: int, words: Words, symbols: Words, tables: Indices, table: int, index: int
+) -> tuple[uint64, int]:
+    """Return the new state and place. The place is −1 if the table has no such index."""
+    last, escapes = signed(tables[table, _LAST]), tables[table, _ESCAPES]
+    if unsigned(index) > unsigned(last - escapes) or last < escapes:
+        if index < 0 or not escapes:
+            return state, -1
+        value, length = index - last + 1, 0
+        while value >> length > 1:
+            length += 1
+        state, at = _push_bits(state, at, words, value - (1 << length), length)
+        for bit in range(length + 1):
+            state, at = _push_bits(state, at, words, int(bit == 0), 1)
+        index = last
+    entry = unsigned(tables[table, _FIRST] + index)
+    frequency = uint64(symbols[entry, 1])
+    if state >> uint64(64 - _PRECISION) >= frequency:
+        at -= 1
+        words[unsigned(at)] = state
+        state >>= uint64(32)
+    state += state // frequency * (uint64(1 << _PRECISION) - frequency) + symbols[entry, 0]
+    return state, at
+
+
 @kernel
 def ans_encode(indices: Indices, model: Model, chosen: Indices, words: Words) -> int:
-    """As `pack_digits`. `words` has room for 3 to an index and 2 more, and `chosen` for one row."""
+    """As `pack_digits`. `words` has room for 3 to an index and 2 more, and `chosen` for 2 rows."""
     symbols, tables, _, choice, steps, transitions, groups = model
-    state, at, columns = uint64(_ANS_LOW), len(words), indices.shape[1]
-    varies = len(choice) > 1 or len(groups) > 1
-    for column in range(columns):
-        chosen[column] = choice[0, column, groups[0]]
-    for row in range(len(indices) - 1, -1, -1):
-        if varies:
-            kind, node = unsigned(indices[row, 0] if len(choice) > 1 else 0), 0
+    state, at, (rows, columns) = uint64(_ANS_LOW), len(words), indices.shape
+    if len(choice) == 1 and len(groups) == 1:
+        for row in range(rows - 1, -1, -1):
+            for column in range(columns - 1, -1, -1):
+                index = signed(indices[unsigned(row), unsigned(column)])
+                table = unsigned(choice[0, unsigned(column), unsigned(groups[0])])
+                state, at = _push_index(state, at, words, symbols, tables, table, index)
+                if at < 0:
+                    return -1
+    else:
+        # A row's tables are chosen from its start while the row after it is coded from its end.
+        # Neither waits for the other, so the processor does both at once.
+        for row in range(rows, -1 if rows else 0, -1):
+            earlier = unsigned(max(row - 1, 0))
+            kind, node = unsigned(indices[earlier, 0] if len(choice) > 1 else 0), 0
             if kind >= unsigned(len(choice)):
                 return -1
-            for column in range(columns):
-                chosen[column] = choice[kind, column, unsigned(groups[unsigned(node)])]
-                if steps[kind, column]:
-                    node = _moved(transitions, node, indices[unsigned(row), column])
-        for column in range(columns - 1, -1, -1):
-            index = signed(indices[unsigned(row), unsigned(column)])
-            table = unsigned(chosen[unsigned(column)])
-            last, escapes = signed(tables[table, _LAST]), tables[table, _ESCAPES]
-            if unsigned(index) > unsigned(last - escapes) or last < escapes:
-                if index < 0 or not escapes:
-                    return -1
-                value, length = index - last + 1, 0
-                while value >> length > 1:
-                    length += 1
-                state, at = _push_bits(state, at, words, value - (1 << length), length)
-                for bit in range(length + 1):
-                    state, at = _push_bits(state, at, words, int(bit == 0), 1)
-                index = last
-            entry = unsigned(tables[table, _FIRST] + index)
-            frequency = uint64(symbols[entry, 1])
-            if state >> uint64(64 - _PRECISION) >= frequency:
-                at -= 1
-                words[unsigned(at)] = state
-                state >>= uint64(32)
-            state += state // frequency * (uint64(1 << _PRECISION) - frequency) + symbols[entry, 0]
+            for step in range(columns):
+                group = unsigned(groups[unsigned(node)])
+                chosen[unsigned(~row & 1), step] = choice[kind, step, group]
+                if steps[kind, step]:
+                    node = _moved(transitions, node, indices[earlier, step])
+                if row < rows:
+                    place = unsigned(columns - 1 - step)
+                    index = signed(indices[unsigned(row), place])
+                    table = unsigned(chosen[unsigned(row & 1), place])
+                    state, at = _push_index(state, at, words, symbols, tables, table, index)
+                    if at < 0:
+                        return -1
     words[at - 2], words[at - 1] = state, state >> uint64(32)
     return at - 2
 
