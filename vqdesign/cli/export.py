@@ -15,8 +15,7 @@ from vqdesign.cli.code_options import (
     stored_weights_option,
 )
 from vqdesign.cli.help import Command
-from vqdesign.cli.job import Inputs, Job, warn
-from vqdesign.errors import InputError
+from vqdesign.cli.job import Inputs, Job, as_usage_error, warn
 from vqdesign.formats.suffixes import named_format
 
 _FORMATS = ("c", "codec2", "sptk", "faiss", "faiss-ivf", "npy", "csv", "h5")
@@ -103,10 +102,8 @@ def export(
     job.check_paths({}, reads)
     from vqdesign.formats.c_header import number_type
 
-    try:
+    with as_usage_error():
         number_type(given["ctype"], given["frac_bits"])
-    except InputError as error:
-        raise click.UsageError(error.message.command_line) from error
     job.check_paths({"the code (-o)": output} if family in ("c", "faiss", "h5") else {}, reads)
     if inputs.paths:
         given |= code_inputs.evaluated(job, inputs, codebook, {}, streamed=False)
@@ -114,10 +111,8 @@ def export(
     else:
         given["codebook"] = codebook.load(job, inputs.options.dim)
     result = vqdesign.export(format=format, **given)
-    try:
+    with as_usage_error("; give a name with -o"):
         files = result.files(output)
-    except InputError as error:
-        raise click.UsageError(f"{error.message.command_line}; give a name with -o") from error
     job.check_paths({f"-o {path}": path for path in files}, reads)
     if len(files) > 1:
         job.notes.append(f"wrote {next(iter(files))} to {next(reversed(files))}")

@@ -146,9 +146,9 @@ class Job:
         with self._timing("read"):
             return read_vectors(inputs.paths, inputs.options, self.notes, self._earlier)
 
-    def read_training_set(self, inputs: Inputs, like_last: bool = False) -> "TrainingSet":
+    def read_training_set(self, inputs: Inputs) -> "TrainingSet":
         """Return the distinct rows, sorted and weighted. The array that was read is freed."""
-        return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs, like_last)))
+        return cast("TrainingSet", self._prepare(inputs, self.read_vectors(inputs)))
 
     def _prepare(self, inputs: Inputs, opened: "Block | Shards") -> "TrainingSet | Shards":
         from vqdesign.data.named import Origin, named_set  # late: bad input is refused sooner
@@ -218,6 +218,15 @@ class Job:
         write_files(contents)
         if not self.quiet:
             show_report(report)
+
+
+@contextmanager
+def as_usage_error(advice: str = "") -> Iterator[None]:
+    """Report an InputError as bad usage, with status 2, and with `advice` after its message."""
+    try:
+        yield
+    except InputError as error:
+        raise click.UsageError(error.message.command_line + advice) from error
 
 
 def warn(message: str) -> None:

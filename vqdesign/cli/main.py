@@ -19,8 +19,8 @@ from vqdesign.errors import InputError
 COMMANDS = {
     "design": "design",
     "evaluate": "evaluate",
-    "encode": "coding",
-    "decode": "coding",
+    "encode": "encode",
+    "decode": "decode",
     "export": "export",
     "curve": "curve",
     "certify": "proofs",

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from vqdesign.api.arguments import METHODS
-from vqdesign.cli.job import Inputs, Job
+from vqdesign.cli.job import Inputs, Job, as_usage_error
 from vqdesign.effort import Effort
 from vqdesign.errors import InputError
 from vqdesign.formats.options import ReadOptions
@@ -54,10 +54,8 @@ class _Block(click.ParamType):
     name = "block"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
+        with as_usage_error():
             return as_block(value)
-        except InputError as error:
-            raise click.UsageError(error.message.command_line) from error
 
 
 COUNT = _Count()

@@ -80,12 +80,12 @@ def write_index_table(
 
 
 def write_indices(
-    path: str, kind: str, layout: str | None, blocks: Iterable[Indices], sizes: tuple[int, ...]
+    path: str, kind: str, format: str | None, blocks: Iterable[Indices], sizes: tuple[int, ...]
 ) -> int:
     """Write the indices of tables of these sizes in a file of this kind, and count the vectors."""
-    if layout not in _ORDERS:
+    if format not in _ORDERS:
         return write_rows(path, kind, chain(blocks, [_no_indices(sizes)]), "indices")
-    packed = (pack(block.reshape(len(block), -1), sizes, _ORDERS[layout]) for block in blocks)
+    packed = (pack(block.reshape(len(block), -1), sizes, _ORDERS[format]) for block in blocks)
     return write_rows(path, kind, chain(packed, [np.empty((0, row_bytes(sizes)), "u1")]), "indices")
 
 
@@ -94,13 +94,13 @@ def _no_indices(sizes: tuple[int, ...]) -> Indices:
 
 
 def read_indices(
-    path: str, is_raw: bool, layout: str | None, sizes: tuple[int, ...]
+    path: str, is_raw: bool, format: str | None, sizes: tuple[int, ...]
 ) -> Iterator[Numbers]:
     """Yield rows of indices whose range is not yet checked."""
-    dtype, width = ("uint8", row_bytes(sizes)) if layout in _ORDERS else ("int32", len(sizes))
+    dtype, width = ("uint8", row_bytes(sizes)) if format in _ORDERS else ("int32", len(sizes))
     with suppress(NoRows):
         for rows in _raw_rows(path, dtype, width) if is_raw else _matrix_rows(path):
-            order = _ORDERS.get(layout or "")
+            order = _ORDERS.get(format or "")
             yield _unpacked(input_name(path), rows, sizes, order) if order else rows
 
 

@@ -12,6 +12,7 @@ from vqdesign.formats.arrow_columns import from_numpy
 from vqdesign.formats.bundles import check_beside
 from vqdesign.formats.columns import listed_columns
 from vqdesign.formats.detect import open_table
+from vqdesign.formats.indices import kept_names
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Piece, RowCursor, StoredArray, Table
@@ -69,6 +70,14 @@ class Keeper:
                     yield piece._replace(values=piece.values[:, : len(chosen)])
 
         return replace(table, read=read)
+
+    def renamings(self) -> list[str]:
+        """Return a note for each column that the output has under another name."""
+        return [
+            f"the kept column {quoted(name)} is written as {quoted(new)}"
+            for name, new in zip(self.names, kept_names(self.names), strict=True)
+            if new != name
+        ]
 
     def _find(self, table: Table) -> tuple[list[int | StoredArray], list[str]]:
         """Return each column's number, or the array of that name, and each one's heading."""
