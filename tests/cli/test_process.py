@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 
@@ -39,7 +40,7 @@ def test_help_lists_the_commands_in_order_and_loads_nothing_heavy(run):
     script = "import sys; from vqdesign.cli.main import cli; cli(['-h'], standalone_mode=False)\n"
     shown, loaded = python(script + "print(*sys.modules, file=sys.stderr)").communicate()
     assert [line.split()[0] for line in shown.split("Commands:\n")[1].splitlines()] == [*COMMANDS]
-    assert not {"numpy", "numba", "h5py", "pyarrow", "rich", "tqdm"} & set(loaded.split())
+    assert not {"numpy", "numba", "h5py", "pyarrow", "tqdm"} & set(loaded.split())
     assert run("--version").stdout == f"vqdesign {vqdesign.__version__}\n"
 
 
@@ -47,7 +48,7 @@ def test_a_quiet_design_of_text_loads_only_what_it_needs():
     script = "import sys; from vqdesign.cli.main import cli\n"
     script += "cli(['design', 'x.csv', '-k2', '-q'], standalone_mode=False); print(*sys.modules)"
     loaded = set(python(script).communicate()[0].split())
-    assert "llvmlite" in loaded and not {"numba", "h5py", "pandas", "rich", "tqdm"} & loaded
+    assert "llvmlite" in loaded and not {"numba", "h5py", "pandas", "tqdm"} & loaded
     unused = "proof", "check", "streaming", "distributions", "network", "paper"
     assert not {f"vqdesign.{package}" for package in unused} & loaded
 
@@ -144,6 +145,12 @@ def on_a_terminal(script):
             while more := screen.read(4096):
                 shown += more
     return shown.decode()
+
+
+def test_a_report_wraps_to_the_terminal_under_its_label():
+    script = "from vqdesign.cli.report import show_report; show_report({'notes': ['word ' * 20]})"
+    lines = click.unstyle(on_a_terminal(script)).splitlines()
+    assert lines == ["note  " + " ".join(["word"] * 15), " " * 6 + " ".join(["word"] * 5)]
 
 
 def test_bars_show_on_a_terminal_only():

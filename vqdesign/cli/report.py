@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -85,24 +87,24 @@ def _defined(value: Any) -> Any:
 
 def show_report(report: Mapping[str, Any]) -> None:
     lines = list(report_lines(report))
-    if sys.stderr is not None and sys.stderr.isatty():
-        _show_table(lines)
-    else:  # a log wants neither wrapped nor padded lines
-        width = max((len(label) for label, _ in lines), default=0)
-        click.echo("\n".join(f"{label:{width}}  {text}" for label, text in lines), err=True)
+    width = max((len(label) for label, _ in lines), default=0) + 2
+    if sys.stderr is not None and sys.stderr.isatty():  # a log wants no wrapped lines
+        room = max(_terminal_columns() - width, 20)
+        lines = [
+            (label, f"\n{'':{width}}".join(textwrap.wrap(text, room, break_on_hyphens=False)))
+            for label, text in lines
+        ]
+    # click leaves the style out unless this is a terminal.
+    shown = (click.style(label.ljust(width), bold=True) + text for label, text in lines)
+    click.echo("\n".join(shown), err=True)
 
 
-def _show_table(lines: list[tuple[str, str]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in lines:
-        table.add_row(Text(label), Text(text))  # as Text, a file's name is never markup
-    Console(stderr=True).print(table)
+def _terminal_columns() -> int:
+    """`shutil` asks standard output, which is often redirected."""
+    try:
+        return os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    except OSError:
+        return 80
 
 
 def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
