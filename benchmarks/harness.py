@@ -7,13 +7,15 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-def timed(call: Callable[[], Result], budget: float = 1.0) -> tuple[float, Result]:
+def timed(
+    call: Callable[[], Result], budget: float = 1.0, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, Result]:
     """Return the least time of up to five calls, stopping once they have used `budget` seconds."""
     times: list[float] = []
     while len(times) < 5 and sum(times) < budget:
-        start = time.perf_counter()
+        start = clock()
         result = call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result
 
 

@@ -64,6 +64,7 @@ def run_blocks(shown, folder):
     for name, program in {
         "vqdesign": f"{python} -m vqdesign",
         "dask": f"{python} -m dask",
+        "python": python,
     }.items():
         (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {program} "$@"')
         (folder / "bin" / name).chmod(0o755)

@@ -6,7 +6,7 @@ The stages work on a coreset: weighted rows in memory that stand for the data. R
 their own coreset. For other data, a `Solver` makes one, and carries the results back to the whole.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from vqdesign.search.local import CodebookSearch, cells_hide_all, few_scalars
 from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
 from vqdesign.stages.adaptive import TreeEstimate, TreeNet, TreePartition, TreeReduced
-from vqdesign.stages.results import Estimate, Net, Partition, Reduced
+from vqdesign.stages.results import SPAN, Estimate, Net, Partition, Reduced, UpperEnd
 from vqdesign.staging import Staged, stage
 
 if TYPE_CHECKING:  # the proofs take long to import, and most designs ask for none
@@ -123,8 +123,18 @@ class Pipeline(Staged):
 
     @stage("bounds")
     def estimate(self) -> Estimate:
-        """Bounds on the optimum. The lower one costs more than the tree, and no stage needs it."""
+        """Bounds on the optimum. They cost more than the tree, and the search needs neither."""
         return self.solver.estimate(self)
+
+    @cached_property
+    def upper_end(self) -> UpperEnd:
+        def design_quickly() -> UpperEnd:
+            codebook = Pipeline(self.data, Spec(self.spec.k, effort=Effort.FAST)).found.codebook
+            ceiling = self.data.bound_codebook(codebook).ceiling
+            in_memory = self.data.in_memory is not None
+            return UpperEnd(codebook, min(ceiling, self.tree.upper_bound) if in_memory else ceiling)
+
+        return self.run_stage("bounds", UpperEnd, design_quickly, "upper")
 
     @cached_property
     def partition(self) -> Partition:
@@ -132,11 +142,15 @@ class Pipeline(Staged):
 
     @cached_property
     def net(self) -> Net:
-        return self.candidates
+        return self.solver.net(self)
 
     @cached_property
     def reduced(self) -> Reduced:
         return self.solver.reduced(self)
+
+    def reduction_error(self) -> tuple[float | None, bool]:
+        """Return the rows' mean squared distance from `reduced`, and whether that is centroids."""
+        return float(self.partition.distortions.sum()), True
 
 
 class Solver:
@@ -152,13 +166,32 @@ class Solver:
         return Coreset(self.data.coreset(spec.k, spec.effort), spec.epsilon, spec.effort)
 
     def estimate(self, run: Pipeline) -> Estimate:
-        return adaptive.bracket(run.coreset.rows, run.tree, run.spec.k)
+        return Estimate(self.lower_end(run), run.upper_end.ceiling)
+
+    def lower_end(self, run: Pipeline) -> float:
+        from vqdesign.proof.bracket import lower_end
+
+        return lower_end(run.coreset.rows, run.upper_end.codebook, run.upper_end.ceiling / SPAN)
 
     def partition(self, run: Pipeline) -> Partition:
-        return run.cells
+        """The search's cells, split further if epsilon asks that of `estimate`'s upper end."""
+        (rows, epsilon, effort), k = run.coreset, run.spec.k
+        if epsilon is None:
+            return run.cells
+
+        def split_further() -> TreePartition:
+            start = TreeEstimate(0.0, run.upper_end.ceiling, run.cells.tree)
+            return adaptive.partition(rows, start, k, epsilon, effort)
+
+        return run.run_stage("partition", TreePartition, split_further, "within the estimate")
+
+    def net(self, run: Pipeline) -> Net:
+        finer = run.spec.epsilon is not None
+        return adaptive.net(cast(TreePartition, run.partition)) if finer else run.candidates
 
     def reduced(self, run: Pipeline) -> Reduced:
-        return run.centroids
+        finer = run.spec.epsilon is not None
+        return adaptive.reduce(cast(TreePartition, run.partition)) if finer else run.centroids
 
     def uses_hierarchy(self, spec: Spec) -> bool:
         """Whether the codebook is so large that it is grown in levels, without the stages."""

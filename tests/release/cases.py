@@ -231,6 +231,8 @@ for stage in ("estimate", "partition", "net", "reduce"):
     case(f"{stage}/paper", run, blobs(40, 2), 2, epsilon=0.5, method="paper")
     case(f"{stage}/streamed", streamed, run, blobs(9000, 3), 8)
     case(f"{stage}/source", on_source, run, "laplacian", 2, 4, effort="fast")
+for d in (1, 21):
+    case(f"estimate/d{d}", call, "estimate", blobs(3000, d), 12)
 curve = partial(call, "curve")
 case("curve/rows", curve, blobs(2000, 3), [1, 2, 5, 16], validate=blobs(100, 3, seed=3))
 case("curve/d1", curve, blobs(2000, 1), [2, 5, 16])

@@ -16,6 +16,7 @@ from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.constraints import as_constraints, as_range, as_step
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
+from vqdesign.api.original import reduction_of, with_original
 from vqdesign.api.results import Design, design_result, unmeasured
 from vqdesign.api.spec import (
     as_held_out,
@@ -167,7 +168,7 @@ def design(
         )
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
-        started = progress.clock()
+        started, reduction = progress.clock(), reduction_of(x)
         x, columns, start, fixed, column_weights, moved = lined_up(x, init, fix, column_weights)
         coarse, cosine, start, fixed = front_of_code(coarse, cosine, start, fixed)
         data = as_dataset(x, weights, spec.k, saved, cosine)
@@ -196,4 +197,5 @@ def design(
             more |= {"held_out_rate": unseen.code_length} if spec.rate else {}
         code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}
         result = design_result(data, spec.facts(), code, measured, verdict, seconds, more)
+        result = with_original(result, reduction)
         return result if spec.measure else unmeasured(result)

@@ -18,6 +18,7 @@ from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
+from vqdesign.api.original import reduction_of, with_original
 from vqdesign.api.results import Design, Proven, design_result
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.claim import Claim
@@ -131,7 +132,8 @@ def certify(
             code, verdict = code.prove(data, epsilon, level)
             measured = data.measure(code)
         code, seconds = replace(code, columns=columns), {"prove": progress.clock() - started}
-        return design_result(data, settings, code, measured, verdict, seconds, {})
+        result = design_result(data, settings, code, measured, verdict, seconds, {})
+        return with_original(result, reduction_of(x))
 
 
 @shared_parameters

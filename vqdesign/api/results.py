@@ -137,6 +137,9 @@ class Design(Evaluation, Proven):
         With `balance`, whether it was reached. If not, the report's `unbalanced_because` says why.
     held_out_distortion : float or None
         The distortion on `validate`.
+    original_distortion, original_lower_bound : float or None
+        For `files` that `partition` or `reduce` wrote, bounds for the rows that those were made
+        from: the distortion is at most the first, and the least possible at least the second.
     lower_bound : float or None
         No code of this size and kind has a lower distortion. This and the rest need an epsilon.
     ratio : float or None
@@ -162,6 +165,16 @@ class Design(Evaluation, Proven):
     def balanced(self) -> bool | None:
         """Whether no cell is heavier than `balance` allows."""
         return self.facts.get("balanced")
+
+    @property
+    def original_distortion(self) -> float | None:
+        """On the rows that reduced tables were made from, the distortion is at most this."""
+        return self.facts.get("original_distortion")
+
+    @property
+    def original_lower_bound(self) -> float | None:
+        """On those rows, no code of this size and kind has a lower distortion."""
+        return self.facts.get("original_lower_bound")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -13,12 +13,14 @@ from numpy.typing import ArrayLike
 from vqdesign import progress
 from vqdesign.api.datasets import Vectors, as_dataset
 from vqdesign.api.docstrings import shared_parameters
+from vqdesign.api.original import reduction_of, stage_facts
 from vqdesign.api.results import Bracket, Points
 from vqdesign.api.spec import (
     as_spec,
 )
 from vqdesign.codes.training.codebook import pipeline_for
 from vqdesign.formats.artifacts import Artifacts
+from vqdesign.formats.reduced import Reduction
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
 from vqdesign.pipeline import Pipeline
@@ -42,7 +44,7 @@ class Stage(Protocol[Result]):
     ) -> Result: ...
 
 
-def _public(finish: Callable[[Pipeline], Result]) -> Stage[Result]:
+def _public(finish: Callable[[Pipeline, Reduction | None], Result]) -> Stage[Result]:
     """Give a function of the stages the arguments that they all share."""
 
     def stage(
@@ -64,7 +66,7 @@ def _public(finish: Callable[[Pipeline], Result]) -> Stage[Result]:
             data.check_size(spec.k)
             stages = pipeline_for(data, spec, saved)
             stages.seconds["prepare"] = progress.clock() - started
-            return finish(stages)
+            return finish(stages, reduction_of(x))
 
     update_wrapper(stage, finish, ("__name__", "__qualname__", "__doc__"))
     delattr(stage, "__wrapped__")  # so that `help` shows these arguments
@@ -79,8 +81,10 @@ def _shared(stages: Pipeline, **facts: Any) -> dict[str, Any]:
 
 @_public
 @shared_parameters
-def estimate(stages: Pipeline) -> Bracket:
-    """Bound the least distortion of K codewords from both sides, quickly and loosely.
+def estimate(stages: Pipeline, _: Reduction | None) -> Bracket:
+    """Bound the least distortion of K codewords from both sides, quickly.
+
+    Both bounds are proven, and as a rule they are within a factor of 3 of each other.
 
     Parameters
     ----------
@@ -110,7 +114,7 @@ def estimate(stages: Pipeline) -> Bracket:
 
 @_public
 @shared_parameters
-def partition(stages: Pipeline) -> Points:
+def partition(stages: Pipeline, before: Reduction | None) -> Points:
     """Cut the rows into cells that are much finer than those of K codewords.
 
     With `epsilon`, no cell holds more than epsilon / K of the upper bound from `estimate`.
@@ -143,8 +147,14 @@ def partition(stages: Pipeline) -> Points:
         stages,
         cells=len(cells.weights),
         distortion=distortion,
-        **stages.solver.facts(stages.spec.k),
+        **stage_facts(stages, distortion, True, before),
     )
+    if before is not None or shared["facts"].get("estimated"):
+        what = "an input that is already reduced" if before else "a sample of the source"
+        shared["facts"]["notes"] = [
+            f"the cells are of {what}, and only HDF5 output remembers that; from any other, "
+            "original_distortion is about those points alone"
+        ]
     if isinstance(cells, TreePartition):
         sizes = cells.tree.sizes(cells.leaves)
         shared["row_cells"] = np.empty_like(cells.tree.order)
@@ -156,7 +166,7 @@ def partition(stages: Pipeline) -> Points:
 
 @_public
 @shared_parameters
-def net(stages: Pipeline) -> Points:
+def net(stages: Pipeline, _: Reduction | None) -> Points:
     """List the data net: the candidate places for a codeword in the search.
 
     Parameters
@@ -186,7 +196,7 @@ def net(stages: Pipeline) -> Points:
 
 @_public
 @shared_parameters
-def reduce(stages: Pipeline) -> Points:
+def reduce(stages: Pipeline, before: Reduction | None) -> Points:
     """Replace the rows by a small weighted set, a coreset, on which to design K codewords.
 
     Parameters
@@ -212,5 +222,6 @@ def reduce(stages: Pipeline) -> Points:
     [[0.0], [11.0]]
     """
     reduced = stages.reduced
-    shared = _shared(stages, reduced_rows=len(reduced.rows), **stages.solver.facts(stages.spec.k))
+    facts = stage_facts(stages, *stages.reduction_error(), before)
+    shared = _shared(stages, reduced_rows=len(reduced.rows), **facts)
     return Points(points=reduced.rows, weights=reduced.weights, **shared)

@@ -64,6 +64,7 @@ class Job:
     notes: list[str] = field(default_factory=list)
     # The length and column names of the inputs read so far, which later ones must match.
     _earlier: "list[InputColumns]" = field(default_factory=list)
+    _is_reduced: bool = False  # whether the vectors are tables from `partition` or `reduce`
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _compiled_before: float = field(default_factory=lambda: progress.compile_seconds())
 
@@ -178,6 +179,7 @@ class Job:
         with self._timing("read"):
             reading = inputs.options, self.notes, self._earlier, inputs.scheduler
             opened = open_shards(inputs.paths, *reading, k)
+        self._is_reduced |= not like_last and self._earlier[-1].heading.reduction is not None
         return self._prepare(inputs, opened)
 
     def read_data(self, inputs: Inputs, k: int = 1) -> "TrainingSet | Shards | Source":
@@ -202,8 +204,9 @@ class Job:
         report = {**report, "notes": [Message(note).command_line for note in notes]}
         if "warnings" in report:
             report["warnings"] = [Message(each).command_line for each in report["warnings"]]
-        if report.get("advice"):
-            report["advice"] = Message(report["advice"]).command_line
+        for key in ("advice", "original_unknown_because"):
+            if report.get(key):
+                report[key] = Message(report[key]).command_line
         if "stage_seconds" in report:
             stages = self._seconds.copy()
             for stage, seconds in report["stage_seconds"].items():
@@ -217,7 +220,7 @@ class Job:
             contents[self.report_path] = json_bytes(report)
         write_files(contents)
         if not self.quiet:
-            show_report(report)
+            show_report(report | {"is_reduced": self._is_reduced or None})
 
 
 @contextmanager

@@ -22,7 +22,8 @@ _SUMMARISED = {
     *("balance", "balanced", "unbalanced_because"),
     *("n", "d", "k", "distinct_rows", "distortion", "distortion_per_sample", "snr_db", "rate"),
     *("entropy", "counts", "lower_bound", "upper_bound", "ratio", "certified", "epsilon"),
-    "distortion_upper_bound",
+    *("distortion_upper_bound", "is_reduced", "are_centroids"),
+    *("original_distortion", "original_lower_bound", "original_unknown_because"),
     *(
         "fingerprint",
         "seconds",
@@ -62,6 +63,7 @@ _WORDING = {
     "net_points": ("net points", "{} (candidate codewords)"),
     "noiseless_distortion": ("without noise", "distortion {}"),
     "range": ("range", "{} (the least and the greatest value allowed)"),
+    "reduction_error": ("reduction", "the original rows lie {} from their points, in mean square"),
     "size": ("rows chosen", "{}"),
     "step": ("step", "{} (every value is a multiple of it)"),
     "table_bytes": ("tables", "{} bytes in all"),
@@ -127,6 +129,8 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             continue
         if key in ("step", "range") and isinstance(value, list):
             value = listed(list(map(_figure, value)))
+        if key == "reduction_error" and value == known.get("distortion"):
+            continue
         if key not in _SUMMARISED and isinstance(value, str | int | float):
             label, text = _WORDING.get(key, (key.replace("_", " "), "{}"))
             yield label, text.format(_figure(value))
@@ -218,6 +222,13 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         "lower bound": phrase(lower_bound=f"{{}} (the least possible {bounded} is no lower)"),
         "upper bound": phrase(upper_bound=f"{{}} (the least possible {bounded} is no higher)"),
         "proof": _ratio(known) if "ratio" in known else "",
+        "figures for": "the reduced table's points, not the original rows"
+        * ("is_reduced" in known),
+        "original rows": phrase(
+            original_distortion="distortion at most {}",
+            original_lower_bound="; the least possible is at least {}",
+            original_unknown_because="no bound: {}",
+        ),
     }
 
 

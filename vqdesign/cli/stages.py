@@ -34,7 +34,15 @@ def estimate(job: Job, inputs: Inputs, k: int, output: str, **settings: Any) -> 
     """Bound the least distortion that K codewords can reach.
 
     Prints JSON in which lower_bound and upper_bound enclose the least possible mean squared error
-    per vector. This is stage 1 of design, and INPUT is as for that.
+    per vector, as a rule within a factor of 3. This is stage 1 of design, and INPUT is as for that.
+
+    No command reads this JSON. Each stage takes the vectors, and runs the stages before it, unless
+    it finds them in --artifacts.
+
+    \b
+    Example:
+      vqdesign estimate train.csv -k 64 --artifacts work
+      vqdesign design train.csv -k 64 --artifacts work
     """
     job.check_paths({"the estimate (-o)": output}, inputs.paths)
     from vqdesign.formats.matrices import saved_report
@@ -50,7 +58,15 @@ def partition(**given: Any) -> None:
     """Cut the vectors into many cells of small distortion.
 
     Prints CSV with a row for each cell: its centroid x1 to xd, its weight, and its part of the
-    distortion per vector. This is stage 2 of design, and INPUT is as for that.
+    distortion per vector. This is stage 2 of design, and INPUT is as for that: the vectors, and not
+    the output of estimate. Stages share their work through --artifacts.
+
+    The table can also go to design or certify, by a pipe or in files. They then bound the
+    distortion of the original rows too, as original_distortion.
+
+    \b
+    Example:
+      vqdesign partition train.csv -k 64 | vqdesign design - --weights weight -k 64
     """
     _write_table("partition", **given)
 
@@ -62,7 +78,7 @@ def net(**given: Any) -> None:
     """List candidate codewords (the data net).
 
     Prints CSV with a row for each point, x1 to xd. This is stage 3 of design, and INPUT is as for
-    that.
+    that: the vectors. Stages share their work through --artifacts.
     """
     _write_table("net", **given)
 
@@ -74,13 +90,16 @@ def reduce(**given: Any) -> None:
 
     Prints CSV with the columns x1 to xd and weight. Weights are in the input's own units, so the
     reduced sets of several shards can be joined. This is stage 4 of design, and INPUT is as for
-    that.
+    that: the vectors. Stages share their work through --artifacts.
+
+    A file named .h5 also holds how far the rows moved. From such files, design and certify bound
+    the distortion of the original rows too, as original_distortion.
 
     \b
     Example:
-      vqdesign reduce a.h5 -k 64 -o a.csv
-      vqdesign reduce b.h5 -k 64 -o b.csv
-      vqdesign design a.csv b.csv --weights weight -k 64
+      vqdesign reduce a.npy -k 64 -o a.h5
+      vqdesign reduce b.npy -k 64 -o b.h5
+      vqdesign design a.h5 b.h5 --weights weight -k 64
     """
     _write_table("reduce", **given)
 

@@ -48,7 +48,8 @@ def named_set(
 ) -> TrainingSet | Shards:
     """Return rows in canonical form, or shards as they are, with any names that they have."""
     if isinstance(opened, Shards):
-        return NamedShards(**vars(opened), heading=heading) if heading.names else opened
+        has_heading = heading.names or heading.reduction
+        return NamedShards(**vars(opened), heading=heading) if has_heading else opened
     return _held(opened, heading, origin)
 
 

@@ -16,7 +16,7 @@ from vqdesign.pipeline import Coreset, Pipeline, Solver
 from vqdesign.proof.prove import Proof
 from vqdesign.search.finish import MeasuredCodebook, finish
 from vqdesign.spec import Spec
-from vqdesign.stages.results import Estimate, Partition, Reduced
+from vqdesign.stages.results import Estimate, Net, Partition, Reduced
 
 
 class SourceSolver(Solver):
@@ -44,7 +44,7 @@ class SourceSolver(Solver):
         return Coreset(training_set(run.partition.centroids, run.partition.weights), None, effort)
 
     def estimate(self, run: Pipeline) -> Estimate:
-        return stages.estimate(self.data, run.spec.k)
+        return stages.narrowed(self.data, stages.estimate(self.data, run.spec.k), run.spec.k)
 
     def partition(self, run: Pipeline) -> Partition:
         k, epsilon = run.spec.k, run.spec.epsilon
@@ -52,10 +52,13 @@ class SourceSolver(Solver):
             return Partition(run.cells.centroids, run.cells.weights, run.cells.distortions)
 
         def cut_boxes() -> Partition:
-            limit = math.inf if epsilon is None else epsilon * run.estimate.upper_bound / k
+            limit = epsilon * stages.estimate(self.data, k).upper_bound / k if epsilon else math.inf
             return stages.partition(self.data, k, limit, run.spec.effort)
 
         return run.run_stage("partition", Partition, cut_boxes, "boxes")
+
+    def net(self, run: Pipeline) -> Net:
+        return run.candidates
 
     def reduced(self, run: Pipeline) -> Reduced:
         return Reduced(run.partition.centroids, run.partition.weights)

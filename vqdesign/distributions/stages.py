@@ -11,7 +11,7 @@ from vqdesign.distributions.mixture import Component
 from vqdesign.distributions.source import MOST_VALUES, Source, points_per_codeword
 from vqdesign.effort import Effort
 from vqdesign.stages import adaptive
-from vqdesign.stages.results import Estimate, Partition
+from vqdesign.stages.results import SPAN, Estimate, Partition, cells_for_bracket
 
 _LEAST_CELLS = {1: 4096, 2: 4096, 3: 4096, 4: 8192}
 
@@ -20,13 +20,32 @@ def estimate(source: Source, k: int) -> Estimate:
     """Bracket the optimum between Shannon's lower bound and the distortion of k groups of boxes."""
     if k == 1:
         return Estimate(source.variance * (1 - 1e-9), source.variance * (1 + 1e-9))
-    count = max(min(16 * k, MOST_VALUES // (8 * source.d)), 2 * k, 8 * len(source.components))
-    cells = box_cells(source, count)
+    cells = box_cells(source, _rough_count(source, k))
     grouped = adaptive.estimate(training_set(cells.centroids, cells.weights), k).upper_bound
     rounding_error = max(part.rounding_error for part in source.components)
     root = np.sqrt(grouped + cells.distortions.sum()) + rounding_error
     least = sum(part.weight * _shannon_bound(source, part, k) for part in source.components)
     return Estimate(least * (1 - 1e-9), float(root * root) * (1 + 1e-6))
+
+
+def _rough_count(source: Source, k: int) -> int:
+    return max(min(16 * k, MOST_VALUES // (8 * source.d)), 2 * k, 8 * len(source.components))
+
+
+def narrowed(source: Source, found: Estimate, k: int) -> Estimate:
+    """Raise a lower end that is far from the upper, by a bound on the centroids of small boxes."""
+    if found.upper_bound <= SPAN * found.lower_bound:
+        return found
+    from vqdesign.proof.bracket import lower_end_from_cells  # few runs need it
+
+    count = _rough_count(source, k)
+    if source.fits_boxes(k):
+        count = max(min(cells_for_bracket(source.d) * k, MOST_CELLS // 2), count)
+    cells = Partition(**vars(box_cells(source, count)))
+    rounding_error = max(part.rounding_error for part in source.components)
+    least = lower_end_from_cells(cells, k, found.upper_bound)
+    least = bound_before_moving(least, rounding_error * rounding_error) * (1 - 1e-6)
+    return Estimate(max(found.lower_bound, least), found.upper_bound)
 
 
 def _shannon_bound(source: Source, part: Component, k: int) -> float:

@@ -13,6 +13,7 @@ from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.names import COMMENT_MARK, may_be_remark
 from vqdesign.formats.options import NeedsOption, ReadOptions
+from vqdesign.formats.reduced import coordinate_count
 from vqdesign.formats.table import NestedNumbers, NumericText, Table, column_label
 from vqdesign.wording import listed, quoted
 
@@ -178,8 +179,8 @@ def _column_ranges(columns: Sequence[int]) -> str:
 
 def _cell_distortion(table: Table) -> dict[int, str]:
     """The output of `partition` ends with a column that is neither coordinate nor weight."""
-    written = [*(f"x{axis + 1}" for axis in range(table.width - 2)), "weight", "distortion"]
-    return {table.width - 1: "it is each cell's distortion"} if table.names == written else {}
+    is_partition = 0 < coordinate_count(table) == table.width - 2
+    return {table.width - 1: "it is each cell's distortion"} if is_partition else {}
 
 
 def listed_columns(table: Table, text: str, name: str = "columns") -> list[int]:

@@ -23,6 +23,7 @@ _PICTURE = re.compile(
 )
 _NETPBM = re.compile(rb"P[1-6]\s+(#|\d+\s+\d+\s)")
 _NETPBM_LINES = re.compile(rb"P.\r?\n(#.*\n)*\d+ +\d+\s")
+_ESTIMATE = re.compile(rb'\s*\{[^{}]*"fingerprint"[^{}]*"lower_bound"[^{}]*"upper_bound"')
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
@@ -82,6 +83,11 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
         raise InputError(
             f"{stream.name}: is Matrix Market; save its matrix by "
             "numpy.save('x.npy', scipy.sparse.coo_array(scipy.io.mmread(FILE)).toarray())"
+        )
+    if _ESTIMATE.match(stream.head):
+        raise InputError(
+            f"{stream.name}: is the JSON of estimate, which holds no vectors; give each stage the "
+            f"vectors themselves, and the same {option('artifacts')} folder to reuse earlier stages"
         )
     if stream.suffix in raw.VECS_TYPES:
         return raw.vecs_table(stream)

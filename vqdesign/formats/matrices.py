@@ -10,11 +10,19 @@ from vqdesign.arrays import Numbers
 from vqdesign.errors import Message
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.output import zipping
+from vqdesign.formats.reduced import CHECKSUM, checksum
 from vqdesign.formats.suffixes import SEPARATORS, FilePath, matrix_format
 from vqdesign.formats.text.writer import disambiguated, python_rows
 
 # These would make the bytes depend on the clock, or on how the data was stored.
-_NOT_SAVED = ("seconds", "stage_seconds", "notes")
+_NOT_SAVED = (
+    "seconds",
+    "stage_seconds",
+    "notes",
+    "original_distortion",
+    "original_lower_bound",
+    "original_unknown_because",
+)
 
 
 def csv_bytes(matrix: Numbers, names: list[str] | None = None, separator: str = ",") -> bytes:
@@ -62,9 +70,10 @@ def matrix_bytes(
     if kind == "h5":
         from vqdesign.formats.hdf5.writer import hdf5_bytes
 
-        return hdf5_bytes(
-            {dataset: matrix}, saved_report(report), {dataset: names} if names else {}
-        )
+        attributes = saved_report(report)
+        if "reduction_error" in report:  # which holds only for the table as it is
+            attributes[CHECKSUM] = checksum(matrix)
+        return hdf5_bytes({dataset: matrix}, attributes, {dataset: names} if names else {})
     with zipping(path, buffer := io.BytesIO()) as file:
         file.write(csv_bytes(matrix, names, SEPARATORS[kind]))
     return buffer.getvalue()

@@ -14,6 +14,7 @@ import numpy as np
 from vqdesign.arrays import Numbers
 from vqdesign.errors import InputError, either
 from vqdesign.formats.pictures.layout import Geometry, layout_of
+from vqdesign.formats.reduced import Reduction
 from vqdesign.wording import listed, quoted
 
 Names = tuple[str, ...] | None
@@ -37,6 +38,7 @@ class Heading(NamedTuple):
     partial: bool = False
     file: str | None = None
     picture: Geometry | None = None
+    reduction: Reduction | None = None  # if the files are tables from `partition` or `reduce`
 
 
 class Named(ABC):

@@ -28,6 +28,7 @@ from vqdesign.formats.names import (
 )
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.pictures.layout import layout_of
+from vqdesign.formats.reduced import Watched, coordinate_count
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath, is_picture_name
@@ -52,6 +53,7 @@ class OpenInput(NamedTuple):
     blocks: Callable[[range | None], Iterator[Block]]
     linked: Callable[[], tuple[Stamp, ...]] = tuple
     starts: tuple[int, ...] = ()
+    watched: Watched | None = None  # if it is a table from `partition` or `reduce`
 
 
 class InputColumns(NamedTuple):
@@ -75,7 +77,11 @@ def heading_of(earlier: Sequence[InputColumns]) -> Heading:
     last = earlier[-1]
     # --dim may have cut the rows into vectors whose columns have no names.
     is_named = len(last.labels or ()) == last.d
-    return last.heading if is_named else Heading(picture=last.heading.picture)
+    return (
+        last.heading
+        if is_named
+        else Heading(picture=last.heading.picture, reduction=last.heading.reduction)
+    )
 
 
 def for_all(paths: Paths, options: ReadOptions, earlier: Sequence[InputColumns]) -> ReadOptions:
@@ -191,6 +197,11 @@ def open_rows(
         if (reference := _reference(earlier[-1], own) if earlier else own) not in earlier[-1:]:
             earlier.append(reference)
 
+        watched = None
+        if coordinate_count(table):
+            watched = Watched(table, choice.coordinates if d == width else (), choice.weight)
+            table = watched.table
+
         def blocks(run: range | None) -> Iterator[Block]:
             stored = run and range(run.start * d // width, run.stop * d // width)
             checked = checked_blocks(table, choice, stored, options.directions and d == width)
@@ -202,7 +213,7 @@ def open_rows(
         seekable = table.seekable and stream.path is not None and length and not rest
         grain = width // math.gcd(width, d) if seekable else 0
         starts = tuple(row * width // d for row in table.starts if not row * width % d)
-        yield OpenInput(d, length, grain, blocks, table.linked, starts)
+        yield OpenInput(d, length, grain, blocks, table.linked, starts, watched)
 
 
 def _axes(table: Table, width: int) -> tuple[int, ...]:

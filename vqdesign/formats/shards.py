@@ -19,6 +19,7 @@ from vqdesign.formats.limits import check_codebook_size, check_shape, held_rows
 from vqdesign.formats.names import Heading, Named
 from vqdesign.formats.options import NoRows, ReadOptions
 from vqdesign.formats.reading import EmptyInputs, InputColumns, Paths, for_all, open_rows
+from vqdesign.formats.reduced import Reduction, joined
 from vqdesign.formats.spool import Spool
 from vqdesign.formats.stamp import Stamp, stamp_of
 from vqdesign.formats.stream import input_name
@@ -212,7 +213,8 @@ def open_shards(
 ) -> Block | Shards:
     """Return all the rows if they are few enough to hold, and otherwise a way to read them again.
 
-    Text, gzip and pipes are parsed once, into a temporary file. For a scheduler, nothing is read.
+    Text, gzip and pipes are parsed once, into a temporary file. For a scheduler, only
+    the tables of `partition` and `reduce` are read. The last of `earlier` gets their `Reduction`.
     A `k` past the limit is refused as soon as the length of a vector is known.
     """
     with progress.task("read", unit="rows") as task:
@@ -224,6 +226,8 @@ def open_shards(
         for path in paths:
             with empties.skipping():
                 opener.add(path, scheduler is not None, k)
+    heading = earlier[-1].heading._replace(reduction=joined(opener.reductions))
+    earlier[-1] = earlier[-1]._replace(heading=heading)
     if opener.buffer is not None:
         return opener.buffer.whole()
     return Shards(tuple(part for part in opener.parts if part.run != range(0)), opener.d, scheduler)
@@ -243,6 +247,7 @@ class _Opener:
         self.parts: list[Shard] = []
         self.buffer: BlockBuffer | None = BlockBuffer()
         self.d, self._spool = 0, Spool()
+        self.reductions: list[Reduction | None] = []
 
     def add(self, path: FilePath, remote: bool, k: int) -> None:
         name, stamp, before = input_name(path), stamp_of(path), tuple(self._earlier)
@@ -258,8 +263,10 @@ class _Opener:
                 self.parts.append(
                     FileShard(name, run, stamp, self._options, before, rows.grain, rows.starts)
                 )
-                for number, block in enumerate(rows.blocks(None) if buffer is not None else ()):
+                is_read = buffer is not None or (rows.watched and rows.watched.needs_reading)
+                for number, block in enumerate(rows.blocks(None) if is_read else ()):
                     self._keep(block, 0 if number else rows.length)
+                self.reductions.append(rows.watched.reduction() if rows.watched else None)
                 return
             part = SpooledShard(name, range(0), stamp, self._options, self._spool, [0], [])
             self.parts.append(part)
@@ -270,6 +277,7 @@ class _Opener:
                 self._keep(block, 0 if count else expected)
                 count += len(block.rows)
                 self.parts[-1] = replace(part, run=range(count))
+            self.reductions.append(rows.watched.reduction() if rows.watched else None)
 
     def _keep(self, block: Block, expected: int) -> None:
         if self.buffer is not None:

@@ -1,6 +1,6 @@
 """What every format's reader gives: columns of numbers, read a piece at a time."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -102,6 +102,7 @@ class Table:
     mixed: bool = False
     kept: list[int] = field(default_factory=list)
     picture: Geometry | None = None  # if its rows are one whole picture
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # of a file that we wrote
 
     def add_list(self, column: int, length: int) -> None:
         start = self.width + sum(map(len, self.lists.values()))

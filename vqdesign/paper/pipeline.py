@@ -2,6 +2,7 @@
 
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.training import TrainingSet
+from vqdesign.distributions import stages as source_stages
 from vqdesign.distributions.source import Source
 from vqdesign.errors import InputError, option
 from vqdesign.formats.artifacts import Artifacts
@@ -10,10 +11,11 @@ from vqdesign.paper import estimate, net, partition, reduce, sizes, walls
 from vqdesign.paper.exhaustive.codebook import exhaustive
 from vqdesign.paper.net import PaperNet
 from vqdesign.paper.partition import PaperPartition
+from vqdesign.paper.reduce import PaperReduced
 from vqdesign.pipeline import Pipeline
 from vqdesign.search.finish import MeasuredCodebook
 from vqdesign.spec import Spec
-from vqdesign.stages.results import Estimate, Reduced
+from vqdesign.stages.results import Estimate
 from vqdesign.staging import stage
 
 
@@ -48,7 +50,9 @@ class PaperPipeline(Pipeline):
 
     @stage("estimate")
     def estimate(self) -> Estimate:
-        return self.solver.estimate(self) if self.line else estimate.estimate(self.rows, self.k)
+        if self.line is not None:
+            return source_stages.estimate(self.line, self.k)
+        return estimate.estimate(self.rows, self.k)
 
     @stage("partition")
     def partition(self) -> PaperPartition:
@@ -63,8 +67,12 @@ class PaperPipeline(Pipeline):
         return net.net(self.partition, self.epsilon)
 
     @stage("reduce")
-    def reduced(self) -> Reduced:
+    def reduced(self) -> PaperReduced:
         return reduce.reduce(self.rows, self.net)
+
+    def reduction_error(self) -> tuple[float | None, bool]:
+        """On a line, η moves fine intervals, whose own error is not known."""
+        return None if self.line else self.reduced.moved, False
 
     @stage("search")
     def found(self) -> MeasuredCodebook:

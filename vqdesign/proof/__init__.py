@@ -1,4 +1,4 @@
-"""Find a lower bound on the least distortion of any K codewords. Nothing here has to be trusted.
+"""Find a lower bound on the least distortion of any K codewords. No certificate rests on it.
 
 Every bound is a formula that holds for any values of some free variables, mostly Lagrange
 multipliers. This package searches for values that make it high, and packs them in a `Step`. The
@@ -16,6 +16,9 @@ Reading order:
     boxes/       few dimensions: the dual of the facility-location LP, with branch and bound
     pairs/       any dimension: a semidefinite-type bound from the distances between rows
     spectral.py  few codewords in many dimensions: the eigenvalues of the scatter matrix
+
+`estimate` has a quicker bound of its own, which no checker sees, so it does have to be trusted:
+bracket.py leads, and neighbours.py computes it.
 
 SSE is the weighted sum of squared errors. docs/proof.md and docs/bounds.md derive the bounds.
 """

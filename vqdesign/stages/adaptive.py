@@ -10,7 +10,6 @@ import numpy as np
 from vqdesign.arrays import Floats, Ints
 from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
-from vqdesign.metric.kcenter import k_center
 from vqdesign.stages.results import Estimate, Net, Partition, Reduced
 from vqdesign.stages.tree import Tree, grow, root_tree
 
@@ -43,23 +42,6 @@ def estimate(data: TrainingSet, k: int) -> TreeEstimate:
     tree = grow(data, root_tree(data), k)
     distortion = float(tree.errors[tree.children == 0].sum()) / data.total_weight
     return TreeEstimate(0.0, distortion * (1 + 1e-9), tree)
-
-
-def bracket(data: TrainingSet, start: TreeEstimate, k: int) -> Estimate:
-    """Return the estimate with a lower bound too."""
-    if k == 1:
-        return Estimate(data.variance * (1 - 1e-9), start.upper_bound)
-    return Estimate(separation_bound(data, k, data.total_weight), start.upper_bound)
-
-
-def separation_bound(some: TrainingSet, k: int, total_weight: float) -> float:
-    """Return a weak lower bound on Δ for a set of `total_weight`, from `some` of its rows.
-
-    Farthest-first finds k + 1 rows at least r apart. Two of them must share a codeword, which costs
-    at least w r² / 2 if the lightest row has the share w of the weight.
-    """
-    gap, share = k_center(some.rows, k).radius, float(some.weights.min()) / total_weight
-    return gap * gap * share / 2 * (1 - 1e-9)
 
 
 def partition(

@@ -4,6 +4,21 @@ from dataclasses import dataclass
 
 from vqdesign.arrays import Floats
 
+SPAN = 3.0  # `estimate` works on until its upper end is within this factor of its lower
+
+
+def cells_for_bracket(d: int) -> int:
+    """Return how many cells for each codeword can stand for the data in a bracket, if d ≤ 4."""
+    return (64, 256, 512, 1024)[d - 1]
+
+
+@dataclass(frozen=True)
+class UpperEnd:
+    """A quickly designed codebook. The optimum is at most `ceiling`."""
+
+    codebook: Floats
+    ceiling: float
+
 
 @dataclass(frozen=True)
 class Estimate:

@@ -182,9 +182,12 @@ class StreamedSet(Dataset):
             raise InputError(UNEVEN_WEIGHTS)
         return training_set(found, weights)
 
-    def sum_cells(self, assign: Assign, anchors: Floats, scales: Floats) -> CellSums:
+    def sum_cells(
+        self, assign: Assign, anchors: Floats, scales: Floats, extra_bits: Indices | None = None
+    ) -> CellSums:
         """Sum the rows by the cell that `assign` gives them. `Summing` describes the arguments."""
-        job = Summing(assign, anchors, np.maximum(scales, 1e-150), self.statistics.weight_unit)
+        unit = self.statistics.weight_unit
+        job = Summing(assign, anchors, np.maximum(scales, 1e-150), unit, extra_bits)
         return job.result(self.run(job))
 
     def count(self, encode: Assign, sizes: tuple[int, ...]) -> tuple[Floats, Fraction]:

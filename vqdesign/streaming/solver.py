@@ -11,7 +11,7 @@ from vqdesign.proof.prove import Proof
 from vqdesign.search.finish import MeasuredCodebook
 from vqdesign.search.hierarchy.plans import allows_hierarchy, needs_hierarchy
 from vqdesign.spec import Spec
-from vqdesign.stages.results import Estimate, Partition, Reduced
+from vqdesign.stages.results import Net, Partition, Reduced
 from vqdesign.streaming import cells
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.polish import check_step, polish_streamed
@@ -31,23 +31,22 @@ class StreamedSolver(Solver):
         rows = run.run_stage("sample", TrainingSet, lambda: self.data.coreset(k, effort))
         return Coreset(rows, None, effort)
 
-    def estimate(self, run: Pipeline) -> Estimate:
-        return cells.bracket(self.data, self._upper_end(run), run.spec.k)
+    def lower_end(self, run: Pipeline) -> float:
+        from vqdesign.streaming.bracket import lower_end
 
-    def _upper_end(self, run: Pipeline) -> Estimate:
-        def measure_tree() -> Estimate:
-            return cells.estimate(self.data, run.tree, run.spec.k)
-
-        return run.run_stage("estimate", Estimate, measure_tree, "every row")
+        return lower_end(self.data, run.upper_end.codebook, run.upper_end.ceiling)
 
     def partition(self, run: Pipeline) -> Partition:
         def sum_cells() -> Partition:
             k, epsilon = run.spec.k, run.spec.epsilon
-            limit = math.inf if epsilon is None else epsilon * self._upper_end(run).upper_bound / k
+            limit = math.inf if epsilon is None else epsilon * run.upper_end.ceiling / k
             tree = run.cells.tree
             return cells.partition(self.data, run.coreset.rows, tree, k, limit * (1 - 1e-6))
 
         return run.run_stage("partition", Partition, sum_cells, "every row")
+
+    def net(self, run: Pipeline) -> Net:
+        return run.candidates
 
     def reduced(self, run: Pipeline) -> Reduced:
         return Reduced(run.partition.centroids, run.partition.weights)

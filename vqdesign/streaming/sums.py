@@ -49,6 +49,7 @@ class CellSums:
     centroids: Floats
     errors: Floats  # their weighted squared error about the centroid
     farthest: Floats  # the greatest squared distance to its anchor, or −1 if it is empty
+    scales: Floats  # as they were given
     overflowed: Flags  # a row was too far for its scale, so its centroid and error are wrong
     error: Fraction  # the exact weighted squared error of all rows about their anchors
     light_error: Fraction  # the part of that from rows too light to count in any other sum
@@ -59,7 +60,7 @@ class Summing(PassJob[Sums]):
     """Sums w, w·|x − anchor|² and w·(x − anchor) for each cell.
 
     `assign` gives each row's cell, and its squared distance to that cell's anchor. `unit` is the
-    weight that counts as 1.
+    weight that counts as 1, or in each cell that divided by 2 to the power of its `extra_bits`.
     """
 
     name = "sum"
@@ -68,6 +69,7 @@ class Summing(PassJob[Sums]):
     anchors: Floats
     scales: Floats  # of a typical distance in each cell
     unit: float
+    extra_bits: Indices | None = None
 
     @property
     def least_rows(self) -> int:  # type: ignore[override]
@@ -87,7 +89,10 @@ class Summing(PassJob[Sums]):
         accumulate(state[1], errors, chunk.weights)
         if (light := chunk.weights < self.unit).any():
             accumulate(state[3], errors[light], chunk.weights[light])
-        self.add_coded(state[0], state[2], chunk.rows, chunk.weights, labels, errors)
+        weights = chunk.weights
+        if self.extra_bits is not None:
+            weights = np.ldexp(weights if len(weights) else 1.0, self.extra_bits[labels])
+        self.add_coded(state[0], state[2], chunk.rows, weights, labels, errors)
 
     def add_coded(
         self,
@@ -124,11 +129,12 @@ class Summing(PassJob[Sums]):
         table, farthest, scales = as_floats(state[0]), state[2], self.scales
         means = table[:, 1:] / np.maximum(table[:, :1], 1) / _FINE
         offsets, masses = means[:, 1:], table[:, 0] * self.unit
+        masses = masses if self.extra_bits is None else np.ldexp(masses, -self.extra_bits)
         variances = np.maximum(means[:, 0] - (offsets * offsets).sum(axis=1), 0)
         centroids, errors = self.centroids(state[0]), masses * (variances * scales**2)
         overflowed = farthest > scales**2 * (_LARGEST / _FINE / 2)
         totals = exact_total(state[1]), exact_total(state[3])
-        return CellSums(masses, centroids, errors, farthest, overflowed, *totals)
+        return CellSums(masses, centroids, errors, farthest, scales, overflowed, *totals)
 
 
 @dataclass(frozen=True)

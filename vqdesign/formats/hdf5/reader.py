@@ -113,7 +113,8 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
         Storage(name, stream.resources).check(other, filled=False)
         return StoredArray(other.shape, other.dtype, lambda run: slices(name, [other], run)[0])
 
-    return replace(table, read=read, linked=linked, beside=beside)
+    ours = dict(file.attrs) if text_attribute(file, "format") == "vqdesign" else {}
+    return replace(table, read=read, linked=linked, beside=beside, attributes=ours)
 
 
 def _check_storage(name: str, nodes: list[Any], stream: Stream) -> tuple[Stamp, ...]:
