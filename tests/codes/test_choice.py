@@ -94,6 +94,12 @@ def test_the_format_carries_the_chosen_code(format):
     assert exported.contents
 
 
+def test_our_own_format_rules_out_no_code():
+    free, held = (chosen(gaussian(d=8), 16, **given) for given in ({}, {"for_format": "h5"}))
+    assert any("trellis" in trial["options"] for trial in free.report()["trials"])
+    assert held.report()["trials"] == free.report()["trials"]
+
+
 def test_a_few_rows_that_recur_are_coded_exactly():
     x = np.repeat(gaussian(11, 3), 100, axis=0)
     assert chosen(x, 4).distortion == 0

@@ -1,7 +1,7 @@
 """Checks of the arguments that several public functions share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -12,8 +12,8 @@ from vqdesign.errors import InputError, option
 METHODS = ("adaptive", "paper")
 
 
-def as_choice(value: str, choices: tuple[str, ...], what: str) -> str:
-    if value not in choices:
+def as_choice(value: str, choices: Collection[str], what: str) -> str:
+    if value not in tuple(choices):  # a mapping would fail on a value with no hash
         raise InputError(f"{option(what)} must be one of {', '.join(choices)}, not {value!r}")
     return value
 

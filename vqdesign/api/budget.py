@@ -9,6 +9,7 @@ from vqdesign.api.arguments import as_choice, as_number
 from vqdesign.codes.trellis import PARITY_CHECKS
 from vqdesign.data.validation import as_count
 from vqdesign.errors import InputError, option
+from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.spec import Spec
 
 _MOST_CAPPED = 1 << 20
@@ -61,9 +62,7 @@ def with_budget(
         raise InputError(f"{name} needs {option('k')} in place of {option('bits')}")
     pinned = tuple(name for name, value in shape.items() if value is not None)
     if trellis is None:
-        from vqdesign.api.export import FORMATS  # few runs need it
-
-        format = None if for_format is None else as_choice(for_format, FORMATS, "for_format")
+        format = None if for_format is None else as_choice(for_format, EXPORT_FORMATS, "for_format")
         return replace(spec, bits=bits, pinned=pinned, for_format=format)
     trellis = _as_states(trellis)
     if for_format is not None:

@@ -17,24 +17,23 @@ from vqdesign.api.columns import in_order
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Result, reported
 from vqdesign.codes.code import Code
-from vqdesign.codes.export import FAISS_FORMATS, ExportOptions, Written
-from vqdesign.codes.files import hdf5_file
+from vqdesign.codes.export import ExportOptions, export_code
 from vqdesign.codes.narrowing import float32_harms
 from vqdesign.errors import InputError, Message, option
+from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath
 
 if TYPE_CHECKING:
     from vqdesign.data.training import TrainingSet
 
-FORMATS = ("c", "codec2", "sptk", "faiss", "faiss-ivf", "npy", "csv", "h5")
 # The formats that write float32 unless told otherwise, and the way to keep every digit.
 _NARROW = {
     "c": f"give {option('ctype', 'double')}, or {option('ctype', 'float')} to accept the loss",
     "sptk": f"give {option('sptk_version', 4)} for float64, or {option('sptk_version', 3)} "
     "to accept the loss",
     **dict.fromkeys(
-        ("codec2", *FAISS_FORMATS),
+        [name for name, holds in EXPORT_FORMATS.items() if holds.only_float32],
         f"subtract the columns' offsets and design again, or give {option('ctype', 'float')} to "
         "accept the loss",
     ),
@@ -131,25 +130,9 @@ def export(
     [[0.25], [1.0]]
     """
     started, code = progress.clock(), as_code(codebook)
-    as_choice(format, FORMATS, "format")
-    accepted = format in ("codec2", *FAISS_FORMATS) and ctype == "float"
-    if format != "c" and (name, None if accepted else ctype, frac_bits) != (None, None, None):
-        raise InputError(
-            f"{option('name')}, {option('ctype')} and {option('frac_bits')} are only for "
-            f"{option('format', 'c')}"
-        )
-    if not isinstance(name, str | None) or not isinstance(ctype, str | None):
-        raise InputError("name and ctype must be text")
-    if sptk_version is not None and (format != "sptk" or sptk_version not in (3, 4)):
-        raise InputError(
-            f"{option('sptk_version')} is only for {option('format', 'sptk')}, and is 3 or 4"
-        )
+    options = _as_options(format, name, ctype, frac_bits, sptk_version)
     facts: dict[str, Any] = {"format": format, "d": code.d, "k": code.k, **code.facts()}
-    if format == "h5":
-        written = Written([hdf5_file(code, {})], code)
-    else:
-        options = ExportOptions(format, name or "codebook", ctype, frac_bits, sptk_version)
-        written = code.export(options)
+    written = export_code(code, options)
     rounded, unrounded = written.code, written.unrounded or code
     facts |= written.facts
     if data is not None:
@@ -178,6 +161,29 @@ def export(
         check_outputs({os.fspath(each): each for each in files})
         write_files(files)
     return result
+
+
+def _as_options(
+    format: str,
+    name: str | None,
+    ctype: str | None,
+    frac_bits: int | None,
+    sptk_version: int | None,
+) -> ExportOptions:
+    holds = EXPORT_FORMATS[as_choice(format, EXPORT_FORMATS, "format")]
+    accepted = holds.only_float32 and ctype == "float"
+    if format != "c" and (name, None if accepted else ctype, frac_bits) != (None, None, None):
+        raise InputError(
+            f"{option('name')}, {option('ctype')} and {option('frac_bits')} are only for "
+            f"{option('format', 'c')}"
+        )
+    if not isinstance(name, str | None) or not isinstance(ctype, str | None):
+        raise InputError("name and ctype must be text")
+    if sptk_version is not None and (format != "sptk" or sptk_version not in (3, 4)):
+        raise InputError(
+            f"{option('sptk_version')} is only for {option('format', 'sptk')}, and is 3 or 4"
+        )
+    return ExportOptions(format, name or "codebook", ctype, frac_bits, sptk_version)
 
 
 def _refuse_narrowing(code: Code, distortion: float | None, way_out: str) -> None:

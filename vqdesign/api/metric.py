@@ -215,7 +215,7 @@ def hit(
     >>> len(chosen) < 1000, bool((chosen < 2500).any())
     (True, True)
     """
-    as_choice(ranges, tuple(VC_DIMENSIONS), "ranges")
+    as_choice(ranges, VC_DIMENSIONS, "ranges")
     mass = as_number(
         mass, option("mass"), "a share of the weight, from 1e-9 to 1", lambda m: 1e-9 <= m <= 1
     )

@@ -16,9 +16,9 @@ from vqdesign.cli.code_options import (
 )
 from vqdesign.cli.help import Command
 from vqdesign.cli.job import Inputs, Job, as_usage_error, warn
+from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.formats.suffixes import named_format
 
-_FORMATS = ("c", "codec2", "sptk", "faiss", "faiss-ivf", "npy", "csv", "h5")
 _SPTK_VERSIONS = {".f32": 3, ".f64": 4}
 _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"}
 
@@ -26,7 +26,7 @@ _ONLY_FOR = {"name": "c", "ctype": "c", "frac_bits": "c", "sptk_version": "sptk"
 @click.command(cls=Command)
 @click.option(
     "--format",
-    type=click.Choice(_FORMATS),
+    type=click.Choice(list(EXPORT_FORMATS)),
     help="What to write. Default: by the extension (.h, .f32, .f64, .faiss, .npy, .csv, .h5). "
     "faiss-ivf makes a plain codebook the lists of an IndexIVFFlat.",
 )
@@ -82,17 +82,20 @@ def export(
     if suffix == ".txt":  # any of the text formats
         named = None if format in (None, "c", "codec2") else "csv"
     format = format or named
-    if format not in _FORMATS:
-        raise click.UsageError(f"Missing option '--format'. Choose from: {', '.join(_FORMATS)}")
+    if format not in EXPORT_FORMATS:
+        raise click.UsageError(
+            f"Missing option '--format'. Choose from: {', '.join(EXPORT_FORMATS)}"
+        )
     family = format.removesuffix("-ivf")
     if named not in (None, family) or suffix == ".gz":
         raise click.UsageError(f"--format {format} does not fit the name {output}")
+    accepts_loss = EXPORT_FORMATS[format].only_float32 and given["ctype"] == "float"
     for option, owner in _ONLY_FOR.items():
-        accepts_loss = family in ("codec2", "faiss") and (option, given[option]) == (
-            "ctype",
-            "float",
-        )
-        if given[option] is not None and format != owner and not accepts_loss:
+        if (
+            given[option] is not None
+            and format != owner
+            and not (accepts_loss and option == "ctype")
+        ):
             raise click.UsageError(f"--{option.replace('_', '-')} is only for --format {owner}")
     if format == "sptk":
         version = given["sptk_version"] = given["sptk_version"] or _SPTK_VERSIONS.get(suffix)

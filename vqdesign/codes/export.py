@@ -11,26 +11,26 @@ from vqdesign.codes.code import Code, choose_for
 from vqdesign.codes.codebook import Codebook
 from vqdesign.codes.compressed import c_reader
 from vqdesign.codes.cosine import Cosine
+from vqdesign.codes.files import hdf5_file
 from vqdesign.codes.rotation import Rotated, Rotation
 from vqdesign.codes.tables import recompose, structure_of, transformed
 from vqdesign.errors import InputError, option
 from vqdesign.formats import c_header, codec2, faiss_index
 from vqdesign.formats.c_functions import CSource, Place
+from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.formats.matrices import csv_bytes
 from vqdesign.formats.npy import npy_bytes
 from vqdesign.formats.singles import as_type
-
-FAISS_FORMATS = ("faiss", "faiss-ivf")
 
 
 class ExportOptions(NamedTuple):
     """The checked arguments of `vqdesign.export` that say what to write."""
 
     format: str
-    name: str
-    ctype: str | None
-    frac_bits: int | None
-    sptk_version: int | None
+    name: str = "codebook"
+    ctype: str | None = None
+    frac_bits: int | None = None
+    sptk_version: int | None = None
 
     @property
     def sptk_dtype(self) -> str:
@@ -48,18 +48,23 @@ class Written:
     unrounded: Code | None = None  # what a reader would get but for rounding, if not the original
 
 
+def export_code(code: Code, options: ExportOptions) -> Written:
+    """Export any code. The result's code is the one that a reader gets."""
+    return Written([hdf5_file(code, {})], code) if options.format == "h5" else code.export(options)
+
+
 def write(code: Code, options: ExportOptions) -> Written:
-    """Export a code. The result's code is the one that a reader gets."""
-    format = options.format
+    """What `Code.export` does, unless a kind of code has files of its own."""
+    format, holds = options.format, EXPORT_FORMATS[options.format]
     if format == "c":
         return to_c(code, options.name, options.ctype, options.frac_bits)
-    rotation, code = _rotation_first(code) if format in FAISS_FORMATS else (None, code)
+    rotation, code = _rotation_first(code) if holds.rotation else (None, code)
     if code.structure is None:
         raise InputError(
             f"the format {format} cannot hold a {code.kind} code; use {option('format', 'h5')}, or "
             + choose_for(format)
         )
-    if code.structure.coarse and format in ("codec2", "npy", "csv"):
+    if code.structure.coarse and not holds.coarse:
         raise InputError(
             f"a file for each table cannot tell that the first is a coarse one; use "
             f"{option('format', 'h5')}, faiss, c or sptk, or {choose_for(format)}"
@@ -68,14 +73,14 @@ def write(code: Code, options: ExportOptions) -> Written:
         written = to_sptk(code, options.sptk_dtype)
     elif format == "codec2":
         written = to_codec2(code)
-    elif format in FAISS_FORMATS:
+    elif format.startswith("faiss"):
         written = to_faiss(code, format == "faiss-ivf", rotation)
     else:
         written = to_matrices(code, format)
-    read, unrounded = as_read(written.code, format), as_read(code, format)
+    read, unrounded = _as_read(written.code, format), _as_read(code, format)
     if rotation is not None:
         read, unrounded = _behind(rotation.rounded(_singles), read), _behind(rotation, unrounded)
-    return replace(written, code=read, warnings=losses(code, written, format), unrounded=unrounded)
+    return replace(written, code=read, warnings=_losses(code, written, format), unrounded=unrounded)
 
 
 def _rotation_first(code: Code) -> tuple[Rotation | None, Code]:
@@ -226,15 +231,14 @@ def _merged(code: Code, rounded: Code) -> int:
     return different(code.tables) - different(rounded.tables)
 
 
-def as_read(code: Code, format: str) -> Code:
+def _as_read(code: Code, format: str) -> Code:
     """Return the code without any column weights, beam or scaling that the format cannot hold."""
-    shape = structure_of(code)
-    weights = shape.column_weights if format in ("c", "h5") else None
-    searches = format in ("c", "h5", *FAISS_FORMATS)
-    beam, cosine = shape.beam if searches else 1, shape.cosine and searches
-    icm = shape.icm and format in ("c", "h5")
-    read = replace(shape, column_weights=weights, beam=beam, cosine=cosine, icm=icm)
-    return recompose(code, structure=read)
+    shape, holds = structure_of(code), EXPORT_FORMATS[format]
+    if not holds.everything:
+        shape = replace(shape, column_weights=None, icm=False)
+    if not holds.search:
+        shape = replace(shape, beam=1, cosine=False)
+    return recompose(code, structure=shape)
 
 
 def lost_metric(code: Code, format: str) -> list[str]:
@@ -252,9 +256,9 @@ def lost_metric(code: Code, format: str) -> list[str]:
     ]
 
 
-def losses(code: Code, written: Written, format: str) -> list[str]:
+def _losses(code: Code, written: Written, format: str) -> list[str]:
     """Return a warning for each way in which a reader of the files will get another code."""
-    beam, read = structure_of(code).beam, structure_of(as_read(code, format))
+    beam, read = structure_of(code).beam, structure_of(_as_read(code, format))
     said = lost_metric(code, format) if read.column_weights is None and not read.cosine else []
     if beam > 1 and format == "sptk":
         said.append(f"SPTK searches the stages greedily, and this code has a beam of {beam}")

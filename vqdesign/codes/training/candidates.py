@@ -8,14 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from vqdesign.codes.export import as_read
 from vqdesign.codes.rotation import MOST_ROTATED
-from vqdesign.codes.tables import compose, structure_of
 from vqdesign.codes.trellis import MOST_RATE
 from vqdesign.effort import Effort
-from vqdesign.spec import Spec, Structure
+from vqdesign.formats.exports import EXPORT_FORMATS
+from vqdesign.spec import Spec
 
 ROWS_PER_CODEWORD = 32  # with fewer, a table fits its own rows much better than any others
 _ROWS_PER_SUMMAND = 12  # the same, for each codeword of all the stages of a part
@@ -113,7 +110,8 @@ def additive_codes(budget: Budget) -> Iterator[Candidate]:
     most = spec.effort.pick(fast=4, normal=8, best=16)
     counts = {2, 4, 8, 16, -(-budget.bits // 8)}
     tried = [shape.stages] if budget.pins("residual") else sorted(s for s in counts if s <= most)
-    beam = spec.effort.pick(fast=4, normal=32, best=64) if _keeps_beam(spec.for_format) else 1
+    has_beam = spec.for_format is None or EXPORT_FORMATS[spec.for_format].search
+    beam = spec.effort.pick(fast=4, normal=32, best=64) if has_beam else 1
     for stages in (count for count in tried if count > 1):
         widest = budget.widest_index(stages)
         widest = widest if budget.pins("split") else min(widest, 8)
@@ -148,11 +146,6 @@ def inverted_files(budget: Budget) -> Iterator[Candidate]:
         listed = replace(spec, structure=replace(spec.structure, coarse=1 << bits))
         for offer in (product_codes, rotated_codes, additive_codes):
             yield from offer(replace(budget, spec=listed))
-
-
-def _keeps_beam(format: str | None) -> bool:
-    probe = compose([np.zeros((2, 1))] * 2, Structure((1,), 2, 2))
-    return format is None or structure_of(as_read(probe, format)).beam > 1
 
 
 def _layouts(budget: Budget, stages: int, widest: int) -> list[tuple[tuple[int, ...], int]]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from vqdesign import progress
 from vqdesign.codes.code import Code
-from vqdesign.codes.export import ExportOptions
+from vqdesign.codes.export import ExportOptions, export_code
 from vqdesign.codes.training.candidates import OFFERS, ROWS_PER_CODEWORD, Budget, Candidate
 from vqdesign.codes.training.parallel import quietly
 from vqdesign.data.dataset import Dataset
@@ -169,7 +169,7 @@ class _Judge:
         try:
             code = self._train(rows, spec)
             if self._format is not None:
-                code.export(ExportOptions(self._format, "code", None, None, None))
+                export_code(code, ExportOptions(self._format))
         except InputError as error:
             self.refusal = f"no code fits these options: {error.message.marked}"
             return None
