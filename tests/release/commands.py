@@ -35,7 +35,7 @@ def answer(command):
     """Return a hash of what `encode` or `decode` prints, or else the figures of the report."""
     name = command.split()[0]
     if name in ("encode", "decode"):
-        printed = run(command)
+        printed = run(command + " --no-header" * (name == "decode"))
         if name == "decode" or "--format" not in command:
             numbers = np.loadtxt(io.BytesIO(printed), delimiter=",", ndmin=2)
             printed = repr(numbers.tolist()).encode()

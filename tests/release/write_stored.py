@@ -47,6 +47,17 @@ STREAMS = {
         for end in ("bin", "npy", "h5")
     },
 }
+LATER_CODES = {  # since 0.3.0: the input, and how to design for it
+    "cosine": ("wide.npy", "-k 8 --cosine"),
+    "coarse": ("wide.npy", "-k 4 --split 2 --coarse 3"),
+    "rotated": ("wide.npy", "-k 4 --split 3 --rotate"),
+    "trellis": ("wide.npy", "--bits 30 --trellis 8"),
+    "rate-levels": ("rows.csv --columns a", "--rate 2"),
+    "rate-vectors": ("wide.npy --columns 1,2", "--rate 4"),
+    "rate-capped": ("wide.npy", "--rate 2 -k 6"),
+    "rate-trellis": ("wide.npy", "--rate 20 --trellis 8 --rotate"),
+    "picture": ("picture.png", "-k 8 --block 2x3"),
+}
 NETWORKS = {  # the scenario, and the options of each decoder to try
     "multiresolution": ("multiresolution -k 2,3", ["", "--layers 1"]),
     "descriptions": ("descriptions -k 2,3 --loss 0.1", ["", "--lost 1"]),
@@ -110,6 +121,7 @@ def write_sources():
     ):
         lines = [header, *(",".join(map(str, row)) for row in table)]
         Path(f"{name}.csv").write_text("\n".join(lines) + "\n")
+    vqdesign.read_picture(whole((11, 13, 3), 256, 1).astype(np.uint8)).save("picture.png")
     Path("erasures.csv").write_text("0.9,0,0.1\n0,0.8,0.2\n")
     Path("points.csv").write_text("0.5,0.25\n2.5,1.5\n-1.5,0.75\n")
     for name, spec in {**MIXTURES, "broadcast": BROADCAST}.items():
@@ -124,6 +136,9 @@ def write_files():
     for export, code in EXPORTS.items():
         run(f"export {export}")
         yield from coding("rows.csv", code, export.split()[-1], ["--dim 4"])
+    for name, (rows, options) in LATER_CODES.items():
+        run(f"design {rows} {options} -o {name}.h5")
+        yield from coding(rows, f"--codebook {name}.h5", name, [""])
     for file, layout in STREAMS.items():
         run(f"encode rows.csv --codebook beam.h5 {layout} -o {file}")
         yield f"decode {file} --codebook beam.h5 {layout}"
