@@ -12,6 +12,7 @@ from tests.codes.test_c_functions import EVERY, GCC
 from tests.support.codes import X
 from tests.support.vqz import VERBATIM, in_chunks, indices_in, mutants, parts_of
 from vqdesign.codes.compressed import c_reader
+from vqdesign.codes.entropy_codebook import entropy_codebook
 from vqdesign.formats.vqz import PictureShape
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
@@ -109,7 +110,7 @@ int main(void) {
     static unsigned char bytes[1 << 16];
     x_vqz file;
     int32_t indices[64];
-    double out[6];
+    double out[DIM];
     int status = x_vqz_open(&file, bytes, fread(bytes, 1, sizeof bytes, stdin));
     if (status || file.is_picture || file.shape_count != 2 || file.shape[0] != 3) return 1;
     while ((status = x_vqz_next(&file, indices)) > 0) {
@@ -119,11 +120,12 @@ int main(void) {
     return status;
 }
 """
+LEVELS = entropy_codebook(np.array([[-0.3], [0.2]]), np.ones(2), 1e-3, 0.1)
 
 
-@pytest.mark.parametrize("kind", ["gain", "fixed point", "network"])
+@pytest.mark.parametrize("kind", [*EVERY, "levels", "fixed point", "network"])
 def test_an_exported_header_turns_a_file_into_vectors(kind, tmp_path):
-    code, number = EVERY.get(kind, EVERY["parts"]), {"ctype": "double"}
+    code, number = (EVERY | {"levels": LEVELS}).get(kind, EVERY["parts"]), {"ctype": "double"}
     decode = "x_decode(indices, out)"
     if kind == "network":
         code = vq.multiresolution(X, [2, 3], effort="fast").code
@@ -132,8 +134,10 @@ def test_an_exported_header_turns_a_file_into_vectors(kind, tmp_path):
         number = {"frac_bits": 9}
     exported = vq.export(code, "c", tmp_path / "x.h", name="x", **number)
     (tmp_path / "main.c").write_text(EXPORTED.replace("DECODE", decode))
-    subprocess.run([*GCC, "main.c", "-o", "main", "-lm"], check=True, cwd=tmp_path)
-    data = vq.encode(X.reshape(-1, 3, 6), code, format="vqz")
+    options = "-O0", f"-DDIM={code.d}"
+    subprocess.run([*GCC, *options, "main.c", "-o", "main", "-lm"], check=True, cwd=tmp_path)
+    x = np.concatenate([X, 50 * X[:6]]).reshape(-1, code.d)  # far enough to escape any table
+    data = vq.encode(x.reshape(-1, 3, code.d), code, format="vqz")
     done = subprocess.run([tmp_path / "main"], input=data, capture_output=True, check=True)
-    expected = vq.decode(vq.encode(X, code), exported.code)
+    expected = vq.decode(vq.encode(x, code), exported.code)
     assert np.allclose(np.frombuffer(done.stdout), expected.ravel(), rtol=0, atol=1e-12)
