@@ -87,7 +87,8 @@ def _advice(context: ProofContext, proven: float) -> str:
     if context.refuted:
         saving = 1 - context.incumbent_sse / context.sse
         cause = (
-            f"a codebook with {100 * saving:.3g}% less distortion exists: run {design} to get it"
+            f"a codebook with {100 * saving:.3g}% less distortion exists: run {design}, with no "
+            "constraints, to get it"
         )
     elif _rounding_loss(context) > context.epsilon * context.incumbent_sse:
         cause = "float64 cannot hold codewords near enough their centroids: centre the data"
