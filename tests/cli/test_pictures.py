@@ -189,3 +189,28 @@ def test_a_damaged_or_vast_picture_leaves_no_file(run, save, blocks, monkeypatch
             "decode", save("y.vqz", contents), "--codebook", "code.h5", "-o", output, status=1
         )
         assert cause in result.stderr and not Path(output).exists()
+
+
+def test_a_weight_or_a_step_for_each_channel_serves_every_pixel_of_a_block(run, blocks):
+    for name, weights, steps in (("a", "2,4,3", "8,4,8"), ("b", "2,4,3,2,4,3", "8,4,8,8,4,8")):
+        options = "--column-weights", weights, "--step", steps, "-o", f"{name}.h5"
+        run("design", "photo.png", "--block", "1x2", "-k", 4, *options)
+    short, long = map(vqdesign.load_code, ("a.h5", "b.h5"))
+    assert short.column_weights.tolist() == [2, 4, 3] * 2
+    assert np.array_equal(short.codebook, long.codebook)
+
+
+def test_a_pgm_holds_no_colours(run, blocks):
+    assert "cannot hold pixels of 8-bit colour" in round_trip(run, "photo.png", "x.pgm", 1).stderr
+    assert not Path("x.pgm").exists()
+
+
+def test_python_takes_no_picture_for_a_matrix(blocks):
+    indexed = Image.fromarray(PHOTO).quantize(5)
+    with pytest.raises(vqdesign.InputError, match=r"is a picture.*read_picture"):
+        vqdesign.design(indexed, 2)
+    for x in indexed, "photo.png", Path("photo.png"), vqdesign.files(["photo.png"], block="1x2"):
+        with pytest.raises(vqdesign.InputError, match="read_picture"):
+            vqdesign.encode(x, "code.h5", format="vqz")
+    with pytest.raises(vqdesign.InputError, match=r"need a \.vqz file.*not ndarray"):
+        vqdesign.decode_picture(np.zeros(3, int), "code.h5")

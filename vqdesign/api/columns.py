@@ -19,6 +19,7 @@ from vqdesign.formats.names import (
     column_order,
     permutation,
 )
+from vqdesign.formats.pictures.layout import per_column
 from vqdesign.wording import listed, quoted
 
 
@@ -36,7 +37,14 @@ def file_of(x: Any) -> str | None:
 
 
 def as_rows(x: Any, what: str = VECTORS) -> NamedRows:
-    return x if isinstance(x, NamedRows) else NamedRows(as_matrix(x, what), Heading(names_of(x)))
+    if isinstance(x, NamedRows):
+        return x
+    if isinstance(x, Named):
+        raise InputError(
+            f"{what}: vqdesign.files() does not keep the rows' order; give an array, or a picture "
+            "from vqdesign.read_picture()"
+        )
+    return NamedRows(as_matrix(x, what), Heading(names_of(x)))
 
 
 def sized(x: Any) -> Any:
@@ -74,7 +82,8 @@ def weights_for(given: Any, d: int, names: Names, reordered: bool = False) -> Fl
     keys = list(given.keys()) if hasattr(given, "keys") else None
     values = list(given.values()) if isinstance(given, Mapping) else given
     if not isinstance(given, Mapping) and (as_names(keys) is None or names is None):
-        weights = as_column_weights(values, d)
+        in_turn = as_matrix(values, option("column_weights")).ravel().tolist()
+        weights = as_column_weights(per_column(in_turn, names), d)
         if reordered and names and np.ptp(weights):
             example = either(
                 f"{{{quoted(names[0])}: 2, {quoted(names[1])}: 1}}",

@@ -100,6 +100,10 @@ def compressed_blocks(
 @contextmanager
 def opened(given: Any, name: str) -> Iterator[Reader]:
     """Open a `Compressed` file. Messages call it by its own name, or else by `name`."""
+    if not is_compressed(given):
+        raise InputError(
+            f"{name}: need a .vqz file's path or bytes, or an open file, not {type(given).__name__}"
+        )
     if isinstance(given, str | os.PathLike):
         with open_vqz(given) as reader:
             yield reader

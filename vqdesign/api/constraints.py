@@ -12,7 +12,7 @@ from vqdesign.codes.code import Code
 from vqdesign.constraints import Constraints
 from vqdesign.errors import InputError, either, element, option
 from vqdesign.formats.names import Names
-from vqdesign.formats.pictures.layout import layout_of
+from vqdesign.formats.pictures.layout import per_column
 
 
 def as_step(step: Any, d: int, columns: Names, moved: bool) -> float | Floats | None:
@@ -27,10 +27,7 @@ def as_step(step: Any, d: int, columns: Names, moved: bool) -> float | Floats | 
         as_number(each, option("step"), wanted, lambda s: SMALLEST <= s <= LARGEST)
         for each in _items(step)
     ]
-    layout = layout_of(columns)
-    if layout and len(given) == len(layout.channels) and layout.names() == columns:
-        given *= d // len(given)
-    if len(given) not in (1, d):
+    if len(given := per_column(given, columns)) not in (1, d):
         raise InputError(
             f"{option('step')} has {len(given)} numbers, but the vectors have {d} columns; give "
             "one number, or one for each column"

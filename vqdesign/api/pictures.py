@@ -15,7 +15,7 @@ from vqdesign.api.compressed import Compressed, opened, stored_indices
 from vqdesign.arrays import Numbers
 from vqdesign.codes.code import Code
 from vqdesign.codes.context import Context
-from vqdesign.data.validation import as_doubles, as_matrix, check_range
+from vqdesign.data.validation import as_doubles, as_matrix, check_range, is_image
 from vqdesign.errors import InputError, command
 from vqdesign.formats.limits import check_picture_room
 from vqdesign.formats.names import Heading, NamedRows
@@ -222,7 +222,7 @@ def _samples_of(source: Any) -> tuple[str, Numbers, Layout]:
     if isinstance(source, str | PathLike):
         with open_stream(source) as stream:
             return stream.name, *only_frame(frames_of(stream))
-    if hasattr(source, "getexif"):
+    if is_image(source):
         return "source", *image_samples(source, "source")
     given = np.asarray(source)
     channels = usual_channels(np.atleast_3d(given).shape[2]) if given.ndim in (2, 3) else None

@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import VECTORS, InputError, element, option, position
 from vqdesign.formats.columns import COUNTS_ROWS, find_identifier, weight_columns
 from vqdesign.formats.frames import list_rows
+from vqdesign.formats.suffixes import is_picture_name
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted
 
@@ -40,6 +42,11 @@ def as_reals(values: ArrayLike, what: str) -> Numbers:
     return array
 
 
+def is_image(values: Any) -> bool:
+    """Whether it is a Pillow image. That needs no import, since its maker has done one."""
+    return "PIL.Image" in sys.modules and isinstance(values, sys.modules["PIL.Image"].Image)
+
+
 def _from_torch(tensor: Any) -> Any:
     """NumPy takes no tensor that tracks gradients, or is of bfloat16."""
     narrow = tensor.is_floating_point() and tensor.element_size() < 4
@@ -53,6 +60,9 @@ def as_matrix(values: ArrayLike, what: str = VECTORS, first_row: int = 0) -> Num
     """
     if (lists := list_rows(values, what, first_row)) is not None:
         return lists
+    # NumPy would make a vector of each line of a Pillow image, even of indices to its palette.
+    if is_image(values) or (isinstance(values, str | PathLike) and is_picture_name(values)):
+        raise InputError(f"{what}: is a picture; cut it into vectors with vqdesign.read_picture()")
     array = as_reals(values, what)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{what}: need a non-empty (n, d) array, not shape {array.shape}")

@@ -87,7 +87,7 @@ class PictureShape(NamedTuple):
         return rows == self.most_rows()
 
     def most_rows(self) -> int:
-        return -(-self.height // self.block_height) * -(-self.width // self.block_width)
+        return self.geometry.rows
 
 
 Shape = ArrayShape | PictureShape

@@ -112,6 +112,14 @@ def layout_of(names: tuple[str, ...] | None) -> Layout | None:
     return layout if same else None
 
 
+def per_column(values: list[Any], names: tuple[str, ...] | None) -> list[Any]:
+    """Repeat a value for each channel over a block's pixels. Return any other list as it is."""
+    layout = layout_of(names)
+    if layout and len(values) == len(layout.channels) and layout.names() == names:
+        return values * (layout.d // len(values))
+    return values
+
+
 def block_text(block: tuple[int, int]) -> str:
     return f"{block[0]}x{block[1]}"
 

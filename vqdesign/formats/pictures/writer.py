@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _HELD: dict[str, tuple[Any, Any]] = {
     "tiff": (tuple(MODES.values()), (GREY,)),
     "bmp": ((GREY, COLOUR), ()),
     "ppm": ((GREY, COLOUR), (GREY,)),
+    "pgm": ((GREY,), (GREY,)),
 }
 _PNG_COLOUR_TYPES = {GREY + ALPHA: 4, COLOUR: 2, COLOUR + ALPHA: 6}
 _GIF_SIDE = 65535
@@ -29,7 +31,8 @@ _GIF_SIDE = 65535
 def check_format(path: FilePath, layout: Layout) -> None:
     """Refuse a file that could not hold such a picture, before any of it is decoded."""
     pillow(str(path))
-    if layout.channels not in _HELD[picture_format(path)][layout.depth == 16]:
+    kind = "pgm" if Path(path).suffix.lower() == ".pgm" else picture_format(path)
+    if layout.channels not in _HELD[kind][layout.depth == 16]:
         way = ".png" if layout.channels != INKS else ".tif" if layout.depth == 8 else ".npy"
         pixels = layout._replace(block=(1, 1)).describe()
         raise InputError(f"{path}: cannot hold {pixels}; name a file that ends in {way}")
@@ -47,10 +50,11 @@ def picture_bytes(path: FilePath, samples: Numbers, layout: Layout) -> bytes:
     check_format(path, layout)
     samples = np.atleast_3d(samples)
     if picture_format(path) == "gif":
-        pixels = np.ascontiguousarray(samples).view(f"V{samples.shape[2]}")
-        colours, indices = np.unique(pixels, return_inverse=True)
-        palette = colours.view(np.uint8).reshape(len(colours), -1)
-        return indexed_bytes(path, indices.reshape(samples.shape[:2]), palette, layout)
+        shifts = np.arange(0, 8 * samples.shape[2], 8, dtype=np.uint32)[::-1]
+        pixels = samples @ (np.uint32(1) << shifts)  # each as one integer, which sorts fastest
+        colours = np.unique(pixels)
+        palette = (colours[:, None] >> shifts).astype(np.uint8)
+        return indexed_bytes(path, np.searchsorted(colours, pixels), palette, layout)
     if layout.depth == 16 and layout.channels != GREY:
         return _deep_png(samples, layout)
     mode = "I;16" if layout.depth == 16 else next(m for m in MODES if MODES[m] == layout.channels)
