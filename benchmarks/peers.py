@@ -6,6 +6,7 @@ with OPENBLAS_CORETYPE=SkylakeX, and check the kernel with threadpoolctl.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,15 @@ def faiss_peer(**options: int) -> Fit:
         return model.centroids
 
     return fit
+
+
+def faiss_index(x: np.ndarray, factory: str) -> Any:
+    """Return a trained index of the kind that faiss's `index_factory` names so."""
+    import faiss
+
+    index = faiss.index_factory(x.shape[1], factory)
+    index.train(x)
+    return index
 
 
 def sklearn_peer() -> Fit:

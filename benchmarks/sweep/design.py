@@ -8,7 +8,7 @@ import numpy as np
 import vqdesign
 from benchmarks.peers import PEERS
 from benchmarks.sweep.case import Case, command, script
-from benchmarks.sweep.sets import SETS, path, rows
+from benchmarks.sweep.sets import SETS, distortion, path, rows
 
 SIZES = {"small": (2, 16), "large": (2, 32, 1024), "tenfold": (2, 32, 1024)}
 HUGE = {"tails1d": 65_536, "islands2d": 65_536, "pixels5d": 16_384, "cepstra12d": 8192}
@@ -29,10 +29,6 @@ def _codebook(x: np.ndarray, k: int, effort: str) -> np.ndarray:
     return vqdesign.design(x, k, effort=effort).codebook
 
 
-def _distortion(x: np.ndarray, codebook: np.ndarray) -> float:
-    return vqdesign.evaluate(x, codebook).distortion
-
-
 def _designs(name: str, size: str) -> Iterator[Case]:
     x = rows(name, size)
     huge = (HUGE[name],) if name in HUGE and size != "small" else ()
@@ -42,7 +38,7 @@ def _designs(name: str, size: str) -> Iterator[Case]:
                 trained = min(len(x), 256 * k) if peer == "faiss" else len(x)
                 if trained * k * (x.shape[1] + 8) <= MOST_WORK[peer]:
                     ours, theirs = partial(_codebook, x, k, effort), partial(PEERS[peer](), x, k)
-                    given, loss = f"{name}, K = {k}", partial(_distortion, x)
+                    given, loss = f"{name}, K = {k}", partial(distortion, x)
                     yield Case(f"design {effort}", given, ours, peer, theirs, loss)
 
 

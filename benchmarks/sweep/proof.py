@@ -53,6 +53,8 @@ def _of_a_fit(name: str, size: str, k: int) -> Iterator[Case]:
     yield Case(f"certify {epsilon}", given, certify, "sklearn", fit, remark=partial(_remark, x))
     verify = partial(vqdesign.verify, x, certify().certificate.to_bytes())
     yield Case("verify", given, verify, "sklearn", fit)
+    if size == "small":
+        yield Case("verify, reference", given, partial(verify, reference=True), "sklearn", fit)
     Path("proof.vqc").write_bytes(verify.args[1])
     for line in (
         f"design {file} -k {k} --epsilon {epsilon}",

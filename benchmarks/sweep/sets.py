@@ -8,15 +8,18 @@ google-bert/bert-base-multilingual-cased, downloaded from huggingface.co on firs
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+import vqdesign
 from benchmarks.workloads import FOLDER, picture
 
 SPEECH = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
 # The share of a set's rows that each size takes.
 SIZES = {"small": 1 / 500, "large": 1 / 10, "tenfold": 1}
+HELD_OUT = 5000
 
 
 def _random() -> np.random.Generator:
@@ -97,14 +100,27 @@ SETS: dict[str, Callable[[], np.ndarray]] = {
 
 def path(name: str, size: str) -> Path:
     """Return the .npy file of a set's rows, float32 and shuffled, making it on first use."""
-    files = {each: FOLDER / f"{name}-{each}.npy" for each in SIZES}
-    if not files[size].exists():
+    files = {each: FOLDER / f"{name}-{each}.npy" for each in (*SIZES, "held-out")}
+    if not all(file.exists() for file in files.values()):
         whole = _random().permutation(SETS[name]().astype(np.float32))
         FOLDER.mkdir(parents=True, exist_ok=True)
+        np.save(files["held-out"], whole[-HELD_OUT:])
         for each, share in SIZES.items():
-            np.save(files[each], whole[: round(share * len(whole))])
+            np.save(files[each], whole[: round(share * (len(whole) - HELD_OUT))])
     return files[size].resolve()
 
 
 def rows(name: str, size: str) -> np.ndarray:
     return np.load(path(name, size))
+
+
+def held_out(name: str) -> np.ndarray:
+    """Return rows that are in none of the sizes."""
+    return rows(name, "held-out")
+
+
+def distortion(x: np.ndarray, code: Any) -> float:
+    """Return the mean squared error of one of our codes, or of a faiss index."""
+    if hasattr(code, "sa_encode"):
+        return float(np.square(x - code.sa_decode(code.sa_encode(x)), dtype=float).sum(1).mean())
+    return vqdesign.evaluate(x, code).distortion
