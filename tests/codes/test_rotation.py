@@ -177,3 +177,18 @@ def test_a_format_that_cannot_carry_it_says_how_to_choose_a_code(format, k):
     pytest.importorskip("faiss")
     with pytest.raises(vq.InputError, match=f"for_format=.{format}"):
         vq.export(vq.design(correlated(), k, split=2, rotate=True), format)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rotation_that_only_fits_the_noise_of_few_rows_is_dropped(seed):
+    x = np.random.default_rng(seed).normal(size=(4200, 48)) * np.tile([3, 1, 1, 1], 12)
+    x[:, ::4] = np.sign(x[:, ::4]) * 3  # which only the given axes code well
+    few, unseen = x[:100], x[100:]
+    plain, rotated = (vq.design(few, 4, split=12, rotate=each) for each in (False, True))
+    assert vq.evaluate(unseen, rotated).distortion <= vq.evaluate(unseen, plain).distortion
+
+
+def test_a_rotation_that_helps_is_kept_on_few_rows():
+    few, unseen = correlated(120, 8), correlated(2000, 8, seed=1)
+    plain, rotated = (vq.design(few, 4, split=2, rotate=each) for each in (False, True))
+    assert vq.evaluate(unseen, rotated).distortion < 0.8 * vq.evaluate(unseen, plain).distortion

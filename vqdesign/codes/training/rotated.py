@@ -23,6 +23,7 @@ from vqdesign.codes.transformed import Transformed
 from vqdesign.constraints import FREE
 from vqdesign.data.columns import scale_columns, spans_of, weights_in
 from vqdesign.data.dataset import Dataset
+from vqdesign.data.holdout import split
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
 from vqdesign.kernels.eigen import symmetric_eigen
@@ -36,6 +37,8 @@ Train = Callable[[Dataset, Spec], Code]
 
 _WORTHWHILE = 0.999  # of the unrotated distortion; a smaller gain does not repay d² steps a vector
 _CLEAR_WIN = 0.9
+_ROWS_PER_AXIS = 32  # with fewer, a rotation's d² values can fit the noise
+_MOST_HELD_OUT = 500
 _LONG_JOB = 1 << 32  # rows × columns × codewords
 
 
@@ -50,9 +53,12 @@ def train_rotated(data: Dataset, spec: Spec, train: Train) -> Code:
     unrotated = train(data, spec)
     if not (to_beat := data.measure(unrotated).distortion) or _could_overflow(rows, shape):
         return unrotated
-    rotation, tables = _learn(
-        rows.project(slice(None), shape.column_weights), spec, unrotated, train
-    )
+    if len(rows.rows) >= _ROWS_PER_AXIS * rows.d:
+        rotation, tables = _learn(rows, spec, unrotated, train)
+    elif learned := _learn_from_few(rows, spec, train):
+        rotation, tables = learned
+    else:
+        return unrotated
     view = _Turning(shape.column_weights, rotation)
     turned = (data if data.has_rows else rows).mapped(view)
     del rows
@@ -96,9 +102,25 @@ class _State(NamedTuple):
     tables: Tables
 
 
+def _learn_from_few(data: TrainingSet, spec: Spec, train: Train) -> tuple[Rotation, Tables] | None:
+    """As `_learn`, on most of the rows. Returns None if the rotation loses on the others."""
+    _, training, held_out = split(data, len(data.rows), _MOST_HELD_OUT)
+    if not len(held_out.rows) or len(training.rows) <= spec.k:
+        return None
+    fitted, unseen = (training_set(own.rows, own.weights) for own in (training, held_out))
+    shape = spec.structure
+    unrotated = train(fitted, Spec(spec.k, None, Effort.FAST, structure=shape))
+    rotation, tables = _learn(fitted, spec, unrotated, train)
+    turned = unseen.mapped(_Turning(shape.column_weights, rotation))
+    distortion = turned.measure(compose(tables, replace(shape, column_weights=None))).distortion
+    return (rotation, tables) if distortion < unseen.measure(unrotated).distortion else None
+
+
 def _learn(data: TrainingSet, spec: Spec, given: Code, train: Train) -> tuple[Rotation, Tables]:
     """Return a rotation and tables to start from. `given` is the code for the unrotated rows."""
-    d, mean, weights = data.d, data.moments[0], spec.structure.column_weights
+    weights = spec.structure.column_weights
+    data = data.project(slice(None), weights)
+    d, mean = data.d, data.moments[0]
     shape = Structure(spec.structure.widths, spec.structure.stages)
     size = max(4096, 16 * spec.k, 8 * d)
     stream = (MiniBatch(rows - mean, shares) for rows, shares in batches(data, size))
