@@ -15,6 +15,7 @@ from vqdesign.api.datasets import as_dataset
 from vqdesign.check.certificate import Certificate
 from vqdesign.check.spread import ZeroBound
 from vqdesign.effort import Effort
+from vqdesign.proof.moments import moment_proof
 from vqdesign.proof.spectral import spectral_proof
 from vqdesign.streaming.bounds import GroupBounds, VarianceBound
 
@@ -46,6 +47,7 @@ CASES = {
     "corners": lambda: designed(vqdesign.source("gaussian", 1), 3, 0.1),
     "grid": lambda: streamed(3, lambda proof: proof),
     "groups": lambda: streamed(3, lambda _: GroupBounds(1, (designed(ROWS, 3)[1].proof,))),
+    "moments": lambda: found_by(lambda data, _: moment_proof(data, 2, Effort.FAST, 0.0)),
     "pairs": lambda: found_by(lambda data, words: [*pair_leaves(data, words)][-1]),
     "parts": lambda: designed(ROWS, 3, split=[1, 2], column_weights=[1, 2, 3]),
     "scalar": lambda: designed(ROWS[:, 0], 3),

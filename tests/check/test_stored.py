@@ -18,6 +18,7 @@ DATA = {
     **dict.fromkeys(("grid", "groups", "variance"), lambda: in_passes(ROWS)),
     "branch": lambda: PENTAGONS,
     "corners": lambda: vqdesign.source("gaussian", 1),
+    "moments": lambda: ROWS,
     "scalar": lambda: ROWS[:, 0],
 }
 

@@ -167,11 +167,11 @@ def spread(x: Array, w: Array, k: int, /, centre: Any) -> Fraction:
     """The best single codeword has SSE Σ w|x − z|² − |Σ w (x − z)|² ÷ Σ w, for any centre z."""
     need(k == 1, "one codeword, for a bound by the spread")
     gaps = x - array(centre, "f8", x.shape[1], most=2e100)
-    moments = [
+    pulls = [
         up(abs(math.fsum(terms)) + error(3) * math.fsum(np.abs(terms)), 2) for terms in gaps.T * w
     ]
     mass = exact(down(math.fsum(w), 1))
-    return exact(squares(gaps, w)[0]) - sum(exact(moment) ** 2 for moment in moments) / mass
+    return exact(squares(gaps, w)[0]) - sum(exact(pull) ** 2 for pull in pulls) / mass
 
 
 def spectral(x: Array, w: Array, k: int, /, centre: Any, axes: Any, gains: Any) -> Fraction:
@@ -191,6 +191,48 @@ def spectral(x: Array, w: Array, k: int, /, centre: Any, axes: Any, gains: Any) 
     return whole - exact(up(math.fsum(np.maximum(gains, 0) * lengths), d + 4)) - (k - 1) * t
 
 
+def moments(
+    x: Array, w: Array, k: int, /, centre: Any, axes: Any, shares: Any, gain: Any, cap: Any
+) -> Fraction:
+    """With y = A(x − z) and φ = (γ, γy, yyᵀ − |y|² diag a), let Σ w φφᵀ have no eigenvalue above V.
+
+    If the centroids remove Z from Σ w|y|², then γ²(W + Z) + (Z − max a Σ w|y|²)₊² ÷ W ≤ kV.
+    """
+    (n, d), whole = x.shape, math.fsum(w)
+    need(d <= 96, "at most 96 dimensions, for moments")
+    need(array(shares, "f8", d).min() >= 0 and shares.sum() <= 2, "shares that sum to about 1")
+    need(all(isinstance(v, float) and 1e-30 <= v <= 1e30 for v in (gain, cap)), "a gain and a cap")
+    gaps, w = x - array(centre, "f8", d, most=2e100), np.nextafter(w / whole, 0)
+    y, (i, j) = product(gaps, array(axes, "f8", d, d, most=1e150).T), np.triu_indices(d, 1)
+    q, size = (y * y).sum(axis=1), 1 + 2 * d + len(i)
+    lengths = gain * gain * (1 + q) + 9 * q * q  # at least |φ|²
+    # What rounding can hide of an eigenvalue: in the sum, and in Cholesky's method.
+    hidden = error(n + 32) * math.fsum(w * lengths) + error(size + 4 + n // 4096) * size * cap
+    rest = np.eye(size) * float(exact(cap) - exact(hidden + 1e-300 * (1 + lengths.max())))
+    for part in np.array_split(np.arange(n), n // 4096 + 1):
+        p, diagonal = y[part], y[part] * y[part] - np.outer(q[part], shares)
+        phi = np.column_stack(
+            [np.full(len(p), gain), gain * p, diagonal, 2**0.5 * p[:, i] * p[:, j]]
+        )
+        phi *= np.sqrt(w[part])[:, None]
+        rest -= phi.T @ phi
+    try:
+        if not np.isfinite(np.linalg.cholesky(rest)).all():
+            return Fraction(0)
+    except np.linalg.LinAlgError:
+        return Fraction(0)
+    (total, _, most), mass, square = squares(y, w), up(math.fsum(w), 1), exact(gain) ** 2
+    spared = exact(up(shares.max() * most, d + 2))
+    room = up(max(float(k * exact(cap) - square * (exact(down(mass, 12)) + spared)), 0.0), 1)
+    beyond = up(2 * room / (gain * gain + math.sqrt(float(square**2) + 4 * room / mass)), 10)
+    # A lengthens no square by more than the greatest row sum of AAᵀ. Rounding moved y a little.
+    trace = squares(axes, np.ones(d))[2]
+    stretch = up(np.abs(product(axes, axes.T)).sum(axis=1).max() + error(d) * trace, d + 2)
+    moved = up(error(d + 1) ** 2 * trace * squares(gaps, w)[2], 6)
+    least = before_moving(down(float(exact(total) - spared - exact(beyond)), 1), moved)
+    return exact(least) / exact(stretch) * exact(whole)
+
+
 def scalar(x: Array, w: Array, k: int, /, penalty: Any) -> Fraction:
     """Cells are intervals. If F is the least SSE + penalty × cells, k cells have F − k × penalty.
 
@@ -206,8 +248,8 @@ def scalar(x: Array, w: Array, k: int, /, penalty: Any) -> Fraction:
         return [numerator * (scale // denominator) for numerator, denominator in ratios], scale
 
     (xs, x_scale), (ws, w_scale), n = whole(x[:, 0]), whole(w), len(x)
-    scale, moments = w_scale * x_scale**2, [a * b for a, b in zip(ws, xs, strict=True)]
-    W, S, G = [0, *accumulate(ws)], [0, *accumulate(moments)], [0]
+    scale, wx = w_scale * x_scale**2, [a * b for a, b in zip(ws, xs, strict=True)]
+    W, S, G = [0, *accumulate(ws)], [0, *accumulate(wx)], [0]
     charge = int(Fraction(penalty) * scale)
 
     def takes_over(new: int, old: int) -> int:
@@ -229,7 +271,7 @@ def scalar(x: Array, w: Array, k: int, /, penalty: Any) -> Fraction:
         while (end := takes_over(j, starts[-1][0])) <= starts[-1][1]:
             starts.pop()
         starts.append((j, end))
-    return Fraction(G[n] + sum(a * b for a, b in zip(moments, xs, strict=True)) - k * charge, scale)
+    return Fraction(G[n] + sum(a * b for a, b in zip(wx, xs, strict=True)) - k * charge, scale)
 
 
 def pairs(
@@ -352,7 +394,8 @@ def greatest_saving(x: Array, w: Array, lambdas: Array, root: Array, bits: Itera
 
 
 BOUNDS: dict[str, Callable[..., Fraction]] = {
-    bound.__name__: bound for bound in (zero, spread, spectral, scalar, pairs, branch, boxes)
+    bound.__name__: bound
+    for bound in (zero, spread, spectral, moments, scalar, pairs, branch, boxes)
 }
 NOT_COVERED = {
     **dict.fromkeys(("variance", "grid", "groups"), "the bounds for streamed sets"),

@@ -28,7 +28,7 @@ def spectral_proof(data: TrainingSet, k: int, effort: Effort) -> SpectralBound |
     if not 1e-300 < spread < 1e300:
         return None
     matrix = scatter(data.rows - centre, data.weights) / spread
-    values, axes, margin = _leading(matrix, k)
+    values, axes, margin = leading_axes(matrix, k)
     coefficients = values - values[-1]
     rest = matrix - scatter(axes, coefficients)
     # A Cholesky factor of cap − rest exists only if no eigenvalue of the rest is above the cap.
@@ -39,7 +39,7 @@ def spectral_proof(data: TrainingSet, k: int, effort: Effort) -> SpectralBound |
     return SpectralBound(centre, np.vstack([axes, np.triu(factor) / 2]), coefficients)
 
 
-def _leading(matrix: Floats, count: int) -> tuple[Floats, Floats, float]:
+def leading_axes(matrix: Floats, count: int) -> tuple[Floats, Floats, float]:
     """Estimate the `count` greatest eigenvalues of a matrix of trace 1, by subspace iteration.
 
     Returns them, their eigenvectors as rows, and the greatest residual norm, which bounds their
