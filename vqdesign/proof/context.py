@@ -1,5 +1,6 @@
 """What all attempts at one proof share: the codebook, the best bound so far, and the work left."""
 
+import math
 from typing import NamedTuple, TypeVar
 
 from vqdesign import progress
@@ -17,8 +18,13 @@ from vqdesign.proof.resumable import Resumable
 from vqdesign.search import local
 from vqdesign.wording import excess
 
+BOX_DIMENSIONS = 4  # up to here, boxes are cheap and always serve
 # Multipliers are float32. Aiming finer, a search would branch until its work ran out.
 MIN_EPSILON = 1e-6
+
+# An epsilon is far out of reach only if the bound is short by this share, or by this many epsilons.
+_FAR_SHARE, _FAR_EPSILONS = 0.002, 20
+LEAST_WORK = 1e9  # about a second: no search gives up sooner
 
 State = TypeVar("State")
 
@@ -27,6 +33,11 @@ def work_budget(effort: Effort, values: int) -> float:
     """Return the work allowed on data of this many values, in steps of about a nanosecond."""
     fixed, each = effort.pick(fast=(8e9, 2e3), normal=(5e10, 1e4), best=(1e12, 1e5))
     return fixed + each * values
+
+
+def doublings(work: float, more: float) -> int:
+    """Return about how many times `work` must double to become `more`."""
+    return max(math.frexp(more / work)[1], 0)
 
 
 class ContextState(NamedTuple):
@@ -40,6 +51,8 @@ class ContextState(NamedTuple):
     spent: float
     spent_searching: float
     exhausted: bool
+    gave_up: bool
+    outlook: float
     searches: int
     failures: int
 
@@ -74,6 +87,8 @@ class ProofContext(Resumable[ContextState]):
         self.spent = 0.0
         self.spent_searching = 0.0
         self.exhausted = False  # whether some search stopped for lack of work
+        self.gave_up = False  # whether one stopped because more work would gain too little
+        self.outlook = 0.0  # a forecast of the bound at the best effort, never a proof
         self.searches, self.failures, self._task = 0, 0, task  # failures in a row
 
     @property
@@ -95,6 +110,25 @@ class ProofContext(Resumable[ContextState]):
     def left(self) -> float:
         """The work that may still be done."""
         return self.budget - self.spent
+
+    @property
+    def worthwhile(self) -> float:
+        """The share by which doubling the work must raise a bound that is far from its target."""
+        return self.effort.pick(fast=0.01, normal=0.01, best=0.0005)
+
+    @property
+    def best_budget(self) -> float:
+        """The work that the best effort would allow."""
+        return work_budget(Effort.BEST, self.data.rows.size)
+
+    def out_of_reach(self, bound: float, foreseen_gain: float) -> bool:
+        """Return whether the target is far above what all the work left could add to `bound`."""
+        far = min(_FAR_SHARE, _FAR_EPSILONS * self.epsilon) * self.sse
+        return self.target - bound > max(foreseen_gain, far)
+
+    def foresee(self, bound: float) -> None:
+        """Note a bound that the best effort is forecast to reach."""
+        self.outlook = max(self.outlook, min(bound, self.incumbent_sse))
 
     def aim(self, estimate: float) -> float:
         """Return the next bound to aim for: the target, or one a little above this `estimate`.

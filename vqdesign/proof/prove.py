@@ -15,9 +15,11 @@ from vqdesign.data.training import TrainingSet
 from vqdesign.effort import Effort
 from vqdesign.errors import command, either, option
 from vqdesign.kernels.nearest import nearest
-from vqdesign.proof.advice import with_way_out
-from vqdesign.proof.attempts import BOX_DIMENSIONS, attempts
-from vqdesign.proof.context import MIN_EPSILON, ProofContext
+from vqdesign.proof.advice import with_forecast, with_way_out
+from vqdesign.proof.attempts import attempts
+from vqdesign.proof.context import BOX_DIMENSIONS, MIN_EPSILON, ProofContext
+
+_SLIGHT = 0.02  # of the gap
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -94,16 +96,32 @@ def _advice(context: ProofContext, proven: float) -> str:
         cause = "float64 cannot hold codewords near enough their centroids: centre the data"
     elif proven < 1 + 2 * MIN_EPSILON:
         cause = "rounding hides the rest of the gap: accept this ratio"
-    elif context.effort is not Effort.BEST and (
-        context.exhausted or context.data.d > BOX_DIMENSIONS
-    ):
-        cause = f"the work allowed ran out: raise {option('effort')}"
-    elif context.data.d > BOX_DIMENSIONS:
-        cause = f"bounds are loose in {context.data.d} dimensions: use fewer columns"
+    else:
+        cause = _stop_cause(context)
+    return with_way_out(cause, proven)
+
+
+def _stop_cause(context: ProofContext) -> str:
+    """Say why a search stopped short, and what more effort is forecast to buy."""
+    many = context.data.d > BOX_DIMENSIONS
+    if context.effort is Effort.BEST:
+        loose = f"bounds are loose in {context.data.d} dimensions: use fewer columns"
+        return loose if many else "the bound stopped rising"
+    if context.gave_up:
+        cause = f"twice the work would gain under {context.worthwhile:.0%}"
+    elif context.exhausted or many:
+        cause = "the work allowed ran out"
     else:
         cause = "the bound stopped rising"
-        cause += "" if context.effort is Effort.BEST else f": try {option('effort', 'best')}"
-    return with_way_out(cause, proven)
+    if not context.outlook:
+        return f"{cause}: raise {option('effort')}"
+    if (
+        context.outlook - context.proven < _SLIGHT * (context.sse - context.proven)
+        and not context.exhausted
+    ):
+        return f"more {option('effort')} is forecast to gain little: accept this ratio"
+    foreseen = context.sse / max(context.outlook, context.proven)
+    return with_forecast(f"{cause}: raise {option('effort')}", foreseen)
 
 
 def _rounding_loss(context: ProofContext) -> float:

@@ -4,6 +4,7 @@ The coreset gets finer as the temperature falls, and the fractional solution is 
 to improve the incumbent. Bounds and temperatures are shares of the coreset's reference SSE.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +12,19 @@ import numpy as np
 from vqdesign.effort import Effort
 from vqdesign.proof.boxes.dual import DualSolver, SolverState
 from vqdesign.proof.boxes.lp_rounding import round_solution
-from vqdesign.proof.context import ContextState, ProofContext
+from vqdesign.proof.context import BOX_DIMENSIONS, LEAST_WORK, ContextState, ProofContext
 
 MAX_TEMPERATURE = 0.2
 MIN_TEMPERATURE = 2e-6  # float32 savings are too rough for less
 LAG = 0.3  # temperatures by which the proven bound trails the smoothed, besides the boxes' slack
 WIDEST_SLACK = 0.25
-_COOLING = 0.7
+_COOLING, _QUICK_COOLING = 0.7, 0.5
+_LEAST_ROOM = 0.8  # temperatures above the target, from which a cover costs less than another round
 _MOST_HOLDS = 24
 _QUENCH_LOSS = 0.003  # the most that cooling too fast seems to cost
 _MANY_CODEWORDS = 32
 _NEGLIGIBLE_WORK = 2e8
+_PILOT = 12  # a first cover costs this many times less than the one that it measures for
 
 
 class _Cooling(NamedTuple):
@@ -43,7 +46,12 @@ def anneal(root: DualSolver, context: ProofContext) -> None:
             return
         aim, before = context.aim(root.estimate * unit) / unit, root.proven
         near = aim - root.estimate < _QUENCH_LOSS or context.spent < _NEGLIGIBLE_WORK
-        if not near or not context.affords(4 * context.spent):
+        futile = (
+            4 * context.spent > LEAST_WORK
+            and context.worthwhile > _QUENCH_LOSS
+            and context.out_of_reach(root.estimate * unit, _QUENCH_LOSS * unit)
+        )
+        if futile or not near or not context.affords(4 * context.spent):
             return
         _cool(root, context, min(max(30 * root.temperature, 0.003), MAX_TEMPERATURE), thoroughness)
         if aim - root.proven > 0.75 * (aim - before):
@@ -51,9 +59,11 @@ def anneal(root: DualSolver, context: ProofContext) -> None:
 
 
 def is_coarse(root: DualSolver, context: ProofContext) -> bool:
-    """Return whether the work left is too little for boxes that would prove a higher bound."""
+    """Return whether boxes that would prove a higher bound cost too much."""
     gap = context.sse / root.coreset.sse - root.proven
-    return not context.affords(8 * root.certify_work(max(gap / 4, MIN_TEMPERATURE)))
+    return context.gave_up or not context.affords(
+        8 * root.certify_work(max(gap / 4, MIN_TEMPERATURE))
+    )
 
 
 def is_outdated(root: DualSolver, context: ProofContext) -> bool:
@@ -95,7 +105,8 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
     moves.
     """
     coreset, saved = root.coreset, context.checkpoint(f"cooling{thoroughness}", _Cooling)
-    caution, rounds, holds, last = 0.95, 0, 0, False
+    # In few dimensions, a second cover costs more than a somewhat finer first one.
+    caution, rounds, holds, last = 0.95 if context.data.d > BOX_DIMENSIONS else 0.85, 0, 0, False
     if resumed := saved.resume():
         context.restore(resumed.context)
         coreset.restore(resumed.depth)
@@ -121,6 +132,7 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
         if (
             temperature < gap
             and root.estimate - target < context.epsilon / 3
+            and (root.estimate < target or context.failures < 2)
             and try_rounding(root, context)
         ):
             target = context.target / coreset.sse
@@ -133,7 +145,14 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
             and root.certify_work(3 * temperature) > context.left
         )
         last = ((stalled or coldest or coarse) and not moving) or not context.affords(4 * work)
-        if room > 1.3 * temperature:
+        # A dear cover waits for a low temperature, at which it may have more slack.
+        early = (
+            not last
+            and context.data.d > BOX_DIMENSIONS
+            and 0 < room < 5 * temperature
+            and root.certify_work(room) > max(8 * work, LEAST_WORK)
+        )
+        if room > _LEAST_ROOM * temperature and not early:
             slack = caution * (room + coreset.level.inner_error / 2 - LAG * temperature)
             caution = 0.85 * caution
             last |= not _certify(root, context, slack)
@@ -142,22 +161,47 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
         elif not coreset.level.inner_error and root.certify_work(temperature / 2) < work / 2 + 2e7:
             _certify(root, context, temperature / 2)  # this finds the peaks that climbing misses
         context.show(max(root.proven, root.smoothed - temperature) * coreset.sse, estimate=True)
-        temperature, holds = (temperature, holds + 1) if moving else (temperature * _COOLING, holds)
+        # A bound that has settled above the target only waits for a lower temperature.
+        settled = 0 < room < temperature and abs(root.smoothed - before) < room / 4
+        cooling = _QUICK_COOLING if settled else _COOLING
+        temperature, holds = (temperature, holds + 1) if moving else (temperature * cooling, holds)
         saved.offer(state(last))
     saved.settle(state(True))
 
 
 def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
-    """Certify with this slack, or as near to it as the work allows. Returns whether it did."""
-    slack, reached = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK
-    while reached > slack:
-        # The checker will need about as much again.
-        allowed, step = max(context.left, context.budget / 4) / 3, slack
-        while step < WIDEST_SLACK and root.certify_work(step) > allowed:
-            step = min(1.1 * step, WIDEST_SLACK)
-        if step > max(reached / 1.25, slack) or root.proven * root.coreset.sse >= context.target:
-            context.exhausted = True
+    """Certify with this slack, or as near to it as is worth the work. Returns whether it did."""
+    slack, reached, unit = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK, root.coreset.sse
+    slack_for = partial(root.affordable_slack, slack, WIDEST_SLACK)
+    while reached > slack and root.proven * unit < context.target:
+        allowed = work = _cover_work(context, context.left)
+        finest, doubling = slack_for(allowed), max(context.spent, LEAST_WORK)
+        if context.out_of_reach((root.smoothed - finest) * unit, finest / 2 * unit):
+            work = doubling
+            while slack_for(work) - slack_for(2 * work) > context.worthwhile:
+                work *= 2
+            futile = reached - slack_for(doubling) < context.worthwhile
+            context.gave_up |= futile and slack_for(doubling) > slack
+        step = slack_for(min(work, allowed))
+        if context.gave_up or step > max(reached / 1.15, slack):
+            context.exhausted |= not context.gave_up
+            finest = root.affordable_slack(
+                MIN_TEMPERATURE, reached, _cover_work(context, context.best_budget)
+            )
+            context.foresee((root.proven + reached - finest) * unit)
             return False
+        if (
+            root.leaf is None
+            and context.data.d > BOX_DIMENSIONS
+            and root.certify_work(step) > LEAST_WORK
+        ):
+            step = slack_for(min(work, allowed) / _PILOT)  # the forecast of the work is still rough
         context.spent += root.certify(step, allowed)
         reached = step
-    return True
+    return reached <= slack
+
+
+def _cover_work(context: ProofContext, left: float) -> float:
+    """Return what one cover may take of the work `left`. The checker needs about as much again."""
+    share = 0.7 if context.data.d > BOX_DIMENSIONS else 1 / 3  # branching has a use for the rest
+    return share * max(left, context.budget / 12 / share)

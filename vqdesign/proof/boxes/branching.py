@@ -31,7 +31,7 @@ from vqdesign.proof.boxes.column_generation import spread_sample
 from vqdesign.proof.boxes.coreset import MultilevelCoreset
 from vqdesign.proof.boxes.dual import DualSolver, SolverState, root_solver
 from vqdesign.proof.boxes.lp_rounding import opened_cells
-from vqdesign.proof.context import ContextState, ProofContext
+from vqdesign.proof.context import LEAST_WORK, ContextState, ProofContext, doublings
 
 _DEEPEST = 32
 _RETRIES = 2
@@ -63,6 +63,7 @@ class _Branching(NamedTuple):
     root_node: NodeState
     each: float
     mark: tuple[float, float]
+    doubled: tuple[float, float]
 
 
 @dataclass(eq=False)
@@ -114,6 +115,7 @@ def box_proof(context: ProofContext, trial: bool) -> tuple[BoxBound | BranchedBo
     root = root_solver(coreset, context.incumbent)
     if trial and not is_feasible(root, context):
         return None
+    context.gave_up = False  # an earlier bound's search may have
     anneal(root, context)
     if is_outdated(root, context) and context.left > 0:
         return box_proof(context, trial)
@@ -133,15 +135,21 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
     coreset, saved = root_node.solver.coreset, context.checkpoint("branches", _Branching)
     # `each` is the work of a branch, and `mark` the gap and the work at the last progress.
     each, mark = context.spent / 8, (math.inf, context.spent)
+    # The estimate and the work when that last doubled.
+    doubled = root_node.solver.estimate * coreset.sse, max(context.spent, LEAST_WORK)
     if resumed := saved.resume():
         context.restore(resumed.context)
         root_node.restore(resumed.root_node)
-        each, mark = resumed.each, resumed.mark
+        each, mark, doubled = resumed.each, resumed.mark, resumed.doubled
     leaves = root_node.leaves()
     while not context.refuted and len(leaves) * len(context.data.rows) < _MOST_MULTIPLIERS:
         estimate = min(node.solver.estimate for node in leaves) * coreset.sse
         if context.sse - estimate < (1 - _PROGRESS) * mark[0]:
             mark = context.sse - estimate, context.spent
+        if context.spent > 2 * doubled[1]:
+            if _gives_up(context, estimate, estimate - doubled[0], doubled[1]):
+                break
+            doubled = estimate, context.spent
         aim = context.aim(estimate) / coreset.sse
         weak = [node for node in leaves if node.solver.proven < aim]
         weak = sorted(weak, key=lambda node: node.solver.estimate)[:_BATCH]
@@ -166,10 +174,23 @@ def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:
                 )
         context.show(estimate, estimate=True)
         if saved.due:
-            saved.offer(_Branching(context.snapshot(), root_node.snapshot(), each, mark))
+            saved.offer(_Branching(context.snapshot(), root_node.snapshot(), each, mark, doubled))
     if root_node.cut or root_node.retried:
         return _certify_all([node.solver for node in leaves], context)
     return root_node.solver.proven
+
+
+def _gives_up(context: ProofContext, estimate: float, gain: float, before: float) -> bool:
+    """Return whether to stop, since the work from `before` on gained little, and too slowly."""
+    gain = max(gain, 0) / max(doublings(before, context.spent) - 1, 1)
+    # The first doublings close about twice the share of the gap that later ones do.
+    gap = max(context.incumbent_sse - estimate, MIN_TEMPERATURE * estimate)
+    shares = [1 - gain / (gap + gain) / 2] * doublings(context.spent, context.best_budget)
+    context.foresee(context.incumbent_sse - math.prod(shares, start=gap))
+    context.gave_up = gain < context.worthwhile * estimate and context.out_of_reach(
+        estimate, gain * doublings(context.spent, context.budget)
+    )
+    return context.gave_up
 
 
 def _next_tasks(node: BranchNode, aim: float) -> list[tuple[DualSolver, int]]:
@@ -188,7 +209,8 @@ def _certify_all(solvers: list[DualSolver], context: ProofContext) -> float:
     """Bring each node's proven bound near to the weakest node's estimate. Returns the least."""
     unit = solvers[0].coreset.sse
     least = min(max(solver.smoothed, solver.proven) for solver in solvers)
-    slack = min(max((context.sse / unit - least) / 32, MIN_TEMPERATURE), WIDEST_SLACK)
+    slack = (context.sse / unit - least) / (8 if context.gave_up else 32)
+    slack = min(max(slack, MIN_TEMPERATURE), WIDEST_SLACK)
     wanted = min(context.target / unit, least - slack)
     weak = [solver for solver in solvers if solver.proven < wanted]
 

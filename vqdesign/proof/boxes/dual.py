@@ -175,6 +175,12 @@ class DualSolver(Resumable[SolverState]):
         known, work = self.last_cover
         return math.prod([math.sqrt(known / slack)] * self.dimensions, start=work)
 
+    def affordable_slack(self, least: float, widest: float, work: float) -> float:
+        """Return the finest slack from `least` to `widest` at which `certify` is within `work`."""
+        while least < widest and self.certify_work(least) > work:
+            least *= 1.02
+        return min(least, widest)
+
 
 def root_solver(coreset: MultilevelCoreset, codebook: Floats) -> DualSolver:
     """Start from multipliers at which each codeword saves what one more codeword would."""

@@ -27,7 +27,7 @@ class Plan:
     """Deal at most `cap` rows of each cell into `groups`, and give them factors of this `rank`.
 
     `promise` is in proportion to the bound foreseen, and `spare` is how many more rounds with
-    factors the budget would allow.
+    factors the budget would allow. `work` leaves those out.
     """
 
     cap: int
@@ -35,6 +35,7 @@ class Plan:
     rank: int
     promise: float
     spare: int = 0
+    work: float = 0.0
 
 
 class CellStatistics:
@@ -106,7 +107,7 @@ class CellStatistics:
                     factored = _round_work(rows, groups, pairs, d, rank)
                     work = _PLAIN_ROUNDS * plain + (FACTOR_ROUNDS + 1) * factored * (rank > 0)
                     promise = held + abs(held) * _factor_gain(rank, rows / groups / k)
-                    yield work, factored, Plan(cap, groups, rank, promise)
+                    yield work, factored, Plan(cap, groups, rank, promise, work=work)
 
 
 def _ladder(top: int) -> Iterator[int]:

@@ -51,6 +51,10 @@ class PairSearch:
         )
         self.plans = cells.plans(data.d, effort) if 0 < level < np.inf else []
 
+    def best_promise(self) -> float:
+        """Return the promise of the dearest plan at the best effort."""
+        return self._cells.plans(self._data.d, Effort.BEST)[-1].promise
+
     def fallback_bounds(self) -> Iterator[PairBound]:
         """Yield weak bounds that are never zero. One very light row spoils all but the last."""
         largest = np.argsort(-self._data.weights * self._multipliers, kind="stable")
