@@ -20,6 +20,7 @@ from vqdesign.proof.spectral import spectral_proof
 from vqdesign.streaming.bounds import GroupBounds, VarianceBound
 
 ROWS = np.random.default_rng(0).normal(size=(24, 3))
+SIMPLEX = np.eye(5) + np.random.default_rng(0).normal(size=(5, 5)) / 30
 STRANGERS = None, "1", True, -1, 0, 10**400, (), (None,), ZeroBound(), VarianceBound(), np.ones(())
 EXTREMES = 0.0, 5e-324, 1e-200, 1e99, 1e249, 1.7e308, -1.7e308, np.inf, np.nan
 FACTORS = -1, 0.5, 0.999, 1.001, 2, 1e30
@@ -30,8 +31,8 @@ def designed(x, k, epsilon=0.001, **options):
     return data, vqdesign.design(data, k, epsilon=epsilon, effort="fast", **options).certificate
 
 
-def found_by(search):
-    data, certificate = designed(ROWS, 2)
+def found_by(search, rows=ROWS):
+    data, certificate = designed(rows, 2)
     return data, replace(certificate, proof=search(data, certificate.claim.codebook))
 
 
@@ -47,7 +48,7 @@ CASES = {
     "corners": lambda: designed(vqdesign.source("gaussian", 1), 3, 0.1),
     "grid": lambda: streamed(3, lambda proof: proof),
     "groups": lambda: streamed(3, lambda _: GroupBounds(1, (designed(ROWS, 3)[1].proof,))),
-    "moments": lambda: found_by(lambda data, _: moment_proof(data, 2, Effort.FAST, 0.0)),
+    "moments": lambda: found_by(lambda data, _: moment_proof(data, 2, Effort.FAST, 0.0), SIMPLEX),
     "pairs": lambda: found_by(lambda data, words: [*pair_leaves(data, words)][-1]),
     "parts": lambda: designed(ROWS, 3, split=[1, 2], column_weights=[1, 2, 3]),
     "scalar": lambda: designed(ROWS[:, 0], 3),

@@ -74,7 +74,8 @@ class MomentBound(Step, kind="moments"):
         require(is_array(self.axes, np.float64, (d, d)), "an axis for each dimension")
         require(np.abs(self.axes).max() <= 1e150, "finite axes")
         require(is_array(self.shares, np.float64, (d,)), "a share for each axis")
-        require(self.shares.min() >= 0 and self.shares.sum() <= 2, "shares that sum to about 1")
+        require(self.shares.min() >= 0 and self.shares.max() <= 2, "shares from 0 to 2")
+        require(self.shares.sum() <= 2, "shares that sum to about 1")
         for value in (self.gain, self.cap):
             require(isinstance(value, float) and 1e-30 <= value <= 1e30, "a gain and a cap")
 
