@@ -271,15 +271,25 @@ def test_it_reads_csv_and_npy_and_names_what_is_wrong(save, capsys):
     Path("empty.csv").touch()
     np.save("rows.npy", np.asfortranarray(ROWS).astype(">f8"))
     np.savetxt("weights.csv", weights)
-    for rows in ("excel.csv", "rows.npy"):
-        assert reference.main([rows, "proof.vqc", "weights.csv"]) == 0
+    np.savetxt("weighted.csv", np.column_stack([ROWS, weights]), delimiter=",")
+    np.savetxt("labelled.csv", np.column_stack([ROWS, weights + 1]), delimiter=",")
+    body = b"vqdesign certificate 1\n[]\n"
+    Path("odd.vqc").write_bytes(body + sha256(body).digest())
+    for rows, *more in (
+        ("excel.csv", "weights.csv"),
+        ("rows.npy", "weights.csv"),
+        ("weighted.csv",),
+    ):
+        assert reference.main([rows, "proof.vqc", *more]) == 0
         assert "within a factor of 1 + 0.1" in capsys.readouterr().out
     for arguments, cause in {
         "rows.npy proof.vqc": "other data",
         "short.csv proof.vqc": "line 25",
         "empty.csv proof.vqc": "a table of numbers",
         "absent.csv proof.vqc": "absent.csv",
-        "proof.vqc rows.npy": "proof.vqc",
+        "proof.vqc rows.npy": "proof.vqc: is neither CSV",
+        "labelled.csv proof.vqc": "other data",
+        "rows.npy odd.vqc": "malformed",
         "rows.npy rows.npy": "not a vqdesign certificate",
         "rows.npy proof.vqc rows.npy": "for each row",
         "rows.npy": "usage",

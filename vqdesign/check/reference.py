@@ -2,9 +2,9 @@
 
     python reference.py ROWS CERTIFICATE [WEIGHTS]
 
-ROWS is a CSV or .npy file with a vector in each row, and WEIGHTS one with a number for each. It
-prints what is proven and exits with 0, or prints the cause and exits with 1. It does not cover the
-bounds for streamed sets and sources, or network codes, and exits with 1 on those.
+ROWS is a CSV or .npy file with a vector in each row. Any weights are its last column, or the file
+WEIGHTS. It prints what is proven and exits with 0, or prints the cause and exits with 1. It does
+not cover the bounds for streamed sets and sources, or network codes, and exits with 1 on those.
 
 It shares no code with the fast verifier, and is written to be read: docs/certificate.md specifies
 what it computes. Throughout, x is the (n, d) rows, w their weights, k the number of codewords, and
@@ -17,6 +17,7 @@ import sys
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from hashlib import sha256
 from itertools import accumulate, pairwise
@@ -499,6 +500,14 @@ def prove(x: Array, w: Array, claim: Fields, proof: Fields) -> Proven:
     return Proven(total / mass, ceiling and up(ceiling / mass, 2), bound, among, None)
 
 
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        raise Refused("its header is malformed; get a fresh copy") from None
+
+
 def verify(
     rows: Array,
     weights: Array | None,
@@ -517,7 +526,7 @@ def verify(
     if not (w.shape == (len(x),) and w.min() >= 0 and 1e-100 <= w.max() <= 1e100):
         raise Refused("there must be a weight from 0 to 1e100 for each row, and one above 1e-100")
     x, w = x[w > 0], w[w > 0]
-    try:
+    with refusing_malformed():
         claim, proof = parse(content)
         if (d := claim["codebook"].shape[1]) != x.shape[1]:
             raise Refused(f"it is for vectors of {d} values, but these have {x.shape[1]}")
@@ -530,8 +539,6 @@ def verify(
             )
         with np.errstate(all="ignore"):
             distortion, ceiling, bound, among, _ = prove(x, w, claim, proof)
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-        raise Refused("its header is malformed; get a fresh copy") from None
     if not math.isclose(distortion, claimed := claim["distortion"], rel_tol=1e-9):
         raise Refused(f"it claims a distortion of {claimed!r}, but its codebook has {distortion!r}")
     if not (claimed := claim["lower_bound"]) <= bound * (1 + 1e-9):
@@ -542,10 +549,11 @@ def verify(
                 f"it does not prove the code within 1 + {epsilon!r} of the optimum: the "
                 f"distortion is up to {ceiling!r}, and the lower bound {bound!r}"
             )
-    among += ", on the rows scaled to length 1" * bool(is_scaled)
+    among += " on the rows scaled to length 1" * bool(is_scaled)
     return Proven(distortion, ceiling, bound, among, wanted or claim["epsilon"])
 
 
+@refusing_malformed()
 def parse(content: bytes) -> tuple[Fields, Fields]:
     """Return the claim and the proof in a certificate's file, with their arrays in place."""
     if not content.startswith(b"vqdesign certificate 1\n"):
@@ -595,6 +603,8 @@ def read_table(path: str) -> Array:
             if not len(cells) == len(rows[-1]) == len(rows[0]):
                 raise ValueError(f"line {number + 1} is not a full row of numbers and commas")
         return np.array(rows)
+    except UnicodeDecodeError:
+        raise Refused(f"{path}: is neither CSV in UTF-8 nor named .npy") from None
     except (ValueError, TypeError, EOFError, AttributeError) as cause:
         raise Refused(f"{path}: {cause}") from None
 
@@ -611,7 +621,11 @@ def main(arguments: list[str]) -> int:
         if len(arguments) not in (2, 3):
             raise Refused("usage: python reference.py ROWS CERTIFICATE [WEIGHTS]")
         weights = read_table(arguments[2]).ravel() if arguments[2:] else None
-        proven = verify(read_table(arguments[0]), weights, Path(arguments[1]).read_bytes())
+        rows, content = read_table(arguments[0]), Path(arguments[1]).read_bytes()
+        if weights is None and rows.shape[1:] == (parse(content)[0]["codebook"].shape[1] + 1,):
+            rows, weights = rows[:, :-1], rows[:, -1]  # the fingerprint tells if that is wrong
+            print("The last column is taken as the rows' weights.")
+        proven = verify(rows, weights, content)
     except (Refused, OSError) as cause:
         print(f"Not verified: {cause}", file=sys.stderr)
         return 1
