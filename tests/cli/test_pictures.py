@@ -214,3 +214,13 @@ def test_python_takes_no_picture_for_a_matrix(blocks):
             vqdesign.encode(x, "code.h5", format="vqz")
     with pytest.raises(vqdesign.InputError, match=r"need a \.vqz file.*not ndarray"):
         vqdesign.decode_picture(np.zeros(3, int), "code.h5")
+
+
+def test_the_lines_of_an_array_are_not_taken_for_blocks():
+    code = vqdesign.design(picture := vqdesign.read_picture(PHOTO, block=2), 4)
+    with pytest.raises(vqdesign.InputError, match=r"is for 2x2 blocks.*read_picture"):
+        vqdesign.encode(PHOTO[:, :4], code, format="vqz")
+    for shape in (35, 2, 2, 3), (5, 7, 12):
+        packed = vqdesign.encode(picture.rows.reshape(shape), code, format="vqz")
+        expected = vqdesign.decode(vqdesign.encode(picture, code), code).reshape(shape)
+        assert np.array_equal(vqdesign.decode(packed, code), expected)

@@ -101,7 +101,7 @@ def encode(
     [0.0, 1.0]
     """
     if compressed.is_compressing(format, keep, distances):
-        x, axes = compressed.flattened(x, lambda: as_code(codebook).d)
+        x, axes = compressed.flattened(x, lambda: as_code(codebook))
     rows, kept = split_kept(x, keep)
     with using_threads(threads):
         if _has_no_rows(rows):

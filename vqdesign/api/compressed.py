@@ -20,6 +20,7 @@ from vqdesign.codes.context import Context
 from vqdesign.errors import VECTORS, InputError, option
 from vqdesign.formats.names import Named, column_order
 from vqdesign.formats.pictures.blocks import joined
+from vqdesign.formats.pictures.layout import PIXEL, Geometry, layout_of
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.formats.vqz import ArrayShape, PictureShape, Reader, open_vqz
 from vqdesign.kernels.machine import memory_limit
@@ -42,10 +43,10 @@ def is_compressed(given: Any) -> bool:
     return is_file or isinstance(given, str | os.PathLike | bytes | bytearray)
 
 
-def flattened(x: Any, length: Callable[[], int]) -> tuple[Any, Axes]:
-    """Return an array of any number of axes as vectors of that `length`, and its axes.
+def flattened(x: Any, load: Callable[[], Code]) -> tuple[Any, Axes]:
+    """Return an array of any number of axes as a code's vectors, and its axes.
 
-    Only more than two axes call for the length, which some codes must learn from the vectors.
+    Only more than two axes call `load`, since some codes learn their length from the vectors.
     """
     if isinstance(x, list | tuple):
         with suppress(ValueError):  # the encoder says what is wrong with it
@@ -54,7 +55,17 @@ def flattened(x: Any, length: Callable[[], int]) -> tuple[Any, Axes]:
         return x, None
     if len(axes := tuple(x.shape[1:])) < 2:
         return x, axes
-    if (d := length()) not in accumulate(reversed(axes), mul):
+    code = load()
+    d, layout = code.d, layout_of(code.columns)
+    if layout and layout.block != PIXEL:
+        # A line of a picture can be as long as a block, as 64 pixels are for 8 × 8.
+        ends = (d,), Geometry(*layout.block, layout).shape, (*layout.block, len(layout.channels))
+        if not any(axes[-len(end) :] == end for end in ends):
+            raise InputError(
+                f"{VECTORS}: has the shape {tuple(x.shape)}, but the code is for "
+                f"{layout.describe()}; cut a picture into them with vqdesign.read_picture()"
+            )
+    if d not in accumulate(reversed(axes), mul):
         raise InputError(
             f"{VECTORS}: has the shape {tuple(x.shape)}, whose last axes do not make the code's "
             f"vectors of length {d}; reshape it"
@@ -82,7 +93,7 @@ def compressed_blocks(
     blocks: Iterable[Any], code: Code, encoded: Callable[[Iterable[Any]], Iterator[Indices]]
 ) -> Iterator[bytes]:
     """Yield the file of `blocks`, which are parts of one array. `encoded` gives their indices."""
-    flat = (flattened(block, lambda: code.d) for block in blocks)
+    flat = (flattened(block, lambda: code) for block in blocks)
     first = next(flat, (np.empty((0, code.d)), None))
 
     def vectors() -> Iterator[Any]:
