@@ -8,6 +8,7 @@ are the processor's.
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -108,6 +109,14 @@ def real(name: str, only: float) -> Table:
     return table
 
 
+def least_seconds(call: Callable[[], object]) -> float:
+    """Return the least of five runs, or of as many as start within three seconds."""
+    times: list[float] = []
+    while len(times) < 5 and sum(times) < 3:
+        times.append(seconds(call)[0])
+    return min(times)
+
+
 def speed() -> Table:
     """K is what the design came to. A transform code has none, so it is set beside --bits."""
     table = Table("Seconds to design", "set", "options", "beside", "ours", "theirs", "ratio")
@@ -126,9 +135,7 @@ def speed() -> Table:
         design = partial(vqdesign.design, sets[name], threads=1)
         code = design(**options).code  # compiles
         peer = {"k": code.k} if code.tables else {"bits": options["rate"]}
-        ours, theirs = (
-            min(seconds(partial(design, **own))[0] for _ in range(2)) for own in (options, peer)
-        )
+        ours, theirs = (least_seconds(partial(design, **own)) for own in (options, peer))
         table.row(name, options, peer, ours, theirs, ours / theirs, met=ours <= 5 * theirs)
     return table
 

@@ -147,8 +147,9 @@ def test_axes_and_classes_are_used_where_they_help():
 @pytest.mark.parametrize(("d", "options"), [(1, {}), (2, {}), (8, {}), (8, {"trellis": 8})])
 def test_values_far_beyond_the_training_range_keep_a_small_error(d, options):
     x = correlated(3000, d)
-    if d == 2:  # a few rows that recur, which a codebook suits
-        x = np.round(3 * x)
+    if d == 2:  # a hollow ring, which a codebook suits
+        x = np.random.default_rng(0).normal(size=x.shape)
+        x /= np.linalg.norm(x, axis=1, keepdims=True)
     result = vq.design(x, rate=2 * d, effort="fast", **options)
     assert (d > 2) != bool(result.code.tables)
     far = correlated(60, d, 7) * np.repeat([30, 1e3, 1e5], 20)[:, None]
@@ -158,6 +159,43 @@ def test_values_far_beyond_the_training_range_keep_a_small_error(d, options):
     assert np.array_equal(np.square(far - decoded).sum(axis=1), errors)
     assert figures(far, result.code)[0] < 90 * (d + 1)
     assert np.isfinite(vq.evaluate(np.full((1, d), -1e99), result).report()["rate"])
+
+
+def test_new_values_between_far_levels_keep_a_small_error():
+    x, unseen = np.split(np.random.default_rng(0).standard_cauchy(130_000), [30_000])
+    result = vq.design(x, rate=3)
+    length, error = figures(unseen, result.code)
+    assert error < 1.1 * result.distortion
+    assert length < 3.06
+
+
+def test_an_exact_code_spends_few_bits_on_the_gaps_between_its_levels():
+    x, unseen = np.split(np.random.default_rng(0).standard_cauchy(101_500), [1500])
+    code = vq.design(x, rate=3).code
+    inside = unseen[(unseen > x.min()) & (unseen < x.max())]
+    length, error = figures(inside, code)
+    assert error < vq.evaluate(inside, code.tables[0]).distortion / 4
+    assert length < 3.3
+
+
+def test_whole_numbers_that_fit_the_rate_stay_exact_where_none_was_seen():
+    code = vq.design(np.repeat([0, 1, 2, 50, 51], 40), rate=3).code
+    new = np.array([[-1000.0], [-1], [3], [25], [49], [52], [10**6]])
+    assert np.array_equal(vq.decode(vq.encode(new, code), code), new)
+
+
+@pytest.mark.parametrize(("rate", "k"), [(0.8, None), (2.4, None), (2.4, 32)])
+def test_a_codebook_does_not_collapse_on_a_uniform_cube(rate, k):
+    x = np.random.default_rng(0).random((2000, 8))
+    result = vq.design(x, k, rate=rate, effort="fast")
+    assert 0.9 * rate < result.code_length <= rate
+    # Halving one axis takes a bit, and saves 1/16.
+    assert result.distortion < 8 / 12 - 0.9 * rate / 16
+
+
+def test_rows_of_equal_weight_are_merged_to_fit_the_rate():
+    result = vq.design([[1, 2, 3], [4, 5, 7], [9, 1, 1]], rate=1)
+    assert result.distortion == pytest.approx(17 / 3)
 
 
 def test_one_wild_training_row_changes_little():
@@ -236,7 +274,7 @@ def test_nothing_is_proven_or_exported_without_its_code_lengths():
     with pytest.raises(vq.InputError, match="one each"):
         vq.design(x, rate=2, trellis=8)
     for format in ("npy", "csv", "faiss", "sptk", "codec2"):
-        with pytest.raises(vq.InputError, match="cannot hold"):
+        with pytest.raises(vq.InputError, match="cannot hold an entropy-coded"):
             vq.export(result, format)
 
 

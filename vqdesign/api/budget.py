@@ -79,7 +79,8 @@ def with_rate(
     name, given = option("rate"), [key for key, value in others.items() if value is not None]
     given += ["epsilon"] * (spec.epsilon is not None) + ["method"] * (spec.method != "adaptive")
     for key in (key for key in given if key in _NOT_WITH_RATE):
-        raise InputError(f"{name} takes no {option(key)}: {_NOT_WITH_RATE[key]}")
+        refused = option(key, False) if key == "measure" else option(key)
+        raise InputError(f"{name} takes no {refused}: {_NOT_WITH_RATE[key]}")
     for key in ["trellis"] * (trellis is not None) + ["rotate"] * ("rotate" in given):
         if k is not None:
             raise InputError(

@@ -78,7 +78,7 @@ def as_constraints(
     if fix is None:
         return allowed
     if not fix.is_one_table:
-        raise InputError(f"{option('fix')}: need a list of codewords, not a {fix.kind} code")
+        raise InputError(f"{option('fix')}: need a list of codewords, not {fix.noun}")
     codewords = fix.tables[0]
 
     def value(row: int, column: int) -> str:

@@ -55,7 +55,7 @@ _WORDING = {
     "frac_bits": ("fraction bits", "{}"),
     "held_out_distortion": ("held out", "distortion {}, on vectors that were not trained on"),
     "held_out_rate": ("held out", "rate {} bits per vector"),
-    "exact": ("exact search", "{} (for the best point on the lower convex hull; no certificate)"),
+    "exact": ("exact search", "{} (whether it is the best point on the lower convex hull)"),
     "multiplier": ("multiplier", "{} (the squared error that a bit is worth)"),
     "target_rate": ("budget", "{} bits per vector on average"),
     "mass": ("mass", "{} (the least share of the weight in a range that is met)"),

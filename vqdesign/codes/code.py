@@ -131,6 +131,11 @@ class Code(ABC):
             {} if weights is None else {"column_weights": weights.tolist()}
         )
 
+    @property
+    def noun(self) -> str:
+        """Its kind as a message names it, such as "a plain code"."""
+        return f"{'an' if self.kind[0] in 'aeiou' else 'a'} {self.kind} code"
+
     def describe(self) -> str:
         """Return its shape in one line, which a report gives as `structure`."""
         sizes = self._fine_sizes if len(set(self._fine_sizes)) > 1 else self._fine_sizes[:1]
@@ -247,7 +252,7 @@ class Code(ABC):
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
         """Return the C statements that decode its indices into `out`."""
-        raise InputError(f"the format c cannot hold a {self.kind} code; {choose_for('c')}")
+        raise InputError(f"the format c cannot hold {self.noun}; {choose_for('c')}")
 
     def c_encode(self, source: CSource, vector: Place, weights: Floats | None) -> Lines | None:
         """Return those that encode a vector under these column weights, if they are simple."""

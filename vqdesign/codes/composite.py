@@ -98,7 +98,7 @@ def check_nestable(code: Code) -> None:
     if code.cosine:
         raise InputError("scaling to length 1 belongs to the whole code, not to a code inside it")
     if code.roles is not None:
-        raise InputError(f"a {code.kind} code cannot be part of another code")
+        raise InputError(f"{code.noun} cannot be part of another code")
 
 
 def nested_codes(record: Record, build: Build) -> tuple[Code, ...]:

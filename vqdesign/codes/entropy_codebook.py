@@ -29,6 +29,7 @@ from vqdesign.formats.code_file import Record
 from vqdesign.kernels.cached import cached_property
 
 _FARTHEST = (UNBOUNDED - TOTAL) // 2  # in steps: the indices end here
+ESCAPES_BEYOND = 0.75  # steps: for d = 1, a value this near to a level keeps to it
 _REFINED_BEYOND = 2.0  # steps: about where the error that is saved pays for 26 bits
 
 
@@ -103,32 +104,33 @@ class _Extended(EntropyCodebook):
 
 @dataclass(frozen=True, eq=False)
 class ExtendedLevels(_Extended):
-    """Ascending levels for d = 1, which go on past both ends at a uniform `step`.
+    """Levels for d = 1, with a uniform grid for the values that fall between or beyond them.
 
-    Index K + 2m is m + 1 steps above the last level, and K + 2m + 1 is as far below the first.
+    Index K + 2m is m + 1 times `step` above the first of the likeliest levels, and K + 2m + 1 is as
+    far below it.
     """
 
+    @cached_property
+    def _origin(self) -> int:
+        return int(self.model.frequencies[: self.k].argmax())
+
     def _indices(self, rows: Numbers, labels: Indices, errors: Floats) -> tuple[Indices, Floats]:
-        (low, high), values = self.codewords[[0, -1], 0], rows[:, 0]
-        beyond = np.flatnonzero((values < low) | (values > high))
-        x = values[beyond].astype(np.float64)
-        steps = np.rint(np.maximum(low - x, x - high) / self.step).clip(1, _FARTHEST)
-        excess = 2 * steps.astype(np.int32) - 2 + (x < low)
-        gaps = x - self._outer(excess)
+        far = np.flatnonzero(errors > ESCAPES_BEYOND * ESCAPES_BEYOND * self.step * self.step)
+        x = rows[far, 0].astype(np.float64)
+        excess = grid_indices(x - self.codewords[self._origin, 0], self.step)
+        gaps = x - self._on_grid(excess)
         bits = self.model.symbol_bits[self.k] + gamma_bits(excess)
-        kept = errors[beyond] + self.biases[labels[beyond]]
-        better = gaps * gaps + self.multiplier * bits <= kept
-        labels[beyond[better]], errors[beyond[better]] = self.k + excess[better], gaps[better] ** 2
+        better = gaps * gaps + self.multiplier * bits <= errors[far] + self.biases[labels[far]]
+        labels[far[better]], errors[far[better]] = self.k + excess[better], gaps[better] ** 2
         return labels[:, None], errors
 
-    def _outer(self, excess: Indices) -> Floats:
-        distances = self.step * ((excess >> 1) + 1)
-        low, high = self.codewords[[0, -1], 0]
-        return np.where(excess & 1, low - distances, high + distances)
+    def _on_grid(self, excess: Indices) -> Floats:
+        steps = np.where(excess & 1, -(excess >> 1) - 1, (excess >> 1) + 1)
+        return self.codewords[self._origin, 0] + self.step * steps
 
     def decode(self, indices: Indices, context: Context = NO_CONTEXT) -> Floats:
-        vectors, beyond = super().decode(indices), np.flatnonzero(indices[:, 0] >= self.k)
-        vectors[beyond, 0] = self._outer(indices[beyond, 0] - self.k)
+        vectors, escaped = super().decode(indices), np.flatnonzero(indices[:, 0] >= self.k)
+        vectors[escaped, 0] = self._on_grid(indices[escaped, 0] - self.k)
         return vectors
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
@@ -136,11 +138,17 @@ class ExtendedLevels(_Extended):
         return [
             "{",
             f"    long e_ = {out.code_index()} - {k}L, j_ = 0;",
-            f"    long i_ = e_ < 0 ? e_ + {k} : e_ & 1 ? 0 : {k - 1};",
+            f"    long i_ = e_ < 0 ? e_ + {k} : {self._origin};",
             "    long steps_ = e_ < 0 ? 0 : e_ & 1 ? -(e_ / 2 + 1) : e_ / 2 + 1;",
             f"    {out.value()} = {level} + {self.step!r} * steps_;",
             "}",
         ]
+
+
+def grid_indices(offsets: Floats, step: float) -> Indices:
+    """Return 0, 1, 2, 3… for offsets that are nearest to 1, −1, 2, −2… steps."""
+    steps = np.rint(np.abs(offsets).clip(step, _FARTHEST * step) / step)
+    return 2 * steps.astype(np.int32) - 2 + (offsets < 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,14 +184,17 @@ class RefinedCodebook(_Extended):
 
 
 def entropy_codebook(
-    codewords: Floats, counts: Floats, multiplier: float, step: float = 0.0
+    codewords: Floats, counts: Floats, multiplier: float, step: float = 0.0, escapes: float = 0.0
 ) -> EntropyCodebook:
-    """Return the code of codewords that occur `counts` times. A `step` lets it reach past them."""
+    """Return the code of codewords that occur `counts` times. A `step` lets it reach past them.
+
+    For d = 1, `escapes` is how often it is expected to.
+    """
     d = codewords.shape[1]
     if not step:
         return EntropyCodebook(entropy_model([integer_frequencies(counts)]), multiplier, codewords)
     if d == 1:
-        model = entropy_model([integer_frequencies(np.append(counts, 0))], escapes=True)
+        model = entropy_model([integer_frequencies(np.append(counts, escapes))], escapes=True)
         return ExtendedLevels(model, multiplier, codewords, step)
     tables = [integer_frequencies(counts), integer_frequencies([1, 0])]
     model = entropy_model(tables, [0] + [1] * d, escapes=[False, True])

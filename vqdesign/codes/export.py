@@ -61,7 +61,7 @@ def write(code: Code, options: ExportOptions) -> Written:
     rotation, code = _rotation_first(code) if holds.rotation else (None, code)
     if code.structure is None:
         raise InputError(
-            f"the format {format} cannot hold a {code.kind} code; use {option('format', 'h5')}, or "
+            f"the format {format} cannot hold {code.noun}; use {option('format', 'h5')}, or "
             + choose_for(format)
         )
     if code.structure.coarse and not holds.coarse:
@@ -110,9 +110,7 @@ def to_c(code: Code, name: str, ctype: str | None, frac_bits: int | None) -> Wri
         values = np.concatenate([table.ravel() for table in code.tables])
         number.store(values)  # a refusal then names the fraction bits that suit every table
     elif number.frac_bits is not None:
-        raise InputError(
-            f"a {code.kind} code has no tables to hold as integers; use float or double"
-        )
+        raise InputError(f"{code.noun} has no tables to hold as integers; use float or double")
     matrix = _singles if source.real == "float" else np.asarray
     rounded = code.rounded(lambda table: number.value(number.store(table)), matrix)
     if number.frac_bits == 0 and frac_bits is None and (lost := _merged(code, rounded)):

@@ -62,5 +62,5 @@ def code_bytes(path: FilePath, code: Code, report: Mapping[str, Any]) -> bytes:
     if matrix_format(path) == "h5":
         return hdf5_file(code, report)
     if not code.is_one_table:
-        raise InputError(f"{path}: cannot hold a {code.kind} code; name a file that ends in .h5")
+        raise InputError(f"{path}: cannot hold {code.noun}; name a file that ends in .h5")
     return matrix_bytes(path, code.tables[0], report)

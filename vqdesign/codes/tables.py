@@ -65,7 +65,7 @@ def structure_of(code: Code, purpose: str = "this") -> Structure:
             if code.roles
             else "that needs a plain, product or residual code made only of tables of codewords"
         )
-        raise InputError(f"a {code.kind} code cannot be used for {purpose}; {way_out}")
+        raise InputError(f"{code.noun} cannot be used for {purpose}; {way_out}")
     return code.structure
 
 

@@ -25,6 +25,10 @@ class Measured(NamedTuple):
         return self.measured.code_length
 
 
+def measured(data: Dataset, code: Code) -> Measured:
+    return Measured(code, code.measure(data))
+
+
 def coarsened(code: Code, factor: float) -> Code:
     if isinstance(code, Transformed):
         return replace(code, inner=coarsened(code.inner, factor))
@@ -41,8 +45,7 @@ def meet_rate(data: Dataset, code: Code, rate: float, patience: int) -> Measured
     best: Measured | None = None
     aim, x, tried = rate * (1 - _CLOSE / 3), 0.0, list[tuple[float, float]]()
     for done in range(1, _MOST_PASSES + 1):
-        own = coarsened(code, power_of_2(x))
-        found = Measured(own, own.measure(data))
+        found = measured(data, coarsened(code, power_of_2(x)))
         fits = found.rate <= rate
         if fits and (best is None or found.measured.distortion < best.measured.distortion):
             best = found

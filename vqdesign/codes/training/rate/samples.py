@@ -25,8 +25,9 @@ class Rows(NamedTuple):
     share: float  # of the data's weight that `whole` holds; 0 for a source
 
     @property
-    def holds_out(self) -> bool:
-        return self.held_out is not self.training
+    def can_flatter(self) -> bool:
+        """Whether some are held out, and they are enough of the data to sway its figures."""
+        return self.held_out is not self.training and self.share > 0.02
 
 
 def observations(weights: Floats) -> Floats:

@@ -11,9 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign import progress
-from vqdesign.arrays import Floats, Ints
-from vqdesign.codes.entropy_codebook import EntropyCodebook, entropy_codebook
+from vqdesign.arrays import Flags, Floats, Ints
+from vqdesign.codes.entropy_codebook import (
+    ESCAPES_BEYOND,
+    EntropyCodebook,
+    entropy_codebook,
+    grid_indices,
+)
 from vqdesign.codes.entropy_coded import UNIFORM_SLOPE
+from vqdesign.codes.entropy_model import gamma_bits
 from vqdesign.codes.facts import entropy
 from vqdesign.effort import Effort
 from vqdesign.kernels.elementary import binary_logarithms, power_of_2
@@ -24,6 +30,8 @@ MOST_COUNTED = 256  # the largest cap on the cells that the shortest path takes 
 _MOST_RUNS = 1 << 17
 _TIE = 1e-12  # bits
 _CLOSE = 3e-4  # among runs, this share of the rate may stay unused
+_ISOLATED = 1.5  # steps: from about here an escape costs less than the nearest level
+_ESCAPE_BITS, _ESCAPE_SHARE = 40, 0.05  # about its length; what of the rate it may add to new rows
 
 
 class _Path(NamedTuple):
@@ -71,42 +79,94 @@ def fit_scalar(
 ) -> EntropyCodebook | None:
     """Return the best point of the hull at `rate` or below, for distinct ascending values.
 
-    With at `most` so many levels, it has no escape. None says that this cap is too large to count.
+    A weight of 1 is one observation. With at `most` so many levels, the code has no escape. None
+    says that this cap is too large to count.
     """
-    rows = _Runs(values, np.maximum(weights / weights.sum(), 1e-200))
+    total = float(weights.sum())
+    rows = _Runs(values, np.maximum(weights / total, 1e-200))
     n, is_exact = len(values), len(values) <= MOST_EXACT
+    tails = _Tails(1.5 / total, _spread(rows) * 2.0**-20, rate)
     if n <= min(most or n, _MOST_RUNS) and entropy(rows.shares) <= rate + _TIE:
         gap = float(np.diff(values).min()) if n > 1 else 1.0
-        return _code(rows.path(np.arange(n + 1), gap * gap / 64), most)
+        found = rows.path(np.arange(n + 1), gap * gap / 256)
+        return _capped(found) if most else tails.keeping(found, gap)
     with progress.task("hull", None, "paths") as task:
         multiplier, runs = _first_multiplier(rows, rate), rows
         if not is_exact:
             multiplier, runs = _fine_runs(rows, rate, multiplier, effort)
-        hull = _Hull(runs, rate, None if is_exact else _length_on(rows), task.advance)
+        length = None if is_exact else _length_on(rows, None if most else tails)
+        hull = _Hull(runs, rate, length, task.advance)
         found = hull.search(multiplier, None)
-        if most is None or len(found.levels) <= most:
-            return _code(found, most)
+        if most is None:
+            step = _step(found.multiplier)
+            return tails.keeping(found, step) if is_exact else tails.escaping(found)
+        if len(found.levels) <= most:
+            return _capped(found)
         if not is_exact:
             if most > MOST_COUNTED:
                 return None
             count = min(max(16 * most, 512), MOST_EXACT)
             hull = hull._replace(runs=runs.at_most(_step(found.multiplier) / 64, count))
-        return _code(hull.search(found.multiplier, most), most)
+        return _capped(hull.search(found.multiplier, most))
 
 
 def _step(multiplier: float) -> float:
     return math.sqrt(multiplier / UNIFORM_SLOPE)
 
 
-def _code(path: _Path, most: int | None) -> EntropyCodebook:
-    step = max(_step(path.multiplier), float(path.levels[-1] - path.levels[0]) * 2.0**-20, 1e-150)
-    return entropy_codebook(path.levels[:, None], path.shares, path.multiplier, 0 if most else step)
+def _spread(rows: _Runs) -> float:
+    """Return the distance between the deciles, or else between the ends."""
+    low, high = rows.values[np.searchsorted(np.cumsum(rows.shares), [0.1, 0.9])]
+    return float(high - low or rows.values[-1] - rows.values[0])
+
+
+def _capped(path: _Path) -> EntropyCodebook:
+    return entropy_codebook(path.levels[:, None], path.shares, path.multiplier)
+
+
+class _Tails(NamedTuple):
+    """Provides for new values that fall far from every level.
+
+    They are about as common as the levels that hold one observation and lie far from the others
+    (Good and Turing).
+    """
+
+    single: float  # a level with less than this share holds one observation
+    finest: float  # the least step of the escape's grid
+    rate: float
+
+    def _distances(self, path: _Path) -> Floats:
+        """Return each level's distance from the next, or 0 if it holds several observations."""
+        gaps = np.diff(path.levels, prepend=-np.inf, append=np.inf)
+        is_single = (path.shares < self.single) & (path.shares < path.shares.max())
+        return np.where(is_single, np.minimum(gaps[:-1], gaps[1:]), 0.0)
+
+    def keeping(self, path: _Path, step: float) -> EntropyCodebook:
+        """Keep every level, for an exact code. The grid is as fine as the rate can afford."""
+        distances = self._distances(path)
+        order = np.argsort(-distances, kind="stable")
+        spare = (self.rate * (1 + _ESCAPE_SHARE) - path.entropy) / _ESCAPE_BITS
+        too_common = distances[order][np.cumsum(path.shares[order]) > spare]
+        step = max(step, too_common.max(initial=0) / ESCAPES_BEYOND, self.finest, 1e-150)
+        return entropy_codebook(path.levels[:, None], path.shares, path.multiplier, step)
+
+    def escapes(self, path: _Path) -> tuple[float, Flags, Ints]:
+        """Return the grid's step, the levels to leave to it, and the bits after their escapes."""
+        step = max(_step(path.multiplier), self.finest, 1e-150)
+        offsets = path.levels - path.levels[path.shares.argmax()]
+        left = (self._distances(path) > _ISOLATED * step) & (np.abs(offsets) < step * 2.0**28)
+        return step, left, gamma_bits(grid_indices(offsets[left], step))
+
+    def escaping(self, path: _Path) -> EntropyCodebook:
+        """Leave the isolated levels to the escape, so that they cost what new rows will."""
+        step, left, _ = self.escapes(path)
+        levels, escapes = path.levels[~left, None], float(path.shares[left].sum())
+        return entropy_codebook(levels, path.shares[~left], path.multiplier, step, escapes)
 
 
 def _first_multiplier(rows: _Runs, rate: float) -> float:
     """Guess by high-rate theory, for a Gaussian with the same deciles."""
-    low, high = rows.values[np.searchsorted(np.cumsum(rows.shares), [0.1, 0.9])]
-    step = 1.6 * float(high - low or rows.values[-1] - rows.values[0]) * power_of_2(-rate)
+    step = 1.6 * _spread(rows) * power_of_2(-rate)
     return max(UNIFORM_SLOPE * step * step, 1e-280)
 
 
@@ -129,7 +189,7 @@ def _fine_runs(rows: _Runs, rate: float, multiplier: float, effort: Effort) -> t
     return multiplier, base.at_most(_step(multiplier) / per_cell, _MOST_RUNS)
 
 
-def _length_on(rows: _Runs) -> Callable[[_Path], float]:
+def _length_on(rows: _Runs, tails: _Tails | None) -> Callable[[_Path], float]:
     """The encoder's thresholds cut through runs, so its mean length is not quite their entropy."""
     below = np.append(0, np.cumsum(rows.shares))
 
@@ -138,6 +198,9 @@ def _length_on(rows: _Runs) -> Callable[[_Path], float]:
         shifts = path.multiplier * np.diff(bits) / np.diff(levels)
         thresholds = np.maximum.accumulate((levels[:-1] + levels[1:] + shifts) / 2)
         ends = below[np.searchsorted(rows.values, thresholds, "right")]
+        if tails and (escaped := tails.escapes(path))[1].any():
+            _, left, after = escaped
+            bits[left] = after - binary_logarithms(path.shares[left].sum(keepdims=True))
         return float((np.diff(ends, prepend=0, append=below[-1]) * bits).sum())
 
     return length

@@ -27,6 +27,7 @@ class Trial(NamedTuple):
     recipe: Recipe | None  # None is a codebook
     code: Code
     rows: int
+    size: int  # the codewords that a codebook would start from
     distortion: float  # these two are on the held-out rows
     rate: float
     score: float  # the distortion that it would have there at the rate that is wanted
@@ -62,6 +63,7 @@ def run_trials(
     count = min(max(values // d, 512), values // 32)
     fitter, held_out = TransformFitter(axes, count, rate), thinned(held_out, count // 2)
     sample, trials = fitter.sample, dict[Recipe | None, Trial]()
+    size = starting_size(sample, rate, None)
 
     def trial(recipe: Recipe | None) -> Trial:
         if recipe not in trials:
@@ -77,7 +79,7 @@ def run_trials(
             score = error * power_of_2(min(-slope * saved, 64))
             costs = errors / (error or 1) - 1 + slope / 1.4427 * (bits - length)
             luck = costs * np.sqrt(held_out.weights) / held_out.weights.sum() * bool(error)
-            trials[recipe] = Trial(recipe, code, len(sample.rows), error, length, score, luck)
+            trials[recipe] = Trial(recipe, code, len(sample.rows), size, error, length, score, luck)
             advance()
         return trials[recipe]
 
@@ -100,7 +102,7 @@ def run_trials(
         best = better(best, best._replace(states=8))
         for states in effort.pick(fast=(), normal=(32, 256), best=(32, 256)):
             best = better(best, best._replace(states=states)) if best.states > 1 else best
-    winner, size = trial(best), starting_size(sample, rate, None)
+    winner = trial(best)
     is_enough = size == len(sample.rows) or size >= 1.5 * power_of_2(min(rate, 30))
     if is_enough and not (spec.trellis or spec.rotate):
         winner = min(trial(None), winner, key=lambda each: each.score)
