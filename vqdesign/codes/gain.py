@@ -86,9 +86,8 @@ class GainShape(Code):
         return self.inner.c_decode(source, out.after(indices=1)) + loop("j_", self.d, scaling)
 
     def record(self) -> Record:
-        whole = nested_record("gain-shape", [self.inner.record()])
         own = {"centre": self.centre, "factors": self.factors, "gains": self.gains}
-        return whole._replace(arrays={**whole.arrays, **own})
+        return nested_record("gain-shape", [self.inner.record()], **own)
 
 
 def lengths(offsets: Floats, factors: Floats) -> Floats:

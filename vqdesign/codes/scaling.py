@@ -47,8 +47,7 @@ class Scaling(Transform):
         return [declaration, *loop("j_", code.d, f"{scaled.value()} = {value};"), *search]
 
     def record(self, inner: Record) -> Record:
-        whole = nested_record("scaled", [inner])
-        return whole._replace(arrays={**whole.arrays, "factors": self.factors})
+        return nested_record("scaled", [inner], factors=self.factors)
 
 
 def from_record(record: Record, build: Build) -> Code:

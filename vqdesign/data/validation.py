@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Numbers
 from vqdesign.errors import VECTORS, InputError, element, option, position
-from vqdesign.formats.columns import COUNTS_ROWS, find_identifier, weight_columns
+from vqdesign.formats.columns import weight_columns
 from vqdesign.formats.frames import list_rows
+from vqdesign.formats.identifiers import COUNTS_ROWS, find_identifier
 from vqdesign.formats.suffixes import is_picture_name
 from vqdesign.formats.table import piece_rows
 from vqdesign.wording import quoted

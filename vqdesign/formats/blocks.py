@@ -25,11 +25,12 @@ class Block(NamedTuple):
     def refuse_zeros(self, place: Callable[[int], str]) -> None:
         """Refuse the first row of zeros, unless its weight is 0. `place` names a row."""
         zeros = ~self.rows.any(axis=1)
-        for row in np.flatnonzero(zeros if self.weights is None else zeros & (self.weights > 0))[
-            :1
-        ]:
+        if self.weights is not None:
+            zeros &= self.weights > 0
+        if zeros.any():
+            where = place(int(zeros.argmax()))
             raise InputError(
-                f"{place(int(row))}: is all zeros, so it has no direction for a cosine; remove it"
+                f"{where}: is all zeros, so it has no direction for a cosine; remove it"
             )
 
 

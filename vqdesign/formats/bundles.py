@@ -21,7 +21,7 @@ def bundle_table(name: str, arrays: Mapping[str, StoredArray], options: ReadOpti
     if not options.dataset and key != "train" and len(others) > 1:
         table.notes.append(f"chosen among {listed(list(map(quoted, others)))}")
     if options.weights and options.weights in arrays:
-        return _with_weights(table, options.weights, arrays[options.weights])
+        return with_weights(table, options.weights, arrays[options.weights])
     if options.weights and not table.names and not options.weights.isdecimal():
         raise InputError(
             f"{name}: {option('weights')}: has no array {quoted(options.weights)}; "
@@ -57,7 +57,8 @@ def check_beside(table: Table, parameter: str, key: str, array: StoredArray) -> 
         )
 
 
-def _with_weights(table: Table, key: str, weights: StoredArray) -> Table:
+def with_weights(table: Table, key: str, weights: StoredArray) -> Table:
+    """Give each piece of `table` its run of the array `weights`, which is named `key`."""
     check_beside(table, "weights", key, weights)
     if not is_real(weights.dtype):
         raise InputError(f"{table.name}: {option('weights')}: {quoted(key)} does not hold numbers")

@@ -65,20 +65,22 @@ def table_record(
     return Record(kind, arrays, {} if kind == "plain" else attributes)
 
 
-def nested_record(kind: str, inner: Sequence[Record]) -> Record:
-    """Return one record of several, whose fields get the prefixes "code1.", "code2." and so on."""
+def nested_record(kind: str, inner: Sequence[Record], **own: Numbers) -> Record:
+    """Return one record of several, whose fields get the prefixes "code1.", "code2." and so on.
+
+    `own` are the arrays of the whole.
+    """
     arrays: dict[str, Numbers] = {}
     attributes = {"codes": len(inner)}
-    for number, own in enumerate(inner, 1):
+    for number, code in enumerate(inner, 1):
         prefix = f"code{number}."
-        arrays |= {prefix + name: array for name, array in own.arrays.items()}
-        attributes |= {prefix + k: v for k, v in {**own.attributes, "code": own.kind}.items()}
-    return Record(kind, arrays, attributes)
+        arrays |= {prefix + name: array for name, array in code.arrays.items()}
+        attributes |= {prefix + k: v for k, v in {**code.attributes, "code": code.kind}.items()}
+    return Record(kind, arrays | own, attributes)
 
 
 def rotated_record(inner: Record, rotation: Numbers) -> Record:
-    whole = nested_record("rotated", [inner])
-    return whole._replace(arrays={**whole.arrays, "rotation": rotation})
+    return nested_record("rotated", [inner], rotation=rotation)
 
 
 def cosine_record(inner: Record) -> Record:

@@ -20,11 +20,12 @@ class ReadOptions:
     header: bool | None = None
     by_position: bool | None = None
     block: tuple[int, int] | None = None
-    # The output has a line for each row, so an empty row cannot be passed over. No user sets it.
+    # The rest are set by commands, and not by users.
+    # The output has a line for each row, so an empty row cannot be passed over.
     every_row: bool = False
-    # The rows are for a cosine, so a row of zeros is refused while its line is known. Likewise.
+    # The rows are for a cosine, so a row of zeros is refused while its line is known.
     directions: bool = False
-    # How to read any picture, because the code or the other inputs are so. Likewise.
+    # How to read any picture, so that it agrees with the code or the other inputs.
     like: Layout | None = None
 
     def for_code(self, columns: tuple[str, ...] | None) -> "ReadOptions":

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, chain
 from typing import Any
@@ -16,6 +15,7 @@ from vqdesign.errors import InputError
 from vqdesign.formats import arrow_columns
 from vqdesign.formats.folders import PartFile, partition_keys
 from vqdesign.formats.options import NoRows, ReadOptions
+from vqdesign.formats.read_ahead import map_ahead, prefetched
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import (
     NestedNumbers,
@@ -26,7 +26,6 @@ from vqdesign.formats.table import (
     counting_from,
     piece_rows,
 )
-from vqdesign.formats.text.chunks import map_ahead
 from vqdesign.kernels.pool import thread_count
 from vqdesign.wording import listed, quoted
 
@@ -82,9 +81,9 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
                     return
 
         if ahead:
-            return chain.from_iterable(done for _, done in map_ahead(list, map(pieces, wanted)))
+            return chain.from_iterable(map_ahead(list, map(pieces, wanted)))
         in_turn = chain.from_iterable(map(pieces, wanted))
-        return _prefetched(in_turn) if threads else in_turn
+        return prefetched(in_turn) if threads else in_turn
 
     table = Table(stream.name, len(schema), read, schema.names, length=starts[-1], seekable=True)
     table.starts, table.mixed = tuple(starts[:-1]), True
@@ -103,15 +102,6 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
             beside[index["name"]] = _range_index(index)
     table.beside = beside.get
     return table
-
-
-def _prefetched(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Decode the next piece while the caller checks and uses this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, pieces, None)
-        while (piece := coming.result()) is not None:
-            coming = pool.submit(next, pieces, None)
-            yield piece
 
 
 def _range_index(index: dict[str, Any]) -> StoredArray:

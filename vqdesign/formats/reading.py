@@ -14,9 +14,10 @@ from vqdesign import progress
 from vqdesign.arrays import LARGEST, Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.blocks import Block, BlockBuffer
-from vqdesign.formats.columns import ColumnChoice, choose_columns, without_identifiers
+from vqdesign.formats.columns import ColumnChoice, choose_columns
 from vqdesign.formats.detect import Opener, open_table
 from vqdesign.formats.folders import input_files
+from vqdesign.formats.identifiers import without_identifiers
 from vqdesign.formats.limits import check_room, check_shape
 from vqdesign.formats.names import (
     COMMENT_MARK,

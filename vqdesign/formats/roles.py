@@ -9,16 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign.arrays import Floats, Numbers
-from vqdesign.errors import InputError, option
-from vqdesign.formats.columns import (
-    ColumnChoice,
-    choose_columns,
-    find_identifier,
-    refuse_identifier,
-    weight_columns,
-)
+from vqdesign.errors import InputError, option, renaming
+from vqdesign.formats.columns import ColumnChoice, choose_columns, weight_columns
 from vqdesign.formats.detect import Opener, open_table
 from vqdesign.formats.folders import input_files
+from vqdesign.formats.identifiers import find_identifier, refuse_identifier
 from vqdesign.formats.names import Heading, NamedRows, as_names, column_order
 from vqdesign.formats.options import ReadOptions
 from vqdesign.formats.reading import EmptyInputs, Paths, checked_blocks, column_labels
@@ -164,12 +159,8 @@ class RoleReader:
         return found, choose_columns(table, every).weight, by_default
 
     def _listed(self, table: Table, text: str, role: str) -> list[int]:
-        try:
+        with renaming("columns", _OPTIONS[role]):
             return list(choose_columns(table, replace(self.options, columns=text)).coordinates)
-        except InputError as error:
-            raise InputError(
-                error.message.marked.replace(option("columns"), _OPTIONS[role])
-            ) from error
 
     def _saved(self, table: Table, role: str) -> list[int] | None:
         """Find a role's columns as the code saved them: by name, or else by position."""

@@ -1,7 +1,6 @@
 """Read HDF5: plain datasets, and those of MATLAB 7.3, ann-benchmarks and pandas."""
 
 import errno
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +11,8 @@ import h5py
 import numpy as np
 
 from vqdesign.errors import InputError, option
-from vqdesign.formats.hdf5.datasets import read_run, slices, text_attribute
+from vqdesign.formats.bundles import with_weights
+from vqdesign.formats.hdf5.datasets import slices, text_attribute
 from vqdesign.formats.hdf5.netcdf import Packing, check_length, coordinate_names, is_dimension
 from vqdesign.formats.hdf5.pandas import pandas_table
 from vqdesign.formats.hdf5.storage import PIPED, Storage
@@ -93,7 +93,7 @@ def hdf5_table(stream: Stream, options: ReadOptions) -> Table:
     if (distance := text_attribute(file, "distance")) not in (None, "euclidean"):
         table.notes.append(f"its distance is {distance!r}, but rows are used as they are stored")
     if weights is not None:
-        table = _with_weights(table, weights)
+        table = with_weights(table, weights.name, _weights_array(name, weights))
     elif options.weights and not table.names and not options.weights.isdecimal():
         raise InputError(
             f"{stream.name}: {option('weights')}: has no dataset {quoted(options.weights)}; "
@@ -249,21 +249,12 @@ def _table(name: str, dataset: h5py.Dataset, options: ReadOptions) -> Table:
     return replace(table, read=read) if packing.marks else table
 
 
-def _with_weights(table: Table, weights: h5py.Dataset) -> Table:
-    """Give each piece of `table` its run of the dataset `weights`."""
-    shape = weights.shape or ()
-    if not is_real(weights.dtype) or math.prod(shape) != table.length or table.length not in shape:
-        raise InputError(
-            f"{table.name}: {option('weights')} needs one number for each of its {table.length} "
-            f"rows, but {quoted(weights.name)} holds {weights.dtype} of shape {shape}"
-        )
-    axis, packing = shape.index(table.length), Packing(table.name, weights)
+def _weights_array(name: str, weights: h5py.Dataset) -> StoredArray:
+    """One row, as MATLAB and others may store a list, serves as well as one column."""
+    shape, packing = weights.shape or (), Packing(name, weights)
+    is_list = weights.size in shape
 
-    def read(columns: Sequence[int], run: range | None) -> Iterator[Piece]:
-        start = run.start if run else 0
-        for piece in table.read(columns, run):
-            own = read_run(table.name, weights, axis, slice(start, start + len(piece.values)))
-            start += len(piece.values)
-            yield piece._replace(weights=packing.unpacked(own).reshape(-1))
+    def blocks(run: range) -> Iterator[Any]:
+        return map(packing.unpacked, slices(name, [weights], run, shape.index(weights.size))[0])
 
-    return replace(table, read=read, weighted=True)
+    return StoredArray((weights.size,) if is_list else shape, weights.dtype, blocks)

@@ -1,23 +1,13 @@
-"""Cut text into chunks of whole rows, and work on several of them at a time."""
+"""Cut text into chunks of whole rows."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
-from typing import TypeVar
+from collections.abc import Iterator
 
 import numpy as np
 
 from vqdesign.formats.stream import Stream
-from vqdesign.kernels.pool import thread_count
-
-Chunk = TypeVar("Chunk")
-Result = TypeVar("Result")
 
 # Each call of the parser starts a thread of its own to read, so calls should be few.
 CHUNK_BYTES = 1 << 22
-# One thread reads for all of them, and cannot keep more than this many busy.
-_MOST_THREADS = 8
 _LINE_FEED, _RETURN, _SPACE = b"\n\r "
 
 
@@ -63,22 +53,3 @@ def unaligned(chunk: bytes) -> bytes:
     codes = np.frombuffer(b"\n" + chunk.replace(b"\t", b" ") + b"\n", np.uint8)
     codes = codes[:-1].compress((codes[:-1] != _SPACE) | (codes[1:] > _SPACE))
     return codes[1:].compress((codes[1:] != _SPACE) | (codes[:-1] > _SPACE)).tobytes()
-
-
-def map_ahead(
-    work: Callable[[Chunk], Result], chunks: Iterable[Chunk]
-) -> Iterator[tuple[Chunk, Result]]:
-    """Yield each chunk with its result, in order, while threads work on the next few."""
-    first = list(islice(chunks := iter(chunks), 2))
-    chunks = chain(first, chunks)
-    if len(first) < 2 or (threads := min(thread_count(), _MOST_THREADS)) == 1:
-        yield from ((chunk, work(chunk)) for chunk in chunks)
-        return
-    started: deque[tuple[Chunk, Future[Result]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for chunk in chunks:
-            started.append((chunk, pool.submit(work, chunk)))
-            if len(started) > threads + 1:
-                oldest, future = started.popleft()
-                yield oldest, future.result()
-        yield from ((chunk, future.result()) for chunk, future in started)

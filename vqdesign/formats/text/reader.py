@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 from vqdesign.arrays import Floats, Numbers
 from vqdesign.errors import InputError, option
 from vqdesign.formats.options import NeedsOption, ReadOptions
+from vqdesign.formats.read_ahead import map_ahead
 from vqdesign.formats.stream import Stream
 from vqdesign.formats.table import Piece, Table
 from vqdesign.formats.text import arff
 from vqdesign.formats.text.arrow import text_column
 from vqdesign.formats.text.cells import lines_of, split_cells
-from vqdesign.formats.text.chunks import count_line_ends, cut_chunks, map_ahead
+from vqdesign.formats.text.chunks import count_line_ends, cut_chunks
 from vqdesign.formats.text.convert import Converter, ParseError
 from vqdesign.formats.text.layout import EMPTY, TEXT, Layout, find_layout
 from vqdesign.formats.text.lists import find_lists, quote_lists
@@ -38,28 +39,20 @@ class _Parsed(NamedTuple):
     values: Numbers | None = None  # the numbers joined with any lists, if those are sound
 
 
+class _Start(NamedTuple):
+    """What the first lines of a text show."""
+
+    layout: Layout
+    rows: bytes  # those lines, less any header
+    rows_per_byte: float
+    widths: dict[int, int]  # of the lists in each column that holds them
+    prepare: Callable[[bytes], bytes] | None  # rewrites each chunk so that it parses as CSV
+
+
 def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None) -> Table:
     """Open text, whose layout is worked out from its first lines unless it is `known`."""
     name, chunks = stream.name, cut_chunks(stream)
-    top = next(chunks).removeprefix(codecs.BOM_UTF8)
-    declared = arff.START.match(top) is not None
-    while not _shows_layout(top, declared) and (more := next(chunks, None)):
-        top += more
-    worded = None if known else word_rows(top)
-    prepare: Callable[[bytes], bytes] | None = None if worded is None else mark_words
-    top = top if worded is None else worded
-    widths: dict[int, int] = {}
-    if not (known or declared or prepare) and (found := find_lists(name, top, options)):
-        layout, widths, count, bare = found
-        prepare = partial(quote_lists, separator=layout.separator) if bare else None
-    else:
-        lines = lines_of((prepare(top) if prepare else top).decode(errors="replace"))
-        count = len(lines)
-        layout = known or (
-            arff.arff_layout(name, lines) if declared else find_layout(name, lines, options)
-        )
-    above = islice(_LINE_END.finditer(top), layout.first_line - 1)
-    first = top[max((end.end() for end in above), default=0) :]
+    layout, first, rows_per_byte, widths, prepare = _open(name, chunks, options, known)
 
     def read(columns: Sequence[int], _run: range | None) -> Iterator[Piece]:
         numbers = [column for column in columns if column < layout.width]
@@ -80,7 +73,7 @@ def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None
             if isinstance(parsed, ParseError) or not (converter.texts and len(parsed[0])):
                 return _Parsed(chunk, parsed, {})
             cells = converter.cells(chunk, len(parsed[0]))
-            if worded is not None and 0 in cells:
+            if prepare is mark_words and 0 in cells:
                 cells[0] = text_column(words_of(written, layout.width - 1))
             with suppress(InputError):  # raised again below, where its line is known
                 return _Parsed(
@@ -89,7 +82,7 @@ def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None
             return _Parsed(chunk, parsed, cells)
 
         line, last, gap = layout.first_line, (first, layout.first_line), 0
-        for _, (chunk, parsed, cells, values) in map_ahead(parse, chain([first], chunks)):
+        for chunk, parsed, cells, values in map_ahead(parse, chain([first], chunks)):
             if isinstance(parsed, ParseError):
                 cause = f"{name}, line {line + parsed.line}{parsed.cause}"
                 raise NeedsOption(cause, parsed.advice) if parsed.advice else InputError(cause)
@@ -113,11 +106,35 @@ def text_table(stream: Stream, options: ReadOptions, known: Layout | None = None
             _refuse_totals(name, *last, layout.separator)
 
     table = Table(name, layout.width, read, layout.names, layout.excluded, mixed=True)
-    table.notes, table.length = layout.notes, int(1.05 * stream.size * count / len(top))
+    table.notes, table.length = layout.notes, int(1.05 * stream.size * rows_per_byte)
     table.maybe_remark = layout.maybe_remark
     for column, width in widths.items():
         table.add_list(column, width)
     return table
+
+
+def _open(name: str, chunks: Iterator[bytes], options: ReadOptions, known: Layout | None) -> _Start:
+    """Read as many chunks as show the layout: plain, ARFF, word vectors, or lists in cells."""
+    top = next(chunks).removeprefix(codecs.BOM_UTF8)
+    declared = arff.START.match(top) is not None
+    while not _shows_layout(top, declared) and (more := next(chunks, None)):
+        top += more
+    worded = None if known else word_rows(top)
+    prepare: Callable[[bytes], bytes] | None = None if worded is None else mark_words
+    top = top if worded is None else worded
+    widths: dict[int, int] = {}
+    if not (known or declared or prepare) and (found := find_lists(name, top, options)):
+        layout, widths, count, bare = found
+        prepare = partial(quote_lists, separator=layout.separator) if bare else None
+    else:
+        lines = lines_of((prepare(top) if prepare else top).decode(errors="replace"))
+        count = len(lines)
+        layout = known or (
+            arff.arff_layout(name, lines) if declared else find_layout(name, lines, options)
+        )
+    above = islice(_LINE_END.finditer(top), layout.first_line - 1)
+    first = top[max((end.end() for end in above), default=0) :]
+    return _Start(layout, first, count / len(top), widths, prepare)
 
 
 def _shows_layout(top: bytes, declared: bool) -> bool:
