@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.arguments import as_epsilon
 from vqdesign.api.budget import as_rate
 from vqdesign.api.codes import WeightsLike
@@ -38,6 +37,7 @@ from vqdesign.errors import InputError, Message, option, renaming
 from vqdesign.formats.limits import check_curve_size
 from vqdesign.kernels.pool import using_threads
 from vqdesign.spec import Spec, Structure
+from vqdesign.stopwatch import Stopwatch
 
 
 def _each(key: str, facts: dict[str, Any]) -> list[Any] | None:
@@ -152,7 +152,7 @@ def curve(
     wanted = _ascending(lists[given[0]], given[0])
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     spec = as_spec(1 if sizes is None else wanted[-1], None, effort)
-    started = progress.clock()
+    watch = Stopwatch()
     with using_threads(threads), renaming("k", f"the largest of {option('sizes')}"):
         data = as_dataset(x, weights, spec.k, cosine=cosine)
         held_out = None if validate is None else as_held_out(validate, data.d, names_of(x), cosine)
@@ -177,11 +177,11 @@ def curve(
                 unseen = code.measure(held_out)
                 point["held_out_distortion"] = unseen.distortion
                 point |= {} if rates is None else {"held_out_rate": unseen.code_length}
-        seconds = {"search": progress.clock() - started}
+        watch.lap("search")
         advice = None
         if epsilon is not None:
             advice = _prove(data, codes, points, epsilon, spec.effort)
-            seconds["prove"] = progress.clock() - started - seconds["search"]
+            watch.lap("prove")
     for point, code, each in zip(points, codes, measured, strict=True):
         if rates is None:
             point["entropy"] = sum(entropy(each.counts[span]) for span in spans_of(code.sizes))
@@ -192,7 +192,9 @@ def curve(
         **({"estimated": "estimated" in points[0]} if data.accuracy(measured[0]) else {}),
         "points": points,
     }
-    return Curve(codebooks=[code.codebook for code in codes], facts=facts, stage_seconds=seconds)
+    return Curve(
+        codebooks=[code.codebook for code in codes], facts=facts, stage_seconds=watch.seconds
+    )
 
 
 def _ascending(counts: Any, name: str) -> list[Any]:

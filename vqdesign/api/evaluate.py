@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
 from vqdesign.api.columns import in_order, names_of, sized
 from vqdesign.api.datasets import Vectors, as_dataset
@@ -12,6 +11,7 @@ from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Evaluation, proof_facts
 from vqdesign.codes.context import Context
 from vqdesign.kernels.pool import using_threads
+from vqdesign.stopwatch import Stopwatch
 
 
 @shared_parameters
@@ -50,7 +50,7 @@ def evaluate(
     >>> result.distortion, result.counts.tolist()
     (0.5, [2.0, 2.0])
     """
-    started = progress.clock()
+    watch = Stopwatch()
     with using_threads(threads):
         given = sized(x)
         code = as_code(
@@ -61,5 +61,5 @@ def evaluate(
         data = as_dataset(*joined, cosine=code.cosine)
         measured, facts = code.evaluate(data)
     facts |= proof_facts(None)
-    seconds = {"evaluate": progress.clock() - started}
+    seconds = watch.lap("evaluate")
     return Evaluation(**vars(measured), facts=facts, stage_seconds=seconds)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.arguments import as_choice
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.columns import in_order
@@ -23,6 +22,7 @@ from vqdesign.errors import InputError, Message, option
 from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.formats.output import check_outputs, write_files
 from vqdesign.formats.suffixes import FilePath
+from vqdesign.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from vqdesign.data.training import TrainingSet
@@ -129,7 +129,7 @@ def export(
     >>> result.code.codebook.tolist()
     [[0.25], [1.0]]
     """
-    started, code = progress.clock(), as_code(codebook)
+    watch, code = Stopwatch(), as_code(codebook)
     options = _as_options(format, name, ctype, frac_bits, sptk_version)
     facts: dict[str, Any] = {"format": format, "d": code.d, "k": code.k, **code.facts()}
     written = export_code(code, options)
@@ -154,7 +154,7 @@ def export(
         contents=written.files,
         code=rounded,
         facts={**facts, "warnings": list(map(Message, written.warnings))},
-        stage_seconds={"export": progress.clock() - started},
+        stage_seconds=watch.lap("export"),
     )
     if path is not None:
         files = result.files(Path(path))

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.arguments import as_choice, as_number, as_slack
 from vqdesign.api.columns import in_order, names_of
 from vqdesign.api.docstrings import shared_parameters
@@ -31,6 +30,7 @@ from vqdesign.metric.kcenter import faster_algorithm, k_center
 from vqdesign.metric.neighbours import Neighbours
 from vqdesign.metric.netsearch import NetSearch
 from vqdesign.metric.rnet import Nets
+from vqdesign.stopwatch import Stopwatch
 
 
 @shared_parameters
@@ -167,7 +167,7 @@ def nearest(
         index = (Neighbours if algorithm == "boxes" else NetSearch)(rows, slack, places)
         if isinstance(index, Neighbours):
             index.prepare(len(asked))
-        run.lap("build")
+        run.watch.lap("build")
         found, squares = index.search(asked)
         indices, distances = places[found], np.sqrt(squares)
         ending = run.finish(
@@ -267,23 +267,18 @@ class _Run:
     """One call's rows in canonical form, their places in the input, and its clock."""
 
     def __init__(self, x: ArrayLike | TrainingSet, weights: ArrayLike | None) -> None:
-        self._since, self._seconds = progress.clock(), dict[str, float]()
+        self.watch = Stopwatch()
         self.data, self.places = placed_training_set(x, weights)
-        self.lap("prepare")
+        self.watch.lap("prepare")
 
     def chosen(self, chosen: Ints) -> tuple[Floats, Ints]:
         """Return these canonical rows in lexicographic order, and their places."""
         chosen = chosen[lexicographic(self.data.rows.take(chosen, axis=0))]
         return self.data.rows.take(chosen, axis=0), self.places[chosen]
 
-    def lap(self, stage: str) -> None:
-        now = progress.clock()
-        self._seconds[stage], self._since = now - self._since, now
-
     def finish(self, stage: str, **facts: Any) -> dict[str, Any]:
         """End the last stage, and return the fields that every result has."""
-        self.lap(stage)
-        return {"facts": self.data.facts() | facts, "stage_seconds": self._seconds}
+        return {"facts": self.data.facts() | facts, "stage_seconds": self.watch.lap(stage)}
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon, as_number
 from vqdesign.api.columns import names_of
 from vqdesign.api.datasets import Vectors, as_dataset
@@ -39,6 +38,7 @@ from vqdesign.network.samples import Samples
 from vqdesign.network.side import as_side
 from vqdesign.network.source_design import design_on
 from vqdesign.network.training import train
+from vqdesign.stopwatch import Stopwatch
 
 Sizes = int | Sequence[int]
 
@@ -398,7 +398,7 @@ def _design(
     level = as_effort(effort).at_least_fast
     paper, carrier = as_choice(method, METHODS, "method") == "paper", Channel(ber, matrix, gray)
     _check_kinds(x, paper, epsilon, noise, side, side_levels, (weights, side, target))
-    started, layout = progress.clock(), dict(layout or {})
+    watch, layout = Stopwatch(), dict(layout or {})
     for role, values in (("side", side), ("target", target)):
         layout |= {f"{role}_columns": names} if (names := names_of(values)) else {}
     data: Samples | ObservedSource
@@ -427,13 +427,14 @@ def _design(
         overall, facts = figures(code, data, measured)
         facts |= {"epsilon": epsilon, "effort": effort, "method": method}
         facts["held_out_distortion"] = held_out
-        seconds, verdict = {"search": progress.clock() - started}, None
+        watch.lap("search")
+        verdict = None
         if epsilon is not None and facts.get("estimated"):
             advice = f"here the distortion is only an estimate: leave out {option('epsilon')}"
             verdict = Verdict.unproven(measured.distortion, advice)
         elif epsilon is not None:
             verdict = prove_network(code, data, measured, epsilon, level)
-            seconds["prove"] = progress.clock() - started - seconds["search"]
+            watch.lap("prove")
     facts |= proof_facts(verdict)
     return Design(
         code=code,
@@ -441,7 +442,7 @@ def _design(
         held_out_distortion=held_out,
         verdict=verdict,
         facts=facts,
-        stage_seconds=seconds,
+        stage_seconds=watch.seconds,
     )
 
 

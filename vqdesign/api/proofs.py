@@ -11,7 +11,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api import reference as by_reference
 from vqdesign.api.arguments import as_effort, as_epsilon
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code, as_context
@@ -40,6 +39,7 @@ from vqdesign.formats.stream import input_name, open_stream
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
 from vqdesign.spec import Structure
+from vqdesign.stopwatch import Stopwatch
 from vqdesign.version import VERSION
 
 
@@ -121,7 +121,7 @@ def certify(
     (False, 2.0, True)
     """
     epsilon, level = as_epsilon(epsilon), as_effort(effort).at_least_fast
-    started, settings = progress.clock(), {"epsilon": epsilon, "effort": level.value}
+    watch, settings = Stopwatch(), {"epsilon": epsilon, "effort": level.value}
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
         rows = sized(x)
@@ -131,7 +131,7 @@ def certify(
         with keeping(saved, {"version": VERSION, "fingerprint": data.fingerprint, **settings}):
             code, verdict = code.prove(data, epsilon, level)
             measured = data.measure(code)
-        code, seconds = replace(code, columns=columns), {"prove": progress.clock() - started}
+        code, seconds = replace(code, columns=columns), watch.lap("prove")
         result = design_result(data, settings, code, measured, verdict, seconds, {})
         return with_original(result, reduction_of(x))
 
@@ -186,7 +186,7 @@ def verify(
     >>> vqdesign.verify(x, certificate, k=2).ratio <= 1.01
     True
     """
-    started = progress.clock()
+    watch = Stopwatch()
     k = None if k is None else as_count(k, option("k"))
     epsilon = None if epsilon is None else as_epsilon(epsilon)
     name = "certificate"
@@ -215,7 +215,7 @@ def verify(
             data = as_dataset(*joined, cosine=code.cosine)
             with _about(name):
                 claim, facts = code.verify(data, given.claim, given.proof, epsilon)
-        return _verified(code, claim, facts, started)
+        return _verified(code, claim, facts, watch)
 
 
 def certified_code(path: FilePath, reference: bool = False) -> Code:
@@ -229,7 +229,7 @@ def certified_code(path: FilePath, reference: bool = False) -> Code:
     return replace(code, columns=given.columns or code.columns)
 
 
-def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -> Verified:
+def _verified(code: Code, claim: Claim, facts: dict[str, Any], watch: Stopwatch) -> Verified:
     verdict = Verdict.on(claim, code.bound_among)
     proven = {key: value for key, value in verdict.facts().items() if key != "advice"}
     return Verified(
@@ -238,7 +238,7 @@ def _verified(code: Code, claim: Claim, facts: dict[str, Any], started: float) -
         verdict=verdict,
         epsilon=claim.epsilon,
         facts={**facts, **proven, "epsilon": claim.epsilon, "verified": True},
-        stage_seconds={"verify": progress.clock() - started},
+        stage_seconds=watch.lap("verify"),
     )
 
 

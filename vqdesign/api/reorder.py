@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.arguments import as_effort
 from vqdesign.api.codes import CodeLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized
@@ -24,6 +23,7 @@ from vqdesign.errors import InputError, option
 from vqdesign.kernels.pool import using_threads
 from vqdesign.network import reordering
 from vqdesign.network.channels import Channel
+from vqdesign.stopwatch import Stopwatch
 
 _POINTS, _MOST_VALUES = 1 << 18, 1 << 23  # of the Sobol sample that `reorder` takes of a source
 
@@ -79,7 +79,7 @@ def reorder(
     >>> round(result.distortion_before, 4), round(result.distortion, 4)
     (0.0598, 0.05)
     """
-    started, carrier = progress.clock(), Channel(ber, matrix, gray)
+    watch, carrier = Stopwatch(), Channel(ber, matrix, gray)
     if not carrier.given:
         raise InputError(f"a channel needs {option('ber')} or {option('matrix')}")
     with using_threads(threads):
@@ -107,7 +107,7 @@ def reorder(
     }
     facts["noiseless_distortion"] = found.noiseless if data else None
     facts["orders"] = [np.asarray(order).tolist() for order in found.orders]
-    seconds = {"reorder": progress.clock() - started}
+    seconds = watch.lap("reorder")
     return Reordered(
         code=found.code, orders=found.orders, **errors, facts=facts, stage_seconds=seconds
     )

@@ -9,7 +9,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from vqdesign import progress
 from vqdesign.api.docstrings import shared_parameters
 from vqdesign.api.results import Result, reported
 from vqdesign.data.validation import as_count
@@ -18,6 +17,7 @@ from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.output import check_outputs
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
+from vqdesign.stopwatch import Stopwatch
 from vqdesign.tensors.container import MOST_BITS, MOST_BLOCK
 from vqdesign.tensors.model import open_model
 from vqdesign.tensors.quantize import Settings, check_importance, plan, quantize
@@ -137,7 +137,7 @@ def quantize_tensors(
     >>> round(result.bits_per_weight, 2), result.relative_error < 0.007
     (4.25, True)
     """
-    settings, started = _as_settings(bits, block, group, dim, axis), progress.clock()
+    settings, watch = _as_settings(bits, block, group, dim, axis), Stopwatch()
     if Path(output).suffix.lower() in (".npz", ".json"):
         raise InputError(f"{output}: the quantized file is safetensors; name it so")
     patterns = ([given] if isinstance(given, str) else list(given) for given in (include, exclude))
@@ -153,7 +153,7 @@ def quantize_tensors(
             notes.append("no floating-point tensor of two or more axes is left, so all are copied")
         saved = None if artifacts is None else Artifacts(Path(artifacts))
         facts = quantize(opened, layouts, weights, output, saved)
-    seconds = {"quantize": progress.clock() - started}
+    seconds = watch.lap("quantize")
     return Quantized(facts=facts | {"notes": notes}, stage_seconds=seconds)
 
 
@@ -211,7 +211,7 @@ def restore_tensors(
     ...         print(model["weight"].tolist())
     [[1.0, 1.0, 11.0, 11.0]]
     """
-    started = progress.clock()
+    watch = Stopwatch()
     with using_threads(threads), open_model(file) as stored:
         facts = restore(stored, output, like)
-    return Restored(facts=facts, stage_seconds={"restore": progress.clock() - started})
+    return Restored(facts=facts, stage_seconds=watch.lap("restore"))

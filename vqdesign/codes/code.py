@@ -1,4 +1,8 @@
-"""The interface that every kind of code implements."""
+"""The interface that every kind of code implements.
+
+A new kind needs only the six abstract members. The rest have defaults that suit it, and are grouped
+by what they are for.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -108,10 +112,36 @@ class Code(ABC):
     def record(self) -> Record:
         """Return what its file holds. `registry.KINDS` names the function that reads it back."""
 
-    @property
-    def entropy_model(self) -> "EntropyModel | None":
-        """The probabilities with which its indices are entropy coded, or None at a fixed rate."""
-        return None
+    # Encoding.
+
+    def weighted_encoder(
+        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
+    ) -> Encoder:
+        """As `encoder`, with a weight on each column's squared error.
+
+        A code that does not override this keeps its own search, and only weighs the errors.
+        Without `exact_errors`, they may be the search's running ones, which cost nothing more.
+        """
+        encode = self.encoder(slack)
+        if column_weights is None:
+            return encode
+
+        def weighed(rows: Numbers) -> tuple[Indices, Floats]:
+            indices = encode(rows)[0]
+            return indices, self.errors(rows, indices, column_weights)
+
+        return weighed
+
+    def errors(self, rows: Numbers, indices: Indices, column_weights: Floats | None) -> Floats:
+        """Return each row's squared error from what its indices decode to."""
+        errors = np.empty(len(rows))
+
+        def work(a: int, b: int) -> None:
+            gaps = np.subtract(rows[a:b], self.decode(indices[a:b]), order="C")
+            errors[a:b] = squared_lengths(gaps, column_weights)
+
+        map_blocks(work, len(rows), BLOCK_VALUES // 4 // self.d + 32)
+        return errors
 
     def subtract(self, rows: Floats, indices: Indices) -> None:
         """Take from each row, in place, what its indices decode to."""
@@ -120,6 +150,13 @@ class Code(ABC):
             rows[start:stop] -= self.decode(indices[start:stop])
 
         map_blocks(work, len(rows), BLOCK_VALUES // 16 // self.d + 1)
+
+    @property
+    def entropy_model(self) -> "EntropyModel | None":
+        """The probabilities with which its indices are entropy coded, or None at a fixed rate."""
+        return None
+
+    # Reports.
 
     def facts(self) -> dict[str, Any]:
         """Return the fields that a report gives about the code's shape."""
@@ -145,7 +182,22 @@ class Code(ABC):
         tables = f"{len(self.sizes)} tables of " * (len(self.sizes) > 1)
         return f"{self.kind} code, {tables}{codewords}"
 
-    # What the public functions ask of a code. One that takes a context overrides these.
+    def measure(self, data: "Dataset") -> Measurement:
+        """As `Dataset.measure`, but with the mean code length if it is entropy coded."""
+        if self.entropy_model is None:
+            return data.measure(self)
+        from vqdesign.codes.entropy_coded import measure_with_length
+
+        return measure_with_length(data, self)
+
+    def evaluate(self, data: "Dataset") -> tuple[Measurement, dict[str, Any]]:
+        """Measure it on the data from `join_context`. Also return the fields of the report."""
+        from vqdesign.codes.facts import figures
+
+        measured = self.measure(data)
+        return measured, data.facts() | figures(data, self, measured)
+
+    # Decoding for a caller. A code that takes a context overrides these.
 
     @property
     def roles(self) -> Roles | None:
@@ -174,33 +226,11 @@ class Code(ABC):
         context.refuse(self.kind)
         done = 0
         for block in blocks:
-            indices = self._checked(block, name, done)
+            indices = _checked(block, self.sizes, name, done)
             done += len(indices)
             step = piece_rows(self.d) if in_pieces else len(indices)
             for start in range(0, len(indices), step):
                 yield self.decode(indices[start : start + step], context)
-
-    def _checked(self, values: ArrayLike, name: str, before: int) -> Indices:
-        """Return indices that are in range. Messages count rows on from `before`."""
-        given, sizes = as_matrix(values, name), np.array(self.sizes)
-        if given.shape[1] != len(sizes):
-            raise InputError(
-                f"{name}: has {given.shape[1]} to a row, but the code needs {len(sizes)}: "
-                "one index for each of its tables"
-            )
-        if given.dtype.kind != "f" and given.min() >= 0 and given.max() < min(self.sizes):
-            return given.astype(np.int32, copy=False)
-        valid = (given >= 0) & (given < sizes)
-        if given.dtype.kind == "f":
-            valid &= given == np.floor(given)
-        if not valid.all():
-            row, column = np.argwhere(~valid)[0]
-            where = element(name, before + row, column, len(sizes))
-            raise InputError(
-                f"{where}: {given[row, column]:.15g} "
-                f"is not an index from 0 to {sizes[column] - 1}; use the codebook that encoded it"
-            )
-        return given.astype(np.int32)
 
     def join_context(
         self, x: Any, weights: ArrayLike | None, context: Context
@@ -209,36 +239,7 @@ class Code(ABC):
         context.refuse(self.kind)
         return x, weights
 
-    def measure(self, data: "Dataset") -> Measurement:
-        """As `Dataset.measure`, but with the mean code length if it is entropy coded."""
-        if self.entropy_model is None:
-            return data.measure(self)
-        from vqdesign.codes.entropy_coded import measure_with_length
-
-        return measure_with_length(data, self)
-
-    def evaluate(self, data: "Dataset") -> tuple[Measurement, dict[str, Any]]:
-        """Measure it on the data from `join_context`. Also return the fields of the report."""
-        from vqdesign.codes.facts import figures
-
-        measured = self.measure(data)
-        return measured, data.facts() | figures(data, self, measured)
-
-    def check_same(self, k: int | None, wanted: "Code | None") -> None:
-        """Raise InputError unless this code, from a certificate, has that K and is `wanted`."""
-        from vqdesign.codes.matching import check_same_tables
-
-        check_same_tables(self, k, wanted)
-
-    def verify(
-        self, data: "Dataset", claim: "Claim", proof: "Step", epsilon: float | None
-    ) -> "tuple[Claim, dict[str, Any]]":
-        """Recompute a claim about this code, as `check` does. Also return the report's fields."""
-        from vqdesign.check.claim import check
-        from vqdesign.codes.facts import figures
-
-        confirmed, measured = check(data, claim, proof, epsilon)
-        return confirmed, data.facts() | figures(data, self, measured)
+    # Export.
 
     def export(self, options: "ExportOptions") -> "Written":
         """Return its files in another program's format."""
@@ -259,7 +260,10 @@ class Code(ABC):
         return None
 
     def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
-        """Return the tables of each part, and the weight of an error in each of its columns."""
+        """Return the values that rounding to float32 could harm, as `float32_harms` takes them.
+
+        These are the tables of each part, and the weight of an error in each of its columns.
+        """
         shape = self.structure
         if shape is None:
             return [(table,) for table in self.tables], [np.ones(t.shape[1]) for t in self.tables]
@@ -271,6 +275,24 @@ class Code(ABC):
             for start in starts
         ]
         return parts, [weights[spans[start]] for start in starts]
+
+    # Proofs.
+
+    def check_same(self, k: int | None, wanted: "Code | None") -> None:
+        """Raise InputError unless this code, from a certificate, has that K and is `wanted`."""
+        from vqdesign.codes.matching import check_same_tables
+
+        check_same_tables(self, k, wanted)
+
+    def verify(
+        self, data: "Dataset", claim: "Claim", proof: "Step", epsilon: float | None
+    ) -> "tuple[Claim, dict[str, Any]]":
+        """Recompute a claim about this code, as `check` does. Also return the report's fields."""
+        from vqdesign.check.claim import check
+        from vqdesign.codes.facts import figures
+
+        confirmed, measured = check(data, claim, proof, epsilon)
+        return confirmed, data.facts() | figures(data, self, measured)
 
     @property
     def bound_among(self) -> str | None:
@@ -296,7 +318,7 @@ class Code(ABC):
             return proofs.among_products(self, data, epsilon, effort, improve)
         return self, proofs.among_codebooks(self, data, epsilon, effort)
 
-    # What a code that is made of codebooks can also tell.
+    # Its shape. Most of these tell only of a code that is made of codebooks.
 
     @property
     def structure(self) -> Structure | None:
@@ -358,34 +380,28 @@ class Code(ABC):
         """Return its parts, if each is encoded by the nearest codeword of one codebook."""
         return None
 
-    def weighted_encoder(
-        self, column_weights: Floats | None, slack: float = 0.0, exact_errors: bool = True
-    ) -> Encoder:
-        """As `encoder`, with a weight on each column's squared error.
 
-        A code that does not override this keeps its own search, and only weighs the errors.
-        Without `exact_errors`, they may be the search's running ones, which cost nothing more.
-        """
-        encode = self.encoder(slack)
-        if column_weights is None:
-            return encode
-
-        def weighed(rows: Numbers) -> tuple[Indices, Floats]:
-            indices = encode(rows)[0]
-            return indices, self.errors(rows, indices, column_weights)
-
-        return weighed
-
-    def errors(self, rows: Numbers, indices: Indices, column_weights: Floats | None) -> Floats:
-        """Return each row's squared error from what its indices decode to."""
-        errors = np.empty(len(rows))
-
-        def work(a: int, b: int) -> None:
-            gaps = np.subtract(rows[a:b], self.decode(indices[a:b]), order="C")
-            errors[a:b] = squared_lengths(gaps, column_weights)
-
-        map_blocks(work, len(rows), BLOCK_VALUES // 4 // self.d + 32)
-        return errors
+def _checked(values: ArrayLike, sizes: tuple[int, ...], name: str, before: int) -> Indices:
+    """Return indices that are in range. Messages count rows on from `before`."""
+    given = as_matrix(values, name)
+    if given.shape[1] != len(sizes):
+        raise InputError(
+            f"{name}: has {given.shape[1]} to a row, but the code needs {len(sizes)}: "
+            "one index for each of its tables"
+        )
+    if given.dtype.kind != "f" and given.min() >= 0 and given.max() < min(sizes):
+        return given.astype(np.int32, copy=False)
+    valid = (given >= 0) & (given < sizes)
+    if given.dtype.kind == "f":
+        valid &= given == np.floor(given)
+    if not valid.all():
+        row, column = np.argwhere(~valid)[0]
+        where = element(name, before + row, column, len(sizes))
+        raise InputError(
+            f"{where}: {given[row, column]:.15g} "
+            f"is not an index from 0 to {sizes[column] - 1}; use the codebook that encoded it"
+        )
+    return given.astype(np.int32)
 
 
 def choose_for(format: str) -> str:

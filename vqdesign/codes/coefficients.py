@@ -137,7 +137,7 @@ class Coefficients(EntropyCoded):
         return follow(indices, self.levels)
 
     def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
-        """Only an offset can be too much for float32."""
+        """Only a centre that is far from 0 can need more digits than float32 has."""
         return [(self.centres,)], [np.ones(self.d)]
 
     def c_decode(self, source: CSource, out: Place) -> Lines:

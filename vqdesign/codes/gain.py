@@ -77,7 +77,7 @@ class GainShape(Code):
         return vectors
 
     def weighted_tables(self) -> tuple[list[tuple[Floats, ...]], list[Floats]]:
-        """Only an offset can be too much for float32."""
+        """Only a centre that is far from 0 can need more digits than float32 has."""
         return [(self.centre[None],)], [np.ones(self.d)]
 
     def c_decode(self, source: CSource, out: Place) -> Lines:
