@@ -16,8 +16,9 @@ Reading order:
     spread.py, scalar.py     exact bounds, for K = 1 and for d = 1
     boxes.py                 the dual of the facility-location LP; saving.py and walk.py evaluate it
     pairs.py, near_pairs.py  the semidefinite-type pair bound
-    spectral.py              the spectral bound
-    parts.py                 product codes
+    spectral.py, moments.py  the spectral and fourth-moment bounds
+    parts.py                 product codes; rotated.py and sphere.py add a rotation and `cosine`
+    reference.py             all of this again, slowly, in one file
 
 SSE is the weighted sum of squared errors. docs/proof.md and docs/bounds.md derive the bounds.
 """

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vqdesign.api.datasets import Vectors
+from vqdesign.api.plot_sample import PlotSample, plot_sample
 from vqdesign.api.results import Points
-from vqdesign.api.view import PlotSample, view
 from vqdesign.arrays import Floats
 from vqdesign.codes.code import Code
 from vqdesign.formats.pictures.layout import COLOUR, INKS, PIXEL, layout_of
@@ -24,7 +24,7 @@ _CHANNELS = dict(zip("rgb", COLOUR, strict=True))
 
 def code_picture(path: str, data: Vectors, code: Code, distortion: float) -> bytes:
     """Draw the codewords over the data. Of a code of several tables, only those in use."""
-    shown, encode = view(data, code.cosine), code.encoder()
+    shown, encode = plot_sample(data, code.cosine), code.encoder()
     used, cells = np.unique(encode(shown.rows)[0], axis=0, return_inverse=True)
     if len(code.sizes) == 1:
         used = np.arange(code.k, dtype=np.int32)[:, None]
@@ -58,7 +58,7 @@ def _colouring(code: Code, shown: PlotSample) -> Callable[[Floats], Floats] | No
 
 def points_picture(path: str, data: Vectors, stage: str, result: Points) -> bytes:
     """Draw a partition's cells and centroids, or a net's points, over the data."""
-    shown = view(data)
+    shown = plot_sample(data)
     cells = None if result.row_cells is None else result.row_cells[shown.chosen]
     what = "net points" if stage == "net" else "cells, and their centroids"
     axes = _over_data(shown, cells, f"{len(result.points):,} {what}")

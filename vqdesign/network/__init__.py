@@ -14,6 +14,7 @@ Read in this order:
 4. training.py, search.py, annealing.py: the design, and its escape from local optima.
 5. observation_model.py, estimator.py: what the encoder learns for Wyner–Ziv and remote coding.
 6. bound.py, proof.py: the lower bound.
+7. evaluation.py, record.py, export.py: its report and its files.
 
 Apart from those, reordering.py and index_assignment.py renumber an ordinary code for a channel.
 """

@@ -51,7 +51,7 @@ def snapped(tables: Floats, nets: DecoderNets) -> Floats:
 def best_labels(
     points: LloydPoints, transitions: Transitions, start: Solution, nets: DecoderNets, scalar: bool
 ) -> Indices:
-    """Return the best encoder. `on_line` says that the points are scalars, in ascending order."""
+    """Return the best encoder. `scalar` says that the points are scalars, in ascending order."""
     count, (entries, levels, d) = len(start.labels), start.tables.shape
     effective = transitions.effective_centroids(snapped(start.tables, nets))
     error = float(points.errors(start.labels, effective, transitions.column_weights).sum())

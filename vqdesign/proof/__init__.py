@@ -16,6 +16,7 @@ Reading order:
     boxes/       few dimensions: the dual of the facility-location LP, with branch and bound
     pairs/       any dimension: a semidefinite-type bound from the distances between rows
     spectral.py  few codewords in many dimensions: the eigenvalues of the scatter matrix
+    moments.py   the fourth-moment bound
 
 `estimate` has a quicker bound of its own, which no checker sees, so it does have to be trusted:
 bracket.py leads, and neighbours.py computes it.

@@ -23,6 +23,7 @@ Read in this order:
 - tiles.py, candidates.py and scan.py: what makes the assignment step fast
 - lloyd.py: the plain Lloyd loop, which streamed sets, sources and codes of several tables use
 - hierarchy/: the search for a large K, which uses none of the above but finish.py
+- balance/: a cap on the weight of every cell, once a codebook is found
 - scalar.py, scalar_pass.py and scalar_rows.py: the special case d = 1
 - draft.py: the special case `Effort.DRAFT`
 """

@@ -92,7 +92,7 @@ def _extend(
 ) -> None:
     """Set after[j] to the least of before[i] plus the error of the rows in (i, j].
 
-    Those rows go to a codeword at j if `to_word`, and otherwise to one at i.
+    Those rows go to a codeword at j if `to_codeword`, and otherwise to one at i.
     """
     count, stride = len(places), 1
     after[0], came_from[0] = np.inf, 0

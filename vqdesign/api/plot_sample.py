@@ -1,4 +1,4 @@
-"""A sample of the data, and a plane to show it on."""
+"""A sample of the data, and a plane to show it on: the numerics of `cli/plots.py`."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class PlotSample:
         return points @ self.axes
 
 
-def view(vectors: Vectors, cosine: bool = False) -> PlotSample:
+def plot_sample(vectors: Vectors, cosine: bool = False) -> PlotSample:
     data = as_dataset(vectors, cosine=cosine).sample(4 * _SAMPLE)
     rows, weights = data.rows, data.weights
     running = np.cumsum(weights)
