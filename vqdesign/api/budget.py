@@ -1,4 +1,4 @@
-"""Check a bit budget, and the options that come with it."""
+"""Check the size that a design is given: K, a budget of bits or a mean rate."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +12,10 @@ from vqdesign.errors import InputError, option
 from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.spec import Spec
 
-_MOST_CAPPED = 1 << 20
+_MOST_WITH_RATE = 1 << 20  # codewords
+# With `bits`, these options pin parts of the choice of a code, and those are refused.
+_PINS = ("split", "residual", "beam", "step", "range", "coarse", "rotate")
+_NEED_K = ("init", "fix", "at_most")
 _FIXED_RATE = "that is for codes whose indices have a fixed length"
 _ON_A_STEP = "its levels go on past the data at a step of their own, which the rate decides"
 # The options that `rate` refuses, and why.
@@ -28,75 +31,65 @@ _NOT_WITH_RATE = {
 }
 
 
-def with_budget(
-    spec: Spec,
-    k: int | None,
-    bits: int | None,
-    trellis: int | None,
-    for_format: str | None,
-    shape: Mapping[str, Any],
-    others: Mapping[str, Any],
-) -> Spec:
-    """Add any budget. The mappings hold options by name, with None for those not given.
+def with_budget(spec: Spec, arguments: Mapping[str, Any]) -> Spec:
+    """Add any `bits` or `rate` among the `arguments` of `design`, and refuse what they rule out."""
+    switches = {name: bool(arguments[name]) for name in ("rotate", "at_most")}
+    switches |= {"measure": not arguments["measure"], "method": spec.method != "adaptive"}
+    given = {k: value for k, value in arguments.items() if switches.get(k, value is not None)}
+    if "rate" in given:
+        return _with_rate(spec, given)
+    if "bits" in given:
+        return _with_bits(spec, given)
+    for name in ("trellis", "for_format"):
+        if name in given:
+            rate = f" or {option('rate')}" * (name == "trellis")
+            raise InputError(f"{option(name)} needs {option('bits')}{rate}, and no {option('k')}")
+    if "k" not in given:
+        raise InputError(
+            f"give {option('k')}, the number of codewords, or {option('bits')} for each "
+            f"vector, or a mean {option('rate')}"
+        )
+    return spec
 
-    Those in `shape` pin parts of the choice, and `others` need a known number of codewords.
-    """
-    if bits is None:
-        for name, value in (("trellis", trellis), ("for_format", for_format)):
-            if value is not None:
-                rate = f" or {option('rate')}" * (name == "trellis")
-                raise InputError(
-                    f"{option(name)} needs {option('bits')}{rate}, and no {option('k')}"
-                )
-        if k is None:
-            raise InputError(
-                f"give {option('k')}, the number of codewords, or {option('bits')} for each "
-                f"vector, or a mean {option('rate')}"
-            )
-        return spec
-    if k is not None:
+
+def _with_bits(spec: Spec, given: Mapping[str, Any]) -> Spec:
+    if "k" in given:
         raise InputError(f"give {option('k')} or {option('bits')}, not both")
-    bits = as_count(bits, option("bits"))
-    needing_k = [option(name) for name, value in others.items() if value is not None]
-    for name in needing_k + [option("method", spec.method)] * (spec.method != "adaptive"):
+    spec = replace(spec, bits=as_count(given["bits"], option("bits")))
+    needing_k = [option(name) for name in _NEED_K if name in given]
+    for name in needing_k + [option("method", spec.method)] * ("method" in given):
         raise InputError(f"{name} needs {option('k')} in place of {option('bits')}")
-    pinned = tuple(name for name, value in shape.items() if value is not None)
-    if trellis is None:
-        format = None if for_format is None else as_choice(for_format, EXPORT_FORMATS, "for_format")
-        return replace(spec, bits=bits, pinned=pinned, for_format=format)
-    trellis = _as_states(trellis)
-    if for_format is not None:
+    pinned, format = tuple(name for name in _PINS if name in given), given.get("for_format")
+    if "trellis" not in given:
+        format = None if format is None else as_choice(format, EXPORT_FORMATS, "for_format")
+        return replace(spec, pinned=pinned, for_format=format)
+    states = _as_states(given["trellis"])
+    if format is not None:
         raise InputError(f"{option('trellis')} leaves {option('for_format')} nothing to choose")
     for name in (name for name in pinned if name != "coarse"):
         raise InputError(f"a trellis code has no {option(name)}; leave out one of the two options")
-    return replace(spec, bits=bits, trellis=trellis)
+    return replace(spec, trellis=states)
 
 
-def with_rate(
-    spec: Spec, k: int | None, rate: float, trellis: int | None, others: Mapping[str, Any]
-) -> Spec:
-    """Add a mean rate. `others` holds the other options by name, with None for those not given."""
-    name, given = option("rate"), [key for key, value in others.items() if value is not None]
-    given += ["epsilon"] * (spec.epsilon is not None) + ["method"] * (spec.method != "adaptive")
-    for key in (key for key in given if key in _NOT_WITH_RATE):
-        refused = option(key, False) if key == "measure" else option(key)
-        raise InputError(f"{name} takes no {refused}: {_NOT_WITH_RATE[key]}")
-    for key in ["trellis"] * (trellis is not None) + ["rotate"] * ("rotate" in given):
-        if k is not None:
-            raise InputError(
-                f"with {name}, {option('k')} asks for one codebook, and {option(key)} for a table "
-                "of levels on each axis; leave out one of the two"
-            )
-    if k is not None and spec.k > _MOST_CAPPED:
+def _with_rate(spec: Spec, given: Mapping[str, Any]) -> Spec:
+    name = option("rate")
+    for key in (key for key in _NOT_WITH_RATE if key in given):
+        raise InputError(f"{name} takes no {option(key)}: {_NOT_WITH_RATE[key]}")
+    for key in (key for key in ("trellis", "rotate") if key in given and "k" in given):
         raise InputError(
-            f"with {name}, {option('k')} can be at most {_MOST_CAPPED:,}; leave it out"
+            f"with {name}, {option('k')} asks for one codebook, and {option(key)} for a table "
+            "of levels on each axis; leave out one of the two"
+        )
+    if spec.k > _MOST_WITH_RATE:
+        raise InputError(
+            f"with {name}, {option('k')} can be at most {_MOST_WITH_RATE:,}; leave it out"
         )
     return replace(
         spec,
         k=1,
-        rate=as_rate(rate, name),
-        most_codewords=None if k is None else spec.k,
-        trellis=None if trellis is None else _as_states(trellis),
+        rate=as_rate(given["rate"], name),
+        most_codewords=spec.k if "k" in given else None,
+        trellis=_as_states(given["trellis"]) if "trellis" in given else None,
     )
 
 

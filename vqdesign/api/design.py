@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vqdesign import progress
-from vqdesign.api.budget import check_rate_fits, with_budget, with_rate
+from vqdesign.api.budget import check_rate_fits, with_budget
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.constraints import as_constraints, as_range, as_step
 from vqdesign.api.datasets import Vectors, as_dataset
@@ -143,24 +143,7 @@ def design(
     >>> vqdesign.design([3, 3, 7], 16, at_most=True).codebook.tolist()
     [[3.0], [7.0]]
     """
-    spec = as_spec(1 if k is None else k, epsilon, effort, method)
-    shape: dict[str, Any] = {
-        "split": split,
-        "residual": residual,
-        "beam": beam,
-        "step": step,
-        "range": range,
-        "coarse": coarse,
-    }
-    shape["rotate"] = rotate or None
-    others = {"init": init, "fix": fix, "at_most": at_most or None}
-    if rate is None:
-        spec = with_budget(spec, k, bits, trellis, for_format, shape, others)
-    else:
-        others |= {"bits": bits, "for_format": for_format, "balance": balance}
-        spec = with_rate(
-            spec, k, rate, trellis, shape | others | {"measure": None if measure else 0}
-        )
+    spec = with_budget(as_spec(1 if k is None else k, epsilon, effort, method), locals())
     if method == "paper" and any(given is not None for given in (step, range, init, fix)):
         raise InputError(
             f"{option('step')}, {option('range')}, {option('init')} and {option('fix')} need "
