@@ -124,6 +124,17 @@ def test_masks_are_exact_and_spare_their_neighbours(dtype, options):
     assert error < 1.2 * relative_error(plain, again["plain"])
 
 
+@pytest.mark.parametrize("options", [{}, {"group": 8}], ids=str)
+def test_a_mask_with_more_patterns_than_codewords_is_exact(options):
+    causal = np.where(np.tri(37) > 0, 0, finfo("f4").min).astype("f4")
+    has_mask = []
+    for bits in (2, 4):
+        result, again = round_trip({"causal": causal}, bits, dim=4, **options)
+        assert np.array_equal(again["causal"], causal) and result.relative_error == 0
+        has_mask.append("causal:mask" in load_file("small.safetensors"))
+    assert has_mask == [True, False]
+
+
 @pytest.mark.parametrize("options", [{}, {"group": 500}, {"dim": 2}], ids=str)
 def test_few_distinct_values_are_exact_even_if_one_comes_late(options, monkeypatch):
     monkeypatch.setattr(groups, "MOST_AT_ONCE", 1000)

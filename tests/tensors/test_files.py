@@ -109,6 +109,15 @@ def test_shards_come_back(monkeypatch):
     assert written["weight_map"] == json.loads(Path(index).read_text())["weight_map"]
 
 
+def test_a_folder_with_both_shards_and_a_whole_model_is_refused():
+    index = save_shards(MODEL, 2)
+    save_file(MODEL, "model.safetensors")
+    with pytest.raises(InputError, match="several models"):
+        small_bytes(".")
+    Path(index).write_text(json.dumps({"weight_map": dict.fromkeys(MODEL, "model.safetensors")}))
+    assert small_bytes(".") == small_bytes("model.safetensors")
+
+
 def test_patterns_choose_among_the_tensors_that_can_be_quantized():
     def chosen(**patterns):
         return {line["name"] for line in round_trip(MODEL, **patterns)[0].tensors}

@@ -43,9 +43,11 @@ def fit(flat: Numbers, layout: Layout, weigh: Weigh | None, name: str) -> Fitted
     if not math.isfinite(largest):
         raise _not_finite(flat, layout, name)
     mask = masked = None
-    if (ordinary := _largest_ordinary(flat, largest)) < largest:
-        (mask, masked), largest = _take_masks(flat, ordinary), ordinary
-    values = Values(flat, math.ldexp(1, min(math.frexp(largest)[1], 1023)), weigh)
+    values, ordinary = Values(flat, _unit(largest), weigh), _largest_ordinary(flat, largest)
+    # Masks among zeros need no bits of their own if the table has room for all their patterns.
+    if ordinary < largest and (ordinary or values.few_distinct(layout.dim, layout.k) is None):
+        mask, masked = _take_masks(flat, ordinary)
+        values = Values(flat, _unit(ordinary), weigh)
     coded = (fit_groups if layout.group else fit_blocks)(values, layout)
     coded = coded._replace(tables=_narrowest(coded.tables), mask=mask, masked=masked)
 
@@ -59,6 +61,10 @@ def fit(flat: Numbers, layout: Layout, weigh: Weigh | None, name: str) -> Fitted
 
     energy, error = map(math.fsum, zip(*map_blocks(squares, len(flat), layout.run), strict=True))
     return Fitted(coded, energy, error, values.unit)
+
+
+def _unit(largest: float) -> float:
+    return math.ldexp(1, min(math.frexp(largest)[1], 1023))
 
 
 def _largest_below(flat: Numbers, limit: float | None) -> float:
@@ -88,7 +94,7 @@ def _largest_ordinary(flat: Numbers, largest: float) -> float:
         if size < _LEAST_MASK:
             break
         size, above = _largest_below(flat, size), size
-        if 0 < size < above / _MASK_GAP:
+        if size < above / _MASK_GAP:
             ordinary = size
     return ordinary
 

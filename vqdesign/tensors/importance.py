@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vqdesign.arrays import Floats, Numbers
+from vqdesign.arrays import Flags, Floats, Numbers
 from vqdesign.errors import InputError
 from vqdesign.tensors.coded import Layout
 from vqdesign.tensors.fit import in_rows, widened
@@ -39,8 +39,8 @@ def spread_shape(given: Tensor, layout: Layout, name: str) -> tuple[int, ...]:
 def read_weights(given: Tensor, layout: Layout, name: str) -> Numbers:
     """Return the checked weights in the order of the rows: for one row, or for all."""
     weights = given.read()
-    if not (sound := np.isfinite(weights) & (weights >= 0)).all():
-        place = np.unravel_index(np.argmin(sound), weights.shape)
+    if not _sound(weights).all():
+        place = np.unravel_index(np.argmin(_sound(weights)), weights.shape)
         raise InputError(
             f"{name}, at {list(map(int, place))}: {weights[place]} is not a finite number of at "
             "least 0; correct it"
@@ -48,6 +48,10 @@ def read_weights(given: Tensor, layout: Layout, name: str) -> Numbers:
     spread, shape = spread_shape(given, layout, name), list(layout.shape)
     shape[layout.axis] = spread[layout.axis]
     return in_rows(np.broadcast_to(weights.reshape(spread), shape), layout.axis)
+
+
+def _sound(weights: Numbers) -> Flags:
+    return np.isfinite(weights) & (weights >= 0)
 
 
 def weigher(weights: Numbers) -> Weigh | None:

@@ -114,7 +114,11 @@ def read_index(path: FilePath) -> dict[str, str]:
 
 
 def _model_in(folder: Path) -> Path:
-    found = sorted(folder.glob("*.safetensors.index.json")) or sorted(folder.glob("*.safetensors"))
+    found = sorted(folder.glob("*.safetensors.index.json"))
+    for index in found[:]:  # transformers would load a whole file of that name, and not the shards
+        if (whole := folder / index.name.removesuffix(".index.json")).is_file():
+            found += [whole] * (whole.name not in read_index(index).values())
+    found = found or sorted(folder.glob("*.safetensors"))
     found = found or sorted(folder.glob("*.npz")) or sorted(folder.glob("pytorch_model*.bin"))[:1]
     if len(found) != 1:
         has = f"several models ({listed([f.name for f in found])})" if found else "no safetensors"

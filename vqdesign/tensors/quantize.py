@@ -152,9 +152,10 @@ def _fitted(
     model: Model, name: str, layout: Layout, importance: Model | None, artifacts: Artifacts | None
 ) -> Fitted:
     """A saved code is found by all that it depends on, which the tensor's name is not."""
-    flat, weights = in_rows(model.tensors[name].read(), layout.axis), None
-    if importance and name in importance.tensors:
+    weights = None
+    if importance and name in importance.tensors:  # first, since it may be the larger to transpose
         weights = read_weights(importance.tensors[name], layout, _place(importance, name))
+    flat = in_rows(model.tensors[name].read(), layout.axis)
     key: dict[str, Any] = {"version": VERSION, **asdict(layout)}
     if artifacts:
         arrays = [flat] if weights is None else [flat, weights]
