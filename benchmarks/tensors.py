@@ -11,7 +11,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -31,6 +33,7 @@ NF4 = np.array(
     ],
     np.float32,
 )
+cpu_timed = partial(timed, clock=time.process_time)
 
 
 def weights_like(*shape):
@@ -57,9 +60,11 @@ def tables():
             pairs = zip(x.astype(float), found, strict=True)
             return sum(np.square(row - np.take(words, at)).sum() for row, (words, at) in pairs)
 
-        seconds, ours = timed(lambda: vqdesign.design_batch(x, 16, threads=1))
-        quick, rough = timed(lambda: [flash1dkmeans.kmeans_1d(r, 16, random_state=0) for r in x])
-        slow, exact = timed(lambda: [kmeans1d.cluster(row, 16) for row in x])
+        seconds, ours = cpu_timed(lambda: vqdesign.design_batch(x, 16, threads=1))
+        quick, rough = cpu_timed(
+            lambda: [flash1dkmeans.kmeans_1d(r, 16, random_state=0) for r in x]
+        )
+        slow, exact = cpu_timed(lambda: [kmeans1d.cluster(row, 16) for row in x])
         own = error(zip(ours.codebooks, ours.indices, strict=True))
         ratio = own / error((each.centroids, each.clusters) for each in exact)
         met = abs(ratio - 1) < 1e-9 and slow >= 20 * seconds and quick >= 2 * seconds
@@ -140,7 +145,7 @@ def models():
     table = Table(
         "The linear layers at 4 bits",
         *("model", "scheme", "bits per weight", "relative error", "÷ NF4's"),
-        *("KL divergence", "÷ the better peer's", "seconds"),
+        *("KL divergence", "÷ the better peer's", "CPU seconds"),
     )
 
     def compare(name, axis, folder):
@@ -160,15 +165,17 @@ def models():
             table.row(label, *scheme, error, error / base, kl, kl / best, "")
         for importance in (None, folder / "importance.safetensors"):
             small, restored = folder / "small.safetensors", folder / "restored.npz"
+            started = time.process_time()
             found = vqdesign.quantize_tensors(
                 folder / "model.safetensors", small, 4, axis=axis, importance=importance
             )
+            seconds = time.process_time() - started
             vqdesign.restore_tensors(small, restored)
             with np.load(restored) as weights:
                 error, kl = model.measure(weights.get)
             met = kl <= 0.7 * best if importance else kl <= 0.85 * best and error <= 0.82 * base
             scheme = "--importance" if importance else "vqdesign"
-            figures = error, error / base, kl, kl / best, found.report()["seconds"]
+            figures = error, error / base, kl, kl / best, seconds
             table.row(label, scheme, found.bits_per_weight, *figures, met=met)
 
     for name, axis in MODELS.items():
@@ -178,14 +185,14 @@ def models():
 
 
 def coreml():
-    """Times the pass that finds the palettes, and the whole call, which also rewrites the model."""
-    from coremltools.optimize.coreml._quantization_passes import palettize_weights
+    """Times the whole of `palettize_weights`, which also rewrites the model."""
+    from threadpoolctl import threadpool_limits
 
     from benchmarks.coreml import linear_model, palettized, weights_of
 
     table = Table(
-        "Core ML at 4 bits, against coremltools' k-means mode",
-        *("weights", "palettes", "error ÷ theirs", "time ÷ theirs", "whole call ÷ theirs"),
+        "Core ML at 4 bits, against coremltools' k-means mode, one thread",
+        *("weights", "palettes", "error ÷ theirs", "time ÷ theirs"),
     )
     layers = [weights_like(768, 768), weights_like(3072, 768)]
     modes = (
@@ -194,24 +201,19 @@ def coreml():
     )
 
     def measure(model, granularity, mode):
-        originals = weights_of(model)
-        stored = [each.astype(precision.lower()) for each in originals]
-        group = 0 if granularity == "per_tensor" else 32
-        given = mode["mode"].upper(), mode.get("nbits"), 0, group, mode.get("lut_function")
-        compress = palettize_weights.grouped_channelwise_compress
-        palettes, _ = timed(lambda: [compress(each, *given) for each in stored])
-        whole, small = timed(lambda: palettized(model, granularity, **mode))
-        pairs = zip(weights_of(small), originals, strict=True)
-        return np.array([sum(np.square(a - b).sum() for a, b in pairs), palettes, whole])
+        with threadpool_limits(1):
+            seconds, small = cpu_timed(lambda: palettized(model, granularity, **mode))
+        pairs = zip(weights_of(small), weights_of(model), strict=True)
+        return np.array([sum(np.square(a - b).sum() for a, b in pairs), seconds])
 
     vqdesign.coreml_lut(4)(layers[0])  # to compile
     for precision in ("FLOAT16", "FLOAT32"):
         model = linear_model(layers, precision)
         for granularity in ("per_tensor", "per_grouped_channel"):
             ours, theirs = (measure(model, granularity, mode) for mode in modes)
-            error, palettes, whole = (ours / theirs).tolist()
-            met = error <= 1 and palettes <= 0.2
-            table.row(precision.lower(), granularity, error, palettes, whole, met=met)
+            error, seconds = (ours / theirs).tolist()
+            met = error <= 1 and seconds <= 0.2
+            table.row(precision.lower(), granularity, error, seconds, met=met)
     return table.missed
 
 
@@ -234,7 +236,7 @@ def memory():
             save_file({name: tensor}, folder / file)
         index, small = folder / "model.safetensors.index.json", folder / "small"
         index.write_text(json.dumps({"weight_map": places}))
-        save_file({"w0": np.abs(tensor)}, folder / "each")
+        save_file({"w0": np.abs(tensor, dtype=float)}, folder / "each")
         size = tensor.nbytes / 1e6
         commands = {
             f"quantize {flags}": ["quantize", index, "--bits", "4", *flags.split(), "-o", small]

@@ -11,6 +11,7 @@ import vqdesign
 from benchmarks.tensors import nf4
 from tests.support.models import bell, manual_decoder, relative_error, round_trip, same_arrays
 from vqdesign.tensors import blocks, groups, scales
+from vqdesign.tensors.importance import weigher
 from vqdesign.tensors.values import Values, assign
 
 MODES = [
@@ -159,6 +160,33 @@ def test_importance_lowers_the_error_that_it_weighs(options):
     plain, weighted = (round_trip(model, 4, by, **options)[1] for by in (None, {"w": channels}))
     before, after = (relative_error(model["w"], each["w"], channels) for each in (plain, weighted))
     assert after < 0.9 * before
+
+
+def test_unusual_columns_count_more_unless_importance_says_otherwise():
+    weight, odd = bell(256, 128), [5, 70]
+    weight[:, odd] *= np.float32([0.3, 3])
+    guessed, alike = (round_trip({"w": weight}, 4, by) for by in (None, {"w": np.ones(128)}))
+    for column in odd:
+        less, more = (
+            relative_error(weight[:, column], r[1]["w"][:, column]) for r in (guessed, alike)
+        )
+        assert less < 0.85 * more
+    assert 1 < guessed[0].relative_error / alike[0].relative_error < 1.15
+    turned = round_trip({"w": weight.T.copy()}, axis=1)[1]["w"]
+    assert np.array_equal(turned.T, guessed[1]["w"])
+
+
+def test_nothing_is_guessed_from_few_rows_or_dead_columns():
+    model = {"few": bell(63, 128), "dead": bell(64, 128) * (np.arange(128) % 3 == 0)}
+    alike = dict.fromkeys(model, np.ones(128))
+    assert same_arrays(round_trip(model)[1], round_trip(model, 4, alike)[1])
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 7), (2, 4), (5, 40), (13, 15)])
+def test_the_weights_of_a_row_repeat(start, stop):
+    weights = np.arange(7.0)
+    expected = np.tile(weights / 3 + 1e-3, 6)[start:stop]
+    assert weigher(weights)(start, stop) == pytest.approx(expected)
 
 
 def test_importance_means_the_same_in_every_shape_and_on_every_axis():

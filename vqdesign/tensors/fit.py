@@ -11,7 +11,8 @@ from vqdesign.kernels.pool import map_blocks
 from vqdesign.tensors.blocks import fit_blocks
 from vqdesign.tensors.coded import Coded, Layout, decode_run
 from vqdesign.tensors.groups import fit_groups
-from vqdesign.tensors.values import RUN, Values, Weigh
+from vqdesign.tensors.importance import guessed_weights, weigher
+from vqdesign.tensors.values import RUN, Values, widened
 
 # Mask values are a few magnitudes, such as 10⁴ and 3.4e38, that are far above all the others.
 _MOST_MASKS, _LEAST_MASK, _MASK_GAP = 4, 8192, 256
@@ -26,28 +27,22 @@ class Fitted(NamedTuple):
     unit: float
 
 
-def in_rows(tensor: Numbers, axis: int) -> Numbers:
-    """Return the values with `axis` first, flat and in the machine's byte order."""
-    rows = np.moveaxis(tensor, axis, 0)
-    return np.ascontiguousarray(rows, rows.dtype.newbyteorder("=")).reshape(-1)
+def fit(flat: Numbers, layout: Layout, weights: Numbers | None, name: str) -> Fitted:
+    """Code a tensor's values `in_rows`. Its mask values are overwritten.
 
-
-def widened(values: Numbers) -> Numbers:
-    """Return them in float32 or float64, on which NumPy is fast."""
-    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
-
-
-def fit(flat: Numbers, layout: Layout, weigh: Weigh | None, name: str) -> Fitted:
-    """Code a tensor's values `in_rows`. Its mask values are overwritten."""
+    `weights` are in the same order, for one row or for all.
+    """
     largest = _largest_below(flat, None)
     if not math.isfinite(largest):
         raise _not_finite(flat, layout, name)
     mask = masked = None
-    values, ordinary = Values(flat, _unit(largest), weigh), _largest_ordinary(flat, largest)
+    values, ordinary = Values(flat, _unit(largest)), _largest_ordinary(flat, largest)
     # Masks among zeros need no bits of their own if the table has room for all their patterns.
     if ordinary < largest and (ordinary or values.few_distinct(layout.dim, layout.k) is None):
         mask, masked = _take_masks(flat, ordinary)
-        values = Values(flat, _unit(ordinary), weigh)
+        values = Values(flat, _unit(ordinary))
+    if (weights := guessed_weights(values, layout) if weights is None else weights) is not None:
+        values = Values(flat, values.unit, weigher(weights))
     coded = (fit_groups if layout.group else fit_blocks)(values, layout)
     coded = coded._replace(tables=_narrowest(coded.tables), mask=mask, masked=masked)
 

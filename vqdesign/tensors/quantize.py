@@ -15,9 +15,10 @@ from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.tensors.coded import Layout
 from vqdesign.tensors.container import KEY, part_names, writing_codes
-from vqdesign.tensors.fit import Fitted, fit, in_rows
-from vqdesign.tensors.importance import read_weights, spread_shape, weigher
+from vqdesign.tensors.fit import Fitted, fit
+from vqdesign.tensors.importance import read_weights, spread_shape
 from vqdesign.tensors.model import Model, is_floating, raw_bytes
+from vqdesign.tensors.values import in_rows
 from vqdesign.version import VERSION
 from vqdesign.wording import listed
 
@@ -97,7 +98,7 @@ def check_importance(importance: Model, layouts: dict[str, Layout]) -> list[str]
         if name in importance.tensors:
             spread_shape(importance.tensors[name], layout, _place(importance, name))
     names = listed(list(map(repr, without)), 4)
-    return [f"{importance.name} has no weights for {names}, so all count alike there"] * bool(names)
+    return [f"{importance.name} has no weights for {names}, so the default applies"] * bool(names)
 
 
 def quantize(
@@ -163,9 +164,7 @@ def _fitted(
         if saved := artifacts.load("tensor", key, Fitted):
             return saved
     with quietly():
-        fitted = fit(
-            flat, layout, None if weights is None else weigher(weights), _place(model, name)
-        )
+        fitted = fit(flat, layout, weights, _place(model, name))
     if artifacts:
         artifacts.save("tensor", key, fitted)
     return fitted

@@ -14,6 +14,17 @@ RUN = 1 << 16  # values, which stay in the cache
 Weigh = Callable[[int, int], Floats]  # gives the importance of the values from start to stop
 
 
+def in_rows(tensor: Numbers, axis: int) -> Numbers:
+    """Return the values with `axis` first, flat and in the machine's byte order."""
+    rows = np.moveaxis(tensor, axis, 0)
+    return np.ascontiguousarray(rows, rows.dtype.newbyteorder("=")).reshape(-1)
+
+
+def widened(values: Numbers) -> Numbers:
+    """Return them in float32 or float64, on which NumPy is fast."""
+    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+
+
 class Weighted(NamedTuple):
     """Rows of values, and a weight on the squared error of each."""
 
