@@ -151,7 +151,9 @@ def models():
     def compare(name, axis, folder):
         model, label = LanguageModel(name), name.split("/")[1]
         save_file(model.weights, folder / "model.safetensors")
-        save_file(model.importance(), folder / "importance.safetensors")
+        measured, equal = folder / "importance.safetensors", folder / "equal.safetensors"
+        save_file(squares := model.importance(), measured)
+        save_file({key: np.ones_like(own) for key, own in squares.items()}, equal)
 
         def peer(scheme):
             def changed(key):
@@ -163,7 +165,8 @@ def models():
         base, best = peers["NF4", 4.25][0], min(kl for _, kl in peers.values())
         for scheme, (error, kl) in peers.items():
             table.row(label, *scheme, error, error / base, kl, kl / best, "")
-        for importance in (None, folder / "importance.safetensors"):
+        schemes = {"default": None, "--importance": measured, "equal importance": equal}
+        for scheme, importance in schemes.items():
             small, restored = folder / "small.safetensors", folder / "restored.npz"
             started = time.process_time()
             found = vqdesign.quantize_tensors(
@@ -173,10 +176,9 @@ def models():
             vqdesign.restore_tensors(small, restored)
             with np.load(restored) as weights:
                 error, kl = model.measure(weights.get)
-            met = kl <= 0.7 * best if importance else kl <= 0.85 * best and error <= 0.82 * base
-            scheme = "--importance" if importance else "vqdesign"
+            met = {None: kl <= 0.85 * best and error <= 0.82 * base, measured: kl <= 0.7 * best}
             figures = error, error / base, kl, kl / best, seconds
-            table.row(label, scheme, found.bits_per_weight, *figures, met=met)
+            table.row(label, scheme, found.bits_per_weight, *figures, met=met.get(importance))
 
     for name, axis in MODELS.items():
         with tempfile.TemporaryDirectory() as folder:

@@ -24,12 +24,15 @@ FILE = click.Path(readable=False, allow_dash=True)
 _SOURCES = ("gaussian", "laplacian", "uniform", "gauss-markov:", "mixture:")
 
 
-class _Count(click.ParamType):
+class Count(click.ParamType):
     name = "count"
 
+    def __init__(self, most: int = 2**31 - 1) -> None:
+        self._most = most
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if not str(value).strip().isdecimal() or not 1 <= int(value) < 2**31:
-            self.fail(f"{value!r} is not a whole number from 1 to {2**31 - 1}", param, ctx)
+        if not str(value).strip().isdecimal() or not 1 <= int(value) <= self._most:
+            self.fail(f"{value!r} is not a whole number from 1 to {self._most}", param, ctx)
         return int(value)
 
 
@@ -58,7 +61,7 @@ class _Block(click.ParamType):
             return as_block(value)
 
 
-COUNT = _Count()
+COUNT = Count()
 POSITIVE = _Positive()
 
 

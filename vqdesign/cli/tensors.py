@@ -25,7 +25,7 @@ def _output_option(metavar: str, help: str) -> options.Decorator:
 @click.argument("model", type=options.FILE)
 @click.option(
     "--bits",
-    type=options.COUNT,
+    type=options.Count(16),
     required=True,
     metavar="B",
     help="The bits of one index, from 1 to 16.",
