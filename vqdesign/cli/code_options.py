@@ -123,18 +123,11 @@ class CodeFiles:
 
         Other files, such as raw numbers, cannot be read until the length of a vector is known.
         """
-        from vqdesign.formats.detect import is_hdf5
-        from vqdesign.formats.stream import open_stream
-
         if len(self.paths) != 1 or not Path(self.paths[0]).is_file():
             return None
-        with open_stream(self.paths[0]) as stream:
-            if not is_hdf5(stream):
-                return None
-            from vqdesign.formats.hdf5.reader import open_hdf5
+        from vqdesign.formats.code_file import is_own_file
 
-            names_its_kind = "code" in open_hdf5(stream).attrs
-        return self.read(job, None) if names_its_kind else None
+        return self.read(job, None) if is_own_file(self.paths[0]) else None
 
     def read(self, job: Job, d: int | None) -> "Code":
         """Return the code as it is stored, not yet checked against any vectors."""

@@ -111,7 +111,7 @@ def read_record(path: FilePath, d: int | None, dtype: str | None, notes: list[st
         def rewound() -> Stream:
             return Stream(stream.name, io.BytesIO(contents), stream.path, stream.resources)
 
-        if is_hdf5(stream) and (record := _own_record(rewound())):
+        if record := _own_record(rewound()):
             return record
         if contents.startswith(faiss_index.SIGNATURES):
             return _faiss_record(faiss_index.read_index(stream.name, contents))
@@ -135,11 +135,23 @@ def _faiss_record(index: faiss_index.IndexTables) -> Record:
     return cosine_record(record) if index.cosine else record
 
 
-def _own_record(stream: Stream) -> Record | None:
+def is_own_file(path: FilePath) -> bool:
+    """Whether `record_bytes` wrote the file, which then needs no options to be read."""
+    with open_stream(path) as stream:
+        return _open_own(stream) is not None
+
+
+def _open_own(stream: Stream) -> Any:
+    if not is_hdf5(stream):
+        return None
     from vqdesign.formats.hdf5.reader import open_hdf5
 
     file = open_hdf5(stream)
-    if str(file.attrs.get("format")) != "vqdesign" or "code" not in file.attrs:
+    return file if str(file.attrs.get("format")) == "vqdesign" and "code" in file.attrs else None
+
+
+def _own_record(stream: Stream) -> Record | None:
+    if (file := _open_own(stream)) is None:
         return None
     arrays = {name: node[()] for name, node in file.items() if hasattr(node, "dtype")}
     try:

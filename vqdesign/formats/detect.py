@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable
+from pkgutil import resolve_name
 
 from vqdesign.errors import InputError, option
 from vqdesign.formats import foreign, npy, raw
@@ -44,29 +45,21 @@ def is_picture(stream: Stream) -> bool:
     return bool(_PICTURE.match(stream.head))
 
 
+# For each format with a signature, its test and its reader, which is imported only if it is needed.
+_SIGNED: dict[str, Callable[[Stream], object]] = {
+    "hdf5.reader:hdf5_table": is_hdf5,
+    "parquet:parquet_table": lambda stream: _PARQUET.match(stream.head),
+    "npz:npz_table": lambda stream: NPZ.match(stream.head),
+    "safetensors:safetensors_table": lambda stream: SAFETENSORS.match(stream.head),
+    "pictures.reader:picture_table": is_picture,
+    "npy:npy_table": lambda stream: stream.head.startswith(npy.SIGNATURE),
+}
+
+
 def signed_reader(stream: Stream) -> Opener | None:
-    """Return the reader that the first bytes call for, importing its library only now."""
-    if is_hdf5(stream):
-        from vqdesign.formats.hdf5.reader import hdf5_table
-
-        return hdf5_table
-    if _PARQUET.match(stream.head):
-        from vqdesign.formats.parquet import parquet_table
-
-        return parquet_table
-    if NPZ.match(stream.head):
-        from vqdesign.formats.npz import npz_table
-
-        return npz_table
-    if SAFETENSORS.match(stream.head):
-        from vqdesign.formats.safetensors import safetensors_table
-
-        return safetensors_table
-    if is_picture(stream):
-        from vqdesign.formats.pictures.reader import picture_table
-
-        return picture_table
-    return npy.npy_table if stream.head.startswith(npy.SIGNATURE) else None
+    """Return the reader that the first bytes call for, if any."""
+    found = (name for name, fits in _SIGNED.items() if fits(stream))
+    return next((resolve_name(f"vqdesign.formats.{name}") for name in found), None)
 
 
 def open_table(stream: Stream, options: ReadOptions) -> Table:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from vqdesign.errors import InputError
-from vqdesign.formats.stream import open_stream
+from vqdesign.formats.stream import open_stream, read_failures
 from vqdesign.formats.suffixes import FilePath, is_picture_name
 from vqdesign.wording import listed, quoted
 
@@ -69,10 +69,8 @@ def _parts(folder: str) -> list[FilePath]:
 
 def _parquet_files(folder: Path) -> Iterator[Path]:
     """Writers start the names of markers, checksums and unfinished files with _ or a dot."""
-    try:
+    with read_failures(folder):
         paths = list(folder.iterdir())
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read: {error.strerror}") from error
     for path in paths:
         if path.name.startswith(("_", ".")) and "=" not in path.name:
             continue

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vqdesign.errors import InputError
-from vqdesign.formats.stream import reason
+from vqdesign.formats.stream import read_failures
 from vqdesign.formats.suffixes import FilePath
 
 
@@ -23,10 +23,8 @@ class Stamp:
 
     @staticmethod
     def of(path: FilePath) -> "Stamp":
-        try:
+        with read_failures(path):
             status = Path(path).stat()
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {reason(error)}") from error
         whole = str(Path(path).absolute())
         return Stamp(whole, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

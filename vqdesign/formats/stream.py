@@ -81,15 +81,9 @@ def input_name(path: FilePath) -> str:
 
 def check_readable(path: str) -> None:
     """Refuse now what `open_stream` would later. A pipe is not opened: it can be read only once."""
-    try:
+    with read_failures(path):
         if not Path(path).is_fifo():
             Path(path).open("rb").close()
-    except OSError as error:
-        raise _unreadable(path, error) from error
-
-
-def _unreadable(name: str, error: OSError) -> InputError:
-    return InputError(f"{name}: cannot be read: {reason(error)}")
 
 
 @contextmanager
@@ -113,14 +107,14 @@ def open_stream(path: FilePath, unzip: bool = True) -> Iterator[Stream]:
 
 
 @contextmanager
-def read_failures(name: str) -> Iterator[None]:
+def read_failures(name: FilePath) -> Iterator[None]:
     """Turn a failure to read the input `name` into an InputError."""
     try:
         yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name}: the gzip data is damaged or cut short ({error})") from error
     except OSError as error:
-        raise _unreadable(name, error) from error
+        raise InputError(f"{name}: cannot be read: {reason(error)}") from error
 
 
 def reason(error: OSError) -> str:

@@ -18,7 +18,7 @@ from vqdesign.formats import npz, safetensors
 from vqdesign.formats.detect import NPZ, SAFETENSORS
 from vqdesign.formats.json_input import read_json
 from vqdesign.formats.npy import npy_header
-from vqdesign.formats.stream import Stream, open_stream, reason
+from vqdesign.formats.stream import Stream, open_stream, read_failures
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.wording import listed
 
@@ -174,7 +174,8 @@ def _open_safetensors(stream: Stream) -> Model:
 
     def read(entry: safetensors.Entry, offset: int) -> Numbers:
         data, dtype = np.empty(entry.size, np.uint8), numpy_type(entry.kind)
-        with _reading(name), Path(path).open("rb") as file:
+        # The output is open by now, and would otherwise get the blame for a failure.
+        with read_failures(name), Path(path).open("rb") as file:
             file.seek(offset)
             if file.readinto(data.data) != entry.size:
                 raise InputError(f"{name}: was cut short while it was being read; run again")
@@ -188,7 +189,11 @@ def _open_npz(stream: Stream) -> Model:
     _, archive, members = npz.open_archive(stream)
 
     def read(key: str) -> Numbers:
-        with _reading(stream.name), npz.explained(stream.name), archive.open(members[key]) as file:
+        with (
+            read_failures(stream.name),
+            npz.explained(stream.name),
+            archive.open(members[key]) as file,
+        ):
             return npy.read_array(file, allow_pickle=False)
 
     tensors = {}
@@ -206,12 +211,3 @@ def _open_npz(stream: Stream) -> Model:
         kind = safetensors.kind_of(dtype) or repr(npy.dtype_to_descr(dtype))
         tensors[key] = Tensor(kind, shape, size, partial(read, key))
     return Model(stream.name, tensors, None)
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    """A tensor is read while the output is open, which would otherwise get the blame."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{name}: cannot be read: {reason(error)}") from error
