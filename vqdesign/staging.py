@@ -27,7 +27,10 @@ def artifact_key(data: Dataset, spec: Spec, stage: str) -> dict[str, Any]:
         if data.in_memory:  # otherwise the effort sets the size of the coreset
             del key["effort"]
     elif stage in ("search", "prove"):
-        key["measure"], key["cosine"] = spec.measure, spec.structure.cosine
+        shape = spec.structure
+        key["measure"], key["structure"] = spec.measure, shape.facts()
+        key["joint"], key["rotate"] = spec.joint and shape.stages > 1, spec.rotate
+        key["pinned"], key["most_codewords"] = spec.pinned, spec.most_codewords
         key["step"] = np.asarray(spec.constraints.step).tolist()
         key["limits"] = str(np.asarray(spec.constraints.limits).tolist())  # they may be infinite
         for name, tables in (("fixed", [spec.constraints.fixed]), ("init", spec.init or ())):

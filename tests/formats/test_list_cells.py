@@ -1,5 +1,7 @@
 """A whole vector in one cell: of a text file, or of a DataFrame or an Arrow table."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -31,6 +33,7 @@ X = np.random.default_rng(0).integers(-999, 999, size=(400, 40)) / 8
         '\ufeff# made today\nt,v\n"see, [1,2], x","[1,2.5,-3]"\n\n# more\nb,"[4,5,6e-07]"\n',
         't\tv\n"1 2 3\n4 5"\t[1,2.5,-3]\n6 7 8 9\t[4,5,6e-07]\n',
         'id,v\n1,"[1,2.5,-3]"\n,\n2,"[4,5,6e-07]"\n,\n',
+        "v\tt\n[1 2.5 -3]\ta\n[4 5 6e-07]\tb\n\t\n\t\n",
         'id, v,\n1, "[1,2.5,-3]",\n2, "[4,5,6e-07]",\n',
     ],
 )
@@ -56,12 +59,42 @@ def test_pandas_text_is_read_across_chunks(save, monkeypatch, cells):
         ('"[1,2,3"', "line 5, column 2 ('v'): '[1,2,3' is not a whole list"),
         ('"{1,NULL,3}"', "line 5, column 2 ('v'), value 2: 'NULL' is not a number"),
         ('"[1,,3]"', "line 5, column 2 ('v'), value 2: '' is not a number"),
+        ('"[1,2,3,x]"', "line 5, column 2 ('v'): 'x' is not a number"),
         ('"[1,2,nan]"', "line 5, column 2 ('v'), value 3: 'nan' is not a"),
         ("", "line 5, column 2 ('v'): is missing"),
     ],
 )
 def test_a_bad_cell_is_refused_with_its_line(save, cell, cause):
     assert cause in refusal(save("x.csv", f'id,v\na,"[1 2\n 3]"\nb,[4 5 6]\nc,{cell}\n'))
+
+
+@pytest.mark.parametrize("every_row", [False, True])
+def test_a_file_that_is_cut_or_damaged_anywhere_gives_rows_or_a_message(save, every_row):
+    text = 't,v\n5" nail,"[1, 2]"\nb,"[3, 4]"\nc,"[5, 6]"\nd,"[7, 8]"\n'
+    assert "line 5" in refusal(save("x.csv", text[:-5]), every_row=every_row)
+    for at in range(len(text)):
+        for damaged in (text[:at], *(text[:at] + mark + text[at:] for mark in ('"', "\n", ",x"))):
+            with suppress(vqdesign.InputError):
+                read(save("x.csv", damaged), every_row=every_row)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (pd.DataFrame({"v": ROWS}).to_json(), "is JSON"),
+        (pd.DataFrame({"v": ROWS}).to_json(orient="records", indent=2), "is JSON"),
+        (pd.DataFrame({"id": [1, 2], "v": ROWS}).to_json(orient="records", lines=True), "is JSON"),
+        (str(ROWS), "list of lists"),
+        (str(X[:20, :3]), "list of lists"),
+    ],
+    ids=["columns", "records", "lines", "list", "printed"],
+)
+def test_json_is_refused_as_such(save, text, cause):
+    assert cause in refusal(save("x", text))
+
+
+def test_a_table_may_start_with_a_cell_of_json(save):
+    assert rows_of(save("x", "".join(f'{{"tag": "a"}}\t{row}\n' for row in ROWS))) == ROWS
 
 
 def test_brackets_that_are_no_vectors_are_not_taken_for_them(save):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -173,3 +174,12 @@ def test_reading_imports_no_pandas(write):
         "read_vectors(['x']); assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_partition_key_is_no_coordinate_whoever_wrote_the_folder(save):
+    columns = {"x": [0.5, 1.5], "year": [2023, 2024]}
+    pd.DataFrame(columns).to_parquet("pandas", partition_cols=["year"])
+    pl.DataFrame(columns).write_parquet("polars", partition_by="year")
+    for folder in ("pandas", "polars"):
+        rows, _, notes = read(folder)
+        assert rows == [[0.5], [1.5]] and "partition key" in notes

@@ -28,7 +28,7 @@ from vqdesign.api.spec import (
     with_rotation,
     with_structure,
 )
-from vqdesign.codes.facts import table_bytes
+from vqdesign.codes.facts import rotation_facts, table_bytes
 from vqdesign.codes.training.balanced import balance_facts
 from vqdesign.codes.training.design import design_code
 from vqdesign.errors import InputError, option, renaming
@@ -172,6 +172,7 @@ def design(
         more: dict[str, Any] = {} if steps is None else {"step": np.asarray(steps).tolist()}
         more |= {} if limits is None else {"range": list(limits)}
         more |= balance_facts(data, code, measured, spec)
+        more |= rotation_facts(code) if spec.rotate and not spec.rate else {}
         if spec.bits or spec.rate:
             more |= {"table_bytes": table_bytes(code), **choice}
         if held_out is not None:

@@ -204,9 +204,7 @@ class Job:
         report = {**report, "notes": [Message(note).command_line for note in notes]}
         if "warnings" in report:
             report["warnings"] = [Message(each).command_line for each in report["warnings"]]
-        for key in ("advice", "original_unknown_because"):
-            if report.get(key):
-                report[key] = Message(report[key]).command_line
+        report |= {key: v.command_line for key, v in report.items() if isinstance(v, Message)}
         if "stage_seconds" in report:
             stages = self._seconds.copy()
             for stage, seconds in report["stage_seconds"].items():

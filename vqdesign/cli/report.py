@@ -67,6 +67,7 @@ _WORDING = {
     "size": ("rows chosen", "{}"),
     "step": ("step", "{} (every value is a multiple of it)"),
     "table_bytes": ("tables", "{} bytes in all"),
+    "unrotated_because": ("not rotated", "{}"),
     "unused": ("unused codewords", "{}"),
     "vc_dimension": ("VC dimension", "{}"),
     "vqz_bytes": ("compressed", "{} bytes"),

@@ -1,6 +1,7 @@
 """A coarse quantizer before any code, as in an inverted file (IVF) index."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,10 @@ class Coarse(Composite):
     def structure(self) -> Structure | None:
         fine = self.fine.structure
         return replace(fine, coarse=self.sizes[0]) if fine and not fine.coarse else None
+
+    def facts(self) -> dict[str, Any]:
+        fine = self.fine.facts()
+        return fine | super().facts() | ({"tables": len(self.sizes)} if "tables" in fine else {})
 
     def describe(self) -> str:
         return f"{self.sizes[0]} coarse codewords, then {self.fine.describe()}"

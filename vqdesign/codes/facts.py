@@ -9,6 +9,7 @@ from vqdesign.codes.entropy_coded import innermost
 from vqdesign.data.columns import spans_of
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
+from vqdesign.errors import Message, option
 from vqdesign.formats.packed import row_bytes
 from vqdesign.kernels.elementary import binary_logarithms, logarithm
 
@@ -65,6 +66,16 @@ def overview(code: Code) -> dict[str, Any]:
 def table_bytes(code: Code) -> int:
     """Return the size of all the arrays that its file holds, which an encoder keeps in memory."""
     return sum(array.nbytes for array in code.record().arrays.values())
+
+
+def rotation_facts(code: Code) -> dict[str, Any]:
+    """Say why a rotation that was asked for is not in the code."""
+    if code.facts().get("rotated"):
+        return {}
+    why = "no rotation was found that lowers the distortion"
+    if code.structure is not None and code.structure.parts == 1:
+        why = f"only a code in parts can gain from a rotation; give {option('split')}"
+    return {"unrotated_because": Message(why)}
 
 
 def cell_balance(counts: Sequence[Floats]) -> dict[str, Any]:

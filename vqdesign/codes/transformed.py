@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any
 
 from vqdesign.arrays import Floats, Indices
 from vqdesign.codes.code import Code, Rounding
@@ -110,6 +111,9 @@ class Transformed(Code):
     def kind(self) -> str:
         own = f"{self.transform.adjective} " if self.column_weights is None else ""
         return own + self.inner.kind
+
+    def facts(self) -> dict[str, Any]:
+        return self.inner.facts() | super().facts()
 
     def describe(self) -> str:
         if self.structure:

@@ -197,7 +197,8 @@ def gather(
                     (as_numbers(array) if isinstance(array, pa.Array) else array)[:, None]
                 )
         except BadCell as fault:
-            at = column if fault.value is None else table.lists[column][fault.value]
+            values = table.lists.get(column, ())  # a list at fault may be longer than the first
+            at = column if fault.value is None or fault.value >= len(values) else values[fault.value]
             where = f"{table.name}, {place(fault.row)}, {table.label(at)}"
             raise InputError(f"{where}: {fault.problem}") from None
     if len(matrices) == 1:

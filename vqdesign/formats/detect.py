@@ -72,16 +72,12 @@ def open_table(stream: Stream, options: ReadOptions) -> Table:
     is_binary = is_raw(stream, options.dtype)
     if is_binary or _CONTROL.search(stream.head):
         _refuse_foreign(stream, options)
-    if stream.head.startswith(b"%%MatrixMarket"):  # its line of sizes would pass for a row
-        raise InputError(
-            f"{stream.name}: is Matrix Market; save its matrix by "
-            "numpy.save('x.npy', scipy.sparse.coo_array(scipy.io.mmread(FILE)).toarray())"
-        )
     if _ESTIMATE.match(stream.head):
         raise InputError(
             f"{stream.name}: is the JSON of estimate, which holds no vectors; give each stage the "
             f"vectors themselves, and the same {option('artifacts')} folder to reuse earlier stages"
         )
+    foreign.refuse_text(stream)
     if stream.suffix in raw.VECS_TYPES:
         return raw.vecs_table(stream)
     if stream.suffix in raw.BIN_TYPES:

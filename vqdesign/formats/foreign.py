@@ -1,5 +1,6 @@
 """Recognise the formats that have no reader here, so that their headers never become values."""
 
+import codecs
 import math
 import re
 import shlex
@@ -63,6 +64,16 @@ _SIGNATURES = {
         }.items()
     },
 }  # fmt: skip
+# Text that would pass for rows, or fail as rows with a message that misses the cause.
+_TEXT_SIGNATURES = {
+    rb"%%MatrixMarket": "is Matrix Market; "
+    + _SAVE("scipy.sparse.coo_array(scipy.io.mmread(FILE)).toarray()"),
+    rb'(\[\s*)?\{\s*"[^"\n]*"\s*:(?![^\n]*\}\t)': (  # but not a table that starts with such a cell
+        "is JSON; convert it by pandas.read_json(FILE).to_parquet('x.parquet'), with lines=True "
+        "if each line is a record"
+    ),
+    rb"\[\s*\[\s*[-+.\d]": "is one list of lists; save it with numpy.save, or with a row on each line",
+}
 # These have no signature.
 _SUFFIXES = (".onnx", ".pb", ".tfrecord", ".mp3", ".pkl", ".pickle", ".joblib", ".msgpack", ".br")
 
@@ -78,6 +89,12 @@ def refuse_signed(stream: Stream) -> None:
             raise InputError(f"{stream.name}: is compressed by zlib; pipe it in unpacked")
     if stream.suffix in _SUFFIXES:
         raise InputError(f"{stream.name}: is named {stream.suffix}, which {_OTHER}")
+
+
+def refuse_text(stream: Stream) -> None:
+    for signature, problem in _TEXT_SIGNATURES.items():
+        if re.match(signature, stream.head.removeprefix(codecs.BOM_UTF8)):
+            raise InputError(f"{stream.name}: {problem}")
 
 
 def skipping(stream: Stream, size: int) -> str:

@@ -91,7 +91,10 @@ def parquet_table(stream: Stream, _options: ReadOptions) -> Table:
     if others:
         first = next(batches(others, bisect_right(starts, 0) - 1, _FIRST_ROWS, False))
         _describe(table, zip(others, first, strict=True))
-    keys = {k: v for k, v in partition_keys(stream.name).items() if k not in schema.names}
+    keys = partition_keys(stream.name)
+    for key in keys.keys() & schema.names:  # polars stores them in the files too; pandas does not
+        table.excluded.setdefault(schema.names.index(key), "it is a partition key")
+    keys = {key: value for key, value in keys.items() if key not in schema.names}
     beside = {key: _repeated(value, table.length) for key, value in keys.items()}
     if keys and isinstance(stream.name, PartFile):
         table.notes.append(f"its partition keys are no coordinates: {listed([*map(quoted, keys)])}")
@@ -159,4 +162,6 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise InputError(f"{name}: the Parquet file is damaged or cut short ({cause})") from error
+        is_sound = isinstance(error, pa.ArrowNotImplementedError)
+        fault = "holds what pyarrow cannot read" if is_sound else "is damaged or cut short"
+        raise InputError(f"{name}: the Parquet file {fault} ({cause})") from error

@@ -15,6 +15,11 @@ from vqdesign.formats.text.cells import find_numeric_text
 from vqdesign.wording import quoted
 
 PIECE_VALUES = 1 << 20
+# Types whose own names would not tell a user what to do.
+_READABLE = {
+    "|V1": "1-byte values of a type such as float8; save them as float16",
+    "|O": "values of type object; save a matrix of real numbers, as numpy.stack gives",
+}
 
 
 class Piece(NamedTuple):
@@ -195,7 +200,8 @@ def array_table(
         )
     if not is_real(dtype):
         kind = "complex numbers" if dtype.kind == "c" or dtype.names else f"values of type {dtype}"
-        raise InputError(f"{name}: holds {kind}; save a matrix of real numbers")
+        way = _READABLE.get(dtype.str, f"{kind}; save a matrix of real numbers")
+        raise InputError(f"{name}: holds {way}")
     width = int(np.prod(shape[1:]))
     if len(shape) > 2 and dim is None:
         raise NeedsOption(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign import progress
-from vqdesign.codes.code import Code
+from vqdesign.codes.code import Code, choose_for
 from vqdesign.codes.export import ExportOptions, export_code
 from vqdesign.codes.training.candidates import OFFERS, ROWS_PER_CODEWORD, Budget, Candidate
 from vqdesign.codes.training.parallel import quietly
@@ -80,7 +80,7 @@ def choose(data: Dataset, spec: Spec, train: Train) -> Choice:
         wins = not ranked or every_row.held_out < ranked[0].held_out
         ranked.insert(0 if wins else len(ranked), every_row)
     if not ranked:
-        raise InputError(judge.refusal or _why_none(budget))
+        raise InputError(_why_none(budget, judge.refusal))
     return _chosen(ranked)
 
 
@@ -171,7 +171,9 @@ class _Judge:
             if self._format is not None:
                 export_code(code, ExportOptions(self._format))
         except InputError as error:
-            self.refusal = f"no code fits these options: {error.message.marked}"
+            # The advice to design for the format has been taken already.
+            cause = error.message.marked.replace(choose_for(self._format or ""), "pin fewer options")
+            self.refusal = f"no code fits these options: {cause}"
             return None
         distortions = (own.measure(code).distortion for own in (some, self._held_out))
         return Trial(candidate, len(rows.rows), *distortions)
@@ -202,8 +204,10 @@ def _every_row(data: TrainingSet, budget: Budget) -> Trial | None:
     return Trial(candidate, k, 0.0, unseen / data.total_weight)
 
 
-def _why_none(budget: Budget) -> str:
+def _why_none(budget: Budget, refusal: str) -> str:
     if budget.widest_index(budget.spec.structure.stages) < 1:
         return f"{budget.rows} distinct rows are too few to choose tables by; give {option('k')}"
+    if refusal:
+        return refusal
     given = " and ".join(map(option, budget.spec.pinned))
     return f"{option('bits')} is {budget.spec.bits}, too few for the tables of {given}; raise it"

@@ -16,6 +16,7 @@ from vqdesign.codes.training.banded import band_sampler, train_in_bands
 from vqdesign.codes.training.coarse import train_coarse
 from vqdesign.codes.training.codebook import check_size, pipeline_for
 from vqdesign.codes.training.product import train_parts
+from vqdesign.codes.training.saved import SavedCode, reused
 from vqdesign.codes.training.spherical import train_spherical
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.quantizer import Measurement
@@ -40,10 +41,7 @@ class Designed(NamedTuple):
 
 def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     if spec.rate:
-        from vqdesign.codes.training.rate.design import design_for_rate  # few runs need it
-
-        (code, measured), facts, seconds = design_for_rate(data, spec)
-        return Designed(code, measured, None, seconds, facts)
+        return _for_rate(data, spec, artifacts)
     if spec.bits and not spec.trellis:
         return _choose(data, spec, artifacts)
     if not spec.at_most or spec.structure.coarse:  # whose stages see to it themselves
@@ -57,12 +55,33 @@ def design_code(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Desig
     return _finish(data, spec, smaller_codebook(data, spec), started, improve=False)
 
 
+class _ForRate(NamedTuple):
+    code: SavedCode
+    measured: Measurement
+    facts: dict[str, Any]
+
+
+def _for_rate(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
+    from vqdesign.codes.training.rate.design import design_for_rate  # few runs need it
+
+    seconds: dict[str, float] = {}
+
+    def compute() -> _ForRate:
+        (code, measured), facts, spent = design_for_rate(data, spec)
+        seconds.update(spent)
+        return _ForRate(SavedCode.of(code), measured, facts)
+
+    saved, measured, facts = reused(artifacts, data, spec, "rate", _ForRate, compute)
+    return Designed(saved.code(), measured, None, seconds, facts)
+
+
 def _choose(data: Dataset, spec: Spec, artifacts: Artifacts | None) -> Designed:
     """Choose a code for the budget, and then design it as if its options had been given."""
-    from vqdesign.codes.training.choice import choose  # few runs need it
+    from vqdesign.codes.training.choice import Choice, choose  # few runs need it
 
     started = progress.clock()
-    chosen, facts = choose(data, spec, partial(train, artifacts=None))
+    trials = partial(choose, data, spec, partial(train, artifacts=None))
+    chosen, facts = reused(artifacts, data, spec, "choose", Choice, trials)
     seconds = {"choose": progress.clock() - started}
     found = design_code(data, chosen, artifacts)
     return found._replace(seconds=seconds | found.seconds, choice=facts)

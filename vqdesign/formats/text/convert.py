@@ -108,7 +108,11 @@ class Converter:
 
     def piece(self, chunk: bytes, values: Floats, first_line: int) -> Piece:
         def place(row: int) -> str:
-            return f"line {first_line + next(islice(self._rows(chunk), row, None)).line}"
+            try:
+                line = next(islice(self._rows(chunk), row, None)).line
+            except ParseError as fault:  # pyarrow takes a last row whose quote is never closed
+                line = fault.line
+            return f"line {first_line + line}"
 
         return Piece(values, place, cells=lambda at: [r.cells[at] for r in self._rows(chunk)])
 
@@ -163,7 +167,8 @@ class Converter:
         padding = range(layout.width, layout.width + layout.padding)
         if len(self.columns) == padding.stop > _WIDE and b'"' not in chunk:
             return self._convert_wide(chunk, separator.encode(), blanks)
-        if len(chunk) < _SHORT and (values := self._convert_short(chunk, separator)) is not None:
+        is_short = len(chunk) < _SHORT and self.columns
+        if is_short and (values := self._convert_short(chunk, separator)) is not None:
             return values
         texts = [*self.watched, *padding, *([] if self.columns else self.texts)]
         table = parse_csv(
