@@ -11,7 +11,7 @@ import pytest
 
 import vqdesign
 from tests.support.streaming import blobs
-from vqdesign.api.export import FORMATS
+from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.formats.packed import pack, unpack
 
 D, K = 4, 4
@@ -156,7 +156,9 @@ def _check_distortion(data, given, result):
         assert result.held_out_distortion == pytest.approx(unseen), "held-out distortion"
     if "init" in given and not given.keys() & {"step", "range", "fix", "balance"}:
         measure = {key: given[key] for key in given.keys() & {"cosine", "column_weights"}}
-        before = vqdesign.evaluate(data.rows, given["init"], weights=given.get("weights"), **measure)
+        before = vqdesign.evaluate(
+            data.rows, given["init"], weights=given.get("weights"), **measure
+        )
         assert true <= before.distortion or true == _close(data, before.distortion), "than init"
 
 
@@ -235,7 +237,7 @@ def _check_files(data, given, result, indices, folder):
     for key in again.keys() & result.facts.keys() - _OF_A_PROOF:
         value = pytest.approx(again[key]) if isinstance(again[key], float) else again[key]
         assert result.facts[key] == value or "measure" in given, f"evaluate gives another {key}"
-    for format in FORMATS:
+    for format in EXPORT_FORMATS:
         try:
             exported = vqdesign.export(loaded, format)
         except vqdesign.InputError as refusal:

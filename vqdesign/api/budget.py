@@ -74,7 +74,8 @@ def _with_bits(spec: Spec, given: Mapping[str, Any]) -> Spec:
 def _with_rate(spec: Spec, given: Mapping[str, Any]) -> Spec:
     name = option("rate")
     for key in (key for key in _NOT_WITH_RATE if key in given):
-        raise InputError(f"{name} takes no {option(key)}: {_NOT_WITH_RATE[key]}")
+        refused = option(key, {"measure": False, "method": spec.method}.get(key))
+        raise InputError(f"{name} takes no {refused}: {_NOT_WITH_RATE[key]}")
     for key in (key for key in ("trellis", "rotate") if key in given and "k" in given):
         raise InputError(
             f"with {name}, {option('k')} asks for one codebook, and {option(key)} for a table "

@@ -198,7 +198,9 @@ def gather(
                 )
         except BadCell as fault:
             values = table.lists.get(column, ())  # a list at fault may be longer than the first
-            at = column if fault.value is None or fault.value >= len(values) else values[fault.value]
+            at = (
+                column if fault.value is None or fault.value >= len(values) else values[fault.value]
+            )
             where = f"{table.name}, {place(fault.row)}, {table.label(at)}"
             raise InputError(f"{where}: {fault.problem}") from None
     if len(matrices) == 1:

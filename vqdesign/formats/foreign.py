@@ -72,7 +72,7 @@ _TEXT_SIGNATURES = {
         "is JSON; convert it by pandas.read_json(FILE).to_parquet('x.parquet'), with lines=True "
         "if each line is a record"
     ),
-    rb"\[\s*\[\s*[-+.\d]": "is one list of lists; save it with numpy.save, or with a row on each line",
+    rb"\[\s*\[\s*[-+.\d]": "is one list of lists; use numpy.save, or put a row on each line",
 }
 # These have no signature.
 _SUFFIXES = (".onnx", ".pb", ".tfrecord", ".mp3", ".pkl", ".pickle", ".joblib", ".msgpack", ".br")

@@ -172,7 +172,9 @@ class _Judge:
                 export_code(code, ExportOptions(self._format))
         except InputError as error:
             # The advice to design for the format has been taken already.
-            cause = error.message.marked.replace(choose_for(self._format or ""), "pin fewer options")
+            cause = error.message.marked.replace(
+                choose_for(self._format or ""), "pin fewer options"
+            )
             self.refusal = f"no code fits these options: {cause}"
             return None
         distortions = (own.measure(code).distortion for own in (some, self._held_out))

@@ -10,7 +10,7 @@ from vqdesign.formats.text.cells import Row, is_list, is_missing, lines_of, list
 from vqdesign.formats.text.layout import Layout, find_layout, sample
 
 # A cell in quotes, or one in brackets. Matching the first kind passes over the brackets inside it.
-_QUOTED = rb'"((?:[^"]++|"")*+)"'
+_QUOTED = rb'(?<![^,;|\s])"((?:[^"]++|"")*+)"'  # the mark in 5" opens no cell
 _BRACKETED = rb'([\[{][^\]}\[{"\r\n]*+[\]}]|\([^()"\r\n]*+\))'
 _CELL = re.compile(rb"%s|(?<![^,;|\s])%s(?![^,;|\s])" % (_QUOTED, _BRACKETED))
 _MAY_HOLD_LISTS = re.compile(rb"[\[{(]")
