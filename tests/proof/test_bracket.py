@@ -132,6 +132,15 @@ def test_so_does_one_in_many_dimensions_with_fewer_codewords_than_components():
     assert found.upper_bound / 3 <= found.lower_bound <= 1208
 
 
+def test_a_far_light_component_does_not_spoil_a_sources_upper_end():
+    shape = {"means": [[0], [30], [1e4]], "variances": [[1], [1], [100]]}
+    given = vqdesign.source(shape | {"weights": [0.9, 0.0999, 1e-4]})
+    found, best = vqdesign.estimate(given, 2), vqdesign.design(given, 2).distortion
+    assert found.upper_bound / 3 <= found.lower_bound <= best <= found.upper_bound
+    cells = vqdesign.partition(given, 2, epsilon=1e-12)
+    assert cells.distortions.max() <= 1e-12 * found.upper_bound / 2
+
+
 def test_cells_bound_the_rows_that_they_cut_up():
     x = np.random.default_rng(0).normal(size=(3000, 1))
     cells, best = vqdesign.partition(x, 4), vqdesign.design(x, 4).distortion

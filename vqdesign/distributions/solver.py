@@ -1,6 +1,7 @@
 """The design for a source: search a coreset, then polish by integrals over the Voronoi cells."""
 
 import math
+from functools import partial
 from typing import Any
 
 from vqdesign.arrays import Floats
@@ -41,21 +42,31 @@ class SourceSolver(Solver):
         effort = stages.search_effort(self.data, spec.k, spec.effort)
         if not self.data.fits_boxes(spec.k):
             return Coreset(self.data.coreset(spec.k, spec.effort), spec.epsilon, effort)
-        return Coreset(training_set(run.partition.centroids, run.partition.weights), None, effort)
+        boxes = self._boxes(run, self._limit(spec, lowered=False))
+        return Coreset(training_set(boxes.centroids, boxes.weights), None, effort)
 
     def estimate(self, run: Pipeline) -> Estimate:
-        return stages.narrowed(self.data, stages.estimate(self.data, run.spec.k), run.spec.k)
+        source, k = self.data, run.spec.k
+        return stages.narrowed(source, stages.lowered(source, stages.estimate(source, k), k), k)
 
     def partition(self, run: Pipeline) -> Partition:
-        k, epsilon = run.spec.k, run.spec.epsilon
-        if not self.data.fits_boxes(k):
+        if not self.data.fits_boxes(run.spec.k):
             return Partition(run.cells.centroids, run.cells.weights, run.cells.distortions)
+        boxes = self._boxes(run, self._limit(run.spec, lowered=False))
+        limit = self._limit(run.spec, lowered=True)
+        return boxes if boxes.distortions.max() <= limit else self._boxes(run, limit, "finer boxes")
 
-        def cut_boxes() -> Partition:
-            limit = epsilon * stages.estimate(self.data, k).upper_bound / k if epsilon else math.inf
-            return stages.partition(self.data, k, limit, run.spec.effort)
+    def _limit(self, spec: Spec, lowered: bool) -> float:
+        """Return εΔ̂ ÷ K. The search's Δ̂ is the first upper end, and not `estimate`'s last."""
+        if spec.epsilon is None:
+            return math.inf
+        found = stages.estimate(self.data, spec.k)
+        found = stages.lowered(self.data, found, spec.k) if lowered else found
+        return spec.epsilon * found.upper_bound / spec.k
 
-        return run.run_stage("partition", Partition, cut_boxes, "boxes")
+    def _boxes(self, run: Pipeline, limit: float, what: str = "boxes") -> Partition:
+        cut = partial(stages.partition, self.data, run.spec.k, limit, run.spec.effort)
+        return run.run_stage("partition", Partition, cut, what)
 
     def net(self, run: Pipeline) -> Net:
         return run.candidates

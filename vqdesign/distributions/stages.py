@@ -4,12 +4,15 @@ from decimal import Context, Decimal, localcontext
 
 import numpy as np
 
+from vqdesign.arrays import Floats
 from vqdesign.data.rounding import bound_before_moving
 from vqdesign.data.training import training_set
 from vqdesign.distributions.cells import MOST_CELLS, box_cells
 from vqdesign.distributions.mixture import Component
 from vqdesign.distributions.source import MOST_VALUES, Source, points_per_codeword
 from vqdesign.effort import Effort
+from vqdesign.pipeline import Pipeline
+from vqdesign.spec import Spec
 from vqdesign.stages import adaptive
 from vqdesign.stages.results import SPAN, Estimate, Partition, cells_for_bracket
 
@@ -22,14 +25,30 @@ def estimate(source: Source, k: int) -> Estimate:
         return Estimate(source.variance * (1 - 1e-9), source.variance * (1 + 1e-9))
     cells = box_cells(source, _rough_count(source, k))
     grouped = adaptive.estimate(training_set(cells.centroids, cells.weights), k).upper_bound
-    rounding_error = max(part.rounding_error for part in source.components)
-    root = np.sqrt(grouped + cells.distortions.sum()) + rounding_error
     least = sum(part.weight * _shannon_bound(source, part, k) for part in source.components)
-    return Estimate(least * (1 - 1e-9), float(root * root) * (1 + 1e-6))
+    return Estimate(least * (1 - 1e-9), _ceiling(source, cells.distortions, grouped))
+
+
+def _ceiling(source: Source, inner: Floats, grouped: float) -> float:
+    """Turn the distortion of boxes' centroids into the source's, given the boxes' own."""
+    rounding_error = max(part.rounding_error for part in source.components)
+    root = np.sqrt(grouped + inner.sum()) + rounding_error
+    return float(root * root) * (1 + 1e-6)
 
 
 def _rough_count(source: Source, k: int) -> int:
     return max(min(16 * k, MOST_VALUES // (8 * source.d)), 2 * k, 8 * len(source.components))
+
+
+def lowered(source: Source, found: Estimate, k: int) -> Estimate:
+    """Lower an upper end that is far from the lower, by a quick design on the boxes' centroids."""
+    if found.upper_bound <= SPAN * found.lower_bound:
+        return found
+    cells = box_cells(source, _rough_count(source, k))
+    small = training_set(cells.centroids, cells.weights)
+    grouped = Pipeline(small, Spec(min(k, len(small.rows)))).upper_end.ceiling
+    upper = _ceiling(source, cells.distortions, grouped)
+    return Estimate(found.lower_bound, min(upper, found.upper_bound))
 
 
 def narrowed(source: Source, found: Estimate, k: int) -> Estimate:
