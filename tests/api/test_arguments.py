@@ -6,6 +6,7 @@ X = [[0.0], [1.0], [4.0], [6.0]]
 CALLS = {
     "epsilon": lambda value: vq.design(X, 2, epsilon=value),
     "rate": lambda value: vq.design(X, rate=value),
+    "balance": lambda value: vq.design(X, 2, balance=value),
     "step": lambda value: vq.design(X, 2, step=value),
     "slack": lambda value: vq.encode(X, X, slack=value),
     "noise": lambda value: vq.remote(vq.source("gaussian"), 2, noise=value),

@@ -23,7 +23,7 @@ from vqdesign.api.spec import as_held_out, as_spec
 from vqdesign.arrays import Floats
 from vqdesign.check.claim import ratio
 from vqdesign.codes.code import Code
-from vqdesign.codes.facts import entropy, rate, snr_db
+from vqdesign.codes.facts import entropy, held_out_facts, rate, snr_db
 from vqdesign.codes.tables import compose
 from vqdesign.codes.training.curve import codebooks, on_sphere
 from vqdesign.codes.training.design import design_code
@@ -174,9 +174,7 @@ def curve(
                 point["estimated"] = each.distortion_error is None
         if held_out is not None:
             for point, code in zip(points, codes, strict=True):
-                unseen = code.measure(held_out)
-                point["held_out_distortion"] = unseen.distortion
-                point |= {} if rates is None else {"held_out_rate": unseen.code_length}
+                point |= held_out_facts(held_out, code)
         watch.lap("search")
         advice = None
         if epsilon is not None:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign import progress
 from vqdesign.api.budget import check_rate_fits, with_budget
 from vqdesign.api.codes import CodeLike, WeightsLike
 from vqdesign.api.constraints import as_constraints, as_range, as_step
@@ -28,14 +27,17 @@ from vqdesign.api.spec import (
     with_rotation,
     with_structure,
 )
-from vqdesign.codes.facts import rotation_facts, table_bytes
+from vqdesign.codes.facts import held_out_facts, rotation_facts, table_bytes
 from vqdesign.codes.training.balanced import balance_facts
-from vqdesign.codes.training.design import design_code
+from vqdesign.codes.training.design import Designed, design_code
+from vqdesign.data.dataset import Dataset
 from vqdesign.errors import InputError, option, renaming
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.limits import check_codebook_size
 from vqdesign.formats.suffixes import FilePath
 from vqdesign.kernels.pool import using_threads
+from vqdesign.spec import Spec
+from vqdesign.stopwatch import Stopwatch
 
 
 @shared_parameters
@@ -151,7 +153,7 @@ def design(
         )
     saved = None if artifacts is None else Artifacts(Path(artifacts))
     with using_threads(threads):
-        started, reduction = progress.clock(), reduction_of(x)
+        watch, reduction = Stopwatch(), reduction_of(x)
         x, columns, start, fixed, column_weights, moved = lined_up(x, init, fix, column_weights)
         coarse, cosine, start, fixed = front_of_code(coarse, cosine, start, fixed)
         data = as_dataset(x, weights, spec.k, saved, cosine)
@@ -167,19 +169,25 @@ def design(
         check_rate_fits(spec, data.d)
         spec = with_measure(with_balance(spec, balance), data, measure)
         held_out = None if validate is None else as_held_out(validate, data.d, columns, cosine)
-        prepared = progress.clock() - started
-        code, measured, verdict, seconds, choice = design_code(data, spec, saved)
+        watch.lap("prepare")
+        found = design_code(data, spec, saved)
         more: dict[str, Any] = {} if steps is None else {"step": np.asarray(steps).tolist()}
         more |= {} if limits is None else {"range": list(limits)}
-        more |= balance_facts(data, code, measured, spec)
-        more |= rotation_facts(code) if spec.rotate and not spec.rate else {}
-        if spec.bits or spec.rate:
-            more |= {"table_bytes": table_bytes(code), **choice}
-        if held_out is not None:
-            unseen = code.measure(held_out)
-            more["held_out_distortion"] = unseen.distortion
-            more |= {"held_out_rate": unseen.code_length} if spec.rate else {}
-        code, seconds = replace(code, columns=columns), {"prepare": prepared, **seconds}
-        result = design_result(data, spec.facts(), code, measured, verdict, seconds, more)
+        more |= _feature_facts(data, spec, found)
+        more |= {} if held_out is None else held_out_facts(held_out, found.code)
+        code, seconds = replace(found.code, columns=columns), watch.seconds | found.seconds
+        result = design_result(
+            data, spec.facts(), code, found.measured, found.verdict, seconds, more
+        )
         result = with_original(result, reduction)
         return result if spec.measure else unmeasured(result)
+
+
+def _feature_facts(data: Dataset, spec: Spec, found: Designed) -> dict[str, Any]:
+    """Return the report's fields on what became of `balance`, `rotate` and a budget."""
+    facts = balance_facts(data, found.code, found.measured, spec)
+    if spec.rotate and not spec.rate:
+        facts |= rotation_facts(found.code)
+    if spec.bits or spec.rate:
+        facts |= {"table_bytes": table_bytes(found.code), **found.choice}
+    return facts

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon
+from vqdesign.api.arguments import METHODS, as_choice, as_effort, as_epsilon, as_number
 from vqdesign.api.codes import CodeLike, WeightsLike, as_code
 from vqdesign.api.columns import in_order, names_of, sized, weights_for
 from vqdesign.api.datasets import Vectors, as_dataset
@@ -254,13 +253,10 @@ def with_balance(spec: Spec, balance: float | None) -> Spec:
     if balance is None:
         return spec
     name, shape = option("balance"), spec.structure
-    if isinstance(balance, bool) or not (isinstance(balance, Real) and 1 <= balance < np.inf):
-        raise InputError(f"{name} must be a number of at least 1, such as 1.5, not {balance!r}")
-    if not spec.measure:
-        raise InputError(f"{name} needs the exact counts; leave out {option('measure', False)}")
+    balance = as_number(balance, name, "a number of at least 1, such as 1.5", lambda b: b >= 1)
     if not shape.coarse and (shape.tables > 1 or spec.bits or spec.rotate):
         raise InputError(
             f"{name} is for the cells of one codebook, and this code has none; put one in front "
             f"of it with {option('coarse')}"
         )
-    return replace(spec, balance=float(balance))
+    return replace(spec, balance=balance)

@@ -58,6 +58,13 @@ def _entropy_coded(code: Code, measured: Measurement) -> dict[str, Any]:
     }
 
 
+def held_out_facts(held_out: Dataset, code: Code) -> dict[str, Any]:
+    """Return the code's distortion on rows that it was not trained on, and any mean code length."""
+    measured = code.measure(held_out)
+    rate = {} if measured.code_length is None else {"held_out_rate": measured.code_length}
+    return {"held_out_distortion": measured.distortion, **rate}
+
+
 def overview(code: Code) -> dict[str, Any]:
     """Return the code in one line, and the bytes that a vector's packed indices take."""
     return {"structure": code.describe(), "code_bytes": row_bytes(code.packed_sizes)}
