@@ -86,7 +86,7 @@ def test_what_is_no_dense_array_is_refused(save):
     np.savez("x.npz", v=np.array([[None]]))
     assert "save a matrix of real numbers" in refusal("x.npz")
     eight = safetensors.numpy.save({"v": X.astype(float8_e4m3fn)})
-    assert "save a matrix of real numbers" in refusal(save("x", eight))
+    assert "float8; save them as float16" in refusal(save("x", eight))
 
 
 def test_an_archive_stored_by_columns_is_read(save, monkeypatch):
