@@ -181,17 +181,9 @@ def design(
       vqdesign design blocks.h5 --rate 20.5 -o code.h5
       vqdesign design --source gaussian --dim 2 -k 64 --epsilon 0.1
     """
-    options.check_certificate(certificate, settings["epsilon"])
-    _check_budget(k, settings["bits"], settings["rate"], output, certificate)
-    split, stages = settings["split"], settings["residual"] or 1
-    settings["split"] = split[0] if split and len(split) == 1 else split
-    in_parts = settings["split"] not in (None, 1)
-    if settings["beam"] and not (settings["residual"] or init):
-        raise click.UsageError("--beam needs --residual")
-    if settings["method"] == "paper" and (settings["step"] or settings["range"] or init or fix):
-        raise click.UsageError("--step, --range, --init and --fix need --method adaptive")
-    kind = "residual" if stages > 1 else "product" if in_parts else "plain"
-    _check_outputs(output, certificate, "coarse" if settings["coarse"] else kind)
+    if settings["split"] and len(settings["split"]) == 1:  # a number of parts, and not one width
+        (settings["split"],) = settings["split"]
+    _check_usage(k, output, certificate, bool(init), fix is not None, settings)
     outputs = {"the codebook (-o)": output, "--certificate": certificate, "--plot": plot}
     job.check_paths(outputs, [*inputs.paths, *init, fix, validate])
 
@@ -203,9 +195,9 @@ def design(
     start = CodeFiles(init, codebook_dtype).read(job, data.d) if init else None
     if start is not None and start.structure is not None:  # `design` refuses any other
         _check_outputs(output, certificate, start.kind)
-    pinned = CodeFiles((fix,), codebook_dtype).read(job, data.d) if fix else None
+    fixed = CodeFiles((fix,), codebook_dtype).read(job, data.d) if fix else None
     held_out = read_held_out(job, inputs, validate)
-    result = vqdesign.design(data, k, init=start, fix=pinned, validate=held_out, **settings)
+    result = vqdesign.design(data, k, init=start, fix=fixed, validate=held_out, **settings)
     report = result.report()
     files = {output: code_bytes(output, result.code, report)}
     if certificate is not None and result.certificate is not None:
@@ -227,19 +219,36 @@ def design(
         raise click.exceptions.Exit(NOT_PROVEN)
 
 
-def _check_budget(
-    k: int | None, bits: int | None, rate: float | None, output: str, certificate: str | None
+def _check_usage(
+    k: int | None,
+    output: str,
+    certificate: str | None,
+    init: bool,
+    fix: bool,
+    given: dict[str, Any],
 ) -> None:
+    """Refuse, before any input is read, the commonest options that do not go together."""
+    options.check_certificate(certificate, given["epsilon"])
+    bits, rate = given["bits"], given["rate"]
     if rate is None and (k is None) == (bits is None):
         raise click.UsageError(
             "give either -k, the number of codewords, or --bits for each vector, or a mean --rate"
         )
-    if rate and matrix_format(output) != "h5":
-        raise click.UsageError("--rate stores code lengths too; give -o a name that ends in .h5")
-    if bits and matrix_format(output) != "h5":
-        raise click.UsageError("--bits may need several tables; give -o a name that ends in .h5")
+    if (rate or bits) and matrix_format(output) != "h5":
+        why = "--rate stores code lengths too" if rate else "--bits may need several tables"
+        raise click.UsageError(f"{why}; give -o a name that ends in .h5")
     if bits and certificate is not None:
         raise click.UsageError("--certificate needs -k in place of --bits")
+    if given["beam"] and not (given["residual"] or init):
+        raise click.UsageError("--beam needs --residual")
+    if given["method"] == "paper" and (given["step"] or given["range"] or init or fix):
+        raise click.UsageError("--step, --range, --init and --fix need --method adaptive")
+    if given["coarse"]:
+        _check_outputs(output, certificate, "coarse")
+    elif given["residual"] not in (None, 1):
+        _check_outputs(output, certificate, "residual")
+    elif given["split"] not in (None, 1):
+        _check_outputs(output, certificate, "product")
 
 
 def _check_outputs(output: str, certificate: str | None, kind: str) -> None:
