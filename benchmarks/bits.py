@@ -1,9 +1,10 @@
 """Compare --trellis and --bits with published figures and with other quantizers.
 
 Usage: python -m benchmarks.bits [gaussian] [speed] [recall] [SET[:BYTES]]... [--peers PQ,OPQ]
+       [--rows N]
 
-Codes train on 50,000 rows and are measured on 20,000 others. All run on one thread, and the seconds
-are the processor's. faiss's OPQ, RQ, LSQ and PRQ take minutes each.
+Codes train on 50,000 rows, or on N for a SET, and are measured on 20,000 others. All run on one
+thread, and the seconds are the processor's. faiss's OPQ, RQ, LSQ and PRQ take minutes each.
 """
 
 import argparse
@@ -118,8 +119,9 @@ def factories(d: int, size: int) -> dict[str, str]:
     return found
 
 
-def budgets(name: str, only: int | None, peers: list[str]) -> Table:
+def budgets(name: str, only: int | None, peers: list[str], count: int) -> Table:
     x, held_out = rows(name)
+    x = x[:count]
     d, table = x.shape[1], Table(name, "bytes", "code", "training, s", "held-out distortion")
     vqdesign.design(x[:9000], bits=16, effort="fast")  # compiles
 
@@ -185,6 +187,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*named, *SETS])
     parser.add_argument("--peers", default=",".join(PEERS))
+    parser.add_argument("--rows", type=int, default=50_000)
     given, missed = parser.parse_args(), 0
     faiss.omp_set_num_threads(1)
     for case in given.cases:
@@ -192,7 +195,7 @@ def main() -> int:
         if name in named:
             missed += named[name]().missed
         else:
-            missed += budgets(name, int(size or 0), given.peers.split(",")).missed
+            missed += budgets(name, int(size or 0), given.peers.split(","), given.rows).missed
     return int(missed > 0)
 
 

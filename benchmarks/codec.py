@@ -1,6 +1,6 @@
 """Time encoding, product and residual codes, whole commands and curves beside their peers.
 
-Usage: python -m benchmarks.codec [encode] [product] [residual] [lbg] [curve]
+Usage: python -m benchmarks.codec [encode] [product] [long] [residual] [lbg] [curve]
 """
 
 import os
@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import faiss
@@ -64,6 +65,33 @@ def product() -> Table:
     return beside_faiss("48 parts of 256", faiss.ProductQuantizer(384, 48, 8), split=48)
 
 
+def long() -> Table:
+    """faiss trains on 65,536 of the rows. `design` also encodes them all, for its report."""
+    columns = "rows", "trainer", "CPU s", "÷ faiss's training", "÷ that and encoding", "distortion"
+    table, tokens = (
+        Table("4 parts of 256, on 32 columns of tokens384d", *columns),
+        load("tokens384d"),
+    )
+    rows = np.vstack(np.hsplit(tokens[:, :128], 4)).astype(np.float32)
+    vqdesign.design(rows[:200_000], 256, split=4, effort="fast")  # compiles
+    faiss.omp_set_num_threads(1)
+    for x, efforts in ((rows[: len(tokens)], ("fast", "normal")), (rows, ("fast",))):
+        quantizer, started = faiss.ProductQuantizer(32, 4, 8), time.process_time()
+        quantizer.train(x)
+        training, codes = time.process_time() - started, quantizer.compute_codes(x)
+        both = time.process_time() - started
+        theirs = float(np.square(x - quantizer.decode(codes)).sum(axis=1, dtype=float).mean())
+        table.row(len(x), "faiss", training, "", "", theirs)
+        for effort in efforts:
+            started = time.process_time()
+            ours = vqdesign.design(x, 256, split=4, effort=effort, threads=1).distortion
+            spent = time.process_time() - started
+            met = spent <= both and ours < theirs if effort == "fast" else None
+            table.row(len(x), effort, spent, spent / training, spent / both, ours, met=met)
+    faiss.omp_set_num_threads(THREADS)
+    return table
+
+
 def residual() -> Table:
     quantizer = faiss.ResidualQuantizer(384, 4, 8)
     return beside_faiss("4 stages of 256", quantizer, residual=4, beam=quantizer.max_beam_size)
@@ -115,5 +143,5 @@ def curve() -> Table:
 
 if __name__ == "__main__":
     faiss.omp_set_num_threads(THREADS)
-    parts = {part.__name__: part for part in (encode, product, residual, lbg, curve)}
+    parts = {part.__name__: part for part in (encode, product, long, residual, lbg, curve)}
     sys.exit(any([parts[name]().missed for name in sys.argv[1:] or parts]))  # noqa: C419

@@ -132,6 +132,10 @@ def renaming(name: str, wording: str) -> Iterator[None]:
         raise InputError(text.replace(option(name), wording)) from None
 
 
+class UnfitCodeError(InputError):
+    """An export format has no place for a code of this kind or shape, whatever its numbers."""
+
+
 class TooFewRowsError(InputError):
     """The data cannot give K distinct codewords a use. `at_most` returns fewer instead."""
 

@@ -5,8 +5,9 @@ import pytest
 
 import vqdesign as vq
 from tests.release.data import streaming
-from vqdesign.codes.training.candidates import OFFERS, Budget
-from vqdesign.codes.training.choice import Trial, _clear_winner
+from vqdesign import progress
+from vqdesign.codes.training.candidates import OFFERS, Budget, Candidate
+from vqdesign.codes.training.choice import Trial, _clear_winner, _is_too_deep
 from vqdesign.data.holdout import split
 from vqdesign.data.training import training_set
 from vqdesign.formats.packed import row_bytes
@@ -193,3 +194,42 @@ def test_trials_stop_early_only_for_a_clear_lead():
     assert _clear_winner([small, trial(6, 10.4)], rows) == [trial(6, 10.4)]
     assert not _clear_winner([small, trial(8.6, 10.4)], rows)
     assert not _clear_winner([small, trial(9.9, 9.9)], rows)
+
+
+def test_more_stages_are_not_tried_once_they_hurt():
+    def code(stages, k=256):
+        return Candidate(Spec(k, None, structure=Structure(stages=stages)), k, 1)
+
+    two, rows = Trial(code(2), 1, 6, 10), 10**9
+    assert _is_too_deep(code(8), [two, Trial(code(4), 1, 6, 13)], rows)
+    assert not _is_too_deep(code(8), [two, Trial(code(4), 1, 2, 13)], rows)  # more rows would help
+    assert not _is_too_deep(code(8, k=16), [two, Trial(code(4), 1, 6, 13)], rows)
+
+
+@pytest.mark.parametrize(
+    ("n", "format", "said"),
+    [(50, "faiss", "50 distinct rows are too few"), (600, "faiss-ivf", "no code of 6 bits fits")],
+)
+def test_a_format_that_no_code_fits_is_refused_with_the_cause(n, format, said):
+    with pytest.raises(vq.InputError, match=said):
+        chosen(gaussian(n, 8), 6, for_format=format)
+
+
+def test_each_round_counts_its_trials_and_ticks_within_them():
+    class Log(progress.Listener, progress.Task):
+        def __init__(self):
+            self.totals, self.steps = [], []
+
+        def start(self, name, total, unit):
+            if name != "choose":
+                return progress.Task()
+            self.totals.append(total)
+            return self
+
+        def advance(self, steps=1, note=None):
+            self.steps.append(steps)
+
+    with progress.listening(log := Log()):
+        chosen(clusters(), 12)
+    assert sum(log.steps) == sum(log.totals) > 1
+    assert log.steps.count(0) > 5 * sum(log.totals)

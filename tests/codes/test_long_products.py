@@ -3,6 +3,8 @@
 import numpy as np
 
 import vqdesign as vq
+from vqdesign import progress
+from vqdesign.data.training import training_set
 
 
 def long_set():
@@ -22,3 +24,19 @@ def test_rare_values_are_still_coded_exactly():
     x = np.random.default_rng(0).integers(12, size=(60_000, 8)).astype(float)
     x[np.arange(8), np.arange(8)] = 12
     assert vq.design(x, 16, split=8, effort="fast").distortion == 0
+
+
+def test_measuring_a_long_set_shows_progress_and_counts_every_row():
+    x, steps = np.random.default_rng(0).normal(size=(70_000, 2)), []
+
+    class Log(progress.Listener, progress.Task):
+        def start(self, name, total, unit):
+            return self
+
+        def advance(self, count=1, note=None):
+            steps.append(count)
+
+    with progress.listening(Log()):
+        measured = training_set(x).measure(vq.load_code([np.array([[-1.0], [1.0]])] * 2, dim=2))
+    assert len(steps) > 1 and sum(steps) == len(x)
+    assert np.isclose(measured.distortion, np.square(np.abs(x) - 1).sum(axis=1).mean())

@@ -14,7 +14,7 @@ from vqdesign.codes.cosine import Cosine
 from vqdesign.codes.files import hdf5_file
 from vqdesign.codes.rotation import Rotated, Rotation
 from vqdesign.codes.tables import recompose, structure_of, transformed
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, UnfitCodeError, option
 from vqdesign.formats import c_header, codec2, faiss_index
 from vqdesign.formats.c_functions import CSource, Place
 from vqdesign.formats.exports import EXPORT_FORMATS
@@ -60,12 +60,12 @@ def write(code: Code, options: ExportOptions) -> Written:
         return to_c(code, options.name, options.ctype, options.frac_bits)
     rotation, code = _rotation_first(code) if holds.rotation else (None, code)
     if code.structure is None:
-        raise InputError(
+        raise UnfitCodeError(
             f"the format {format} cannot hold {code.noun}; use {option('format', 'h5')}, or "
             + choose_for(format)
         )
     if code.structure.coarse and not holds.coarse:
-        raise InputError(
+        raise UnfitCodeError(
             f"a file for each table cannot tell that the first is a coarse one; use "
             f"{option('format', 'h5')}, faiss, c or sptk, or {choose_for(format)}"
         )
@@ -182,7 +182,7 @@ def to_faiss(code: Code, inverted: bool, rotation: Rotation | None) -> Written:
     """A coarse table gives the lists of an inverted file. If `inverted`, so does a plain one."""
     rounded, shape = _rounded(code, "float32"), structure_of(code)
     if inverted and shape.tables > 1 and not shape.coarse:
-        raise InputError(
+        raise UnfitCodeError(
             f"a {shape.kind} code has no lists for an IVF index; design it with "
             f"{option('coarse')}, or use {option('format', 'faiss')}"
         )
@@ -200,7 +200,7 @@ def to_faiss(code: Code, inverted: bool, rotation: Rotation | None) -> Written:
     try:
         return Written([faiss_index.index_bytes(index)], rounded)
     except faiss_index.ShapeError as error:
-        raise InputError(f"{error.message.marked}; {choose_for('faiss')}") from None
+        raise UnfitCodeError(f"{error.message.marked}; {choose_for('faiss')}") from None
 
 
 def to_matrices(code: Code, format: str) -> Written:

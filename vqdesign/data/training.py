@@ -1,12 +1,14 @@
 """A training set in memory, in canonical form."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vqdesign import progress
 from vqdesign.arrays import LARGEST, SMALLEST, Floats, Ints, whole_if_possible
 from vqdesign.data.canonical import block_rows, merge_rows, merge_scalars, order_rows
 from vqdesign.data.columns import scale_columns
@@ -120,9 +122,13 @@ class TrainingSet(Dataset):
 
     def measure(self, quantizer: Quantizer) -> Measurement:
         encode, tally = quantizer.encoder(), Tally(quantizer.sizes)
-        for start in range(0, len(self.rows), _SLAB):
-            slab = slice(start, start + _SLAB)
-            tally.add(self.weights[slab], *encode(self.rows[slab]))
+        n, size = len(self.rows), _SLAB if len(quantizer.sizes) == 1 else BLOCK  # tables are slower
+        shown = progress.task("evaluate", n, "rows") if n > size else nullcontext(progress.Task())
+        with shown as task:
+            for start in range(0, n, size):
+                slab = slice(start, start + size)
+                tally.add(self.weights[slab], *encode(self.rows[slab]))
+                task.advance(min(size, n - start))
         return tally.measurement(self.total_weight)
 
     def codeword_sums(

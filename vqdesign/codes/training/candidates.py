@@ -15,7 +15,7 @@ from vqdesign.formats.exports import EXPORT_FORMATS
 from vqdesign.spec import Spec
 
 ROWS_PER_CODEWORD = 32  # with fewer, a table fits its own rows much better than any others
-_ROWS_PER_SUMMAND = 12  # the same, for each codeword of all the stages of a part
+_ROWS_PER_SUMMAND = 4  # the same, for each codeword of all the stages of a part
 _BEAM_WORK = 128  # multiplications that take as long as a beam does over one codeword
 
 

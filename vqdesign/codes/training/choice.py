@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vqdesign import progress
-from vqdesign.codes.code import Code, choose_for
+from vqdesign.codes.code import Code
 from vqdesign.codes.export import ExportOptions, export_code
 from vqdesign.codes.training.candidates import OFFERS, ROWS_PER_CODEWORD, Budget, Candidate
 from vqdesign.codes.training.parallel import quietly
@@ -20,7 +20,7 @@ from vqdesign.data.dataset import Dataset
 from vqdesign.data.holdout import Sample, split
 from vqdesign.data.training import TrainingSet, training_set
 from vqdesign.effort import Effort
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, UnfitCodeError, option
 from vqdesign.kernels.nearest import nearest
 from vqdesign.spec import Spec
 
@@ -74,8 +74,7 @@ def choose(data: Dataset, spec: Spec, train: Train) -> Choice:
     _, training, held_out = split(data, most, min(max((1 << 20) // data.d, 1024), most // 8))
     judge = _Judge(training, held_out if len(held_out.rows) else training, spec.for_format, train)
     candidates = list(chain.from_iterable(offer(budget) for offer in OFFERS))
-    with progress.task("choose", None, "trials") as task, quietly():
-        ranked = _halve(candidates, judge, budget, task.advance)
+    ranked = _halve(candidates, judge, budget)
     if every_row:
         wins = not ranked or every_row.held_out < ranked[0].held_out
         ranked.insert(0 if wins else len(ranked), every_row)
@@ -89,26 +88,12 @@ def _chosen(ranked: list[Trial]) -> Choice:
     return Choice(best.spec, {"options": best.options, "trials": [t.facts() for t in ranked]})
 
 
-def _halve(
-    candidates: list[Candidate], judge: "_Judge", budget: Budget, advance: Callable[[], None]
-) -> list[Trial]:
+def _halve(candidates: list[Candidate], judge: "_Judge", budget: Budget) -> list[Trial]:
     """Return each candidate's last trial: the winner first, then those that lasted longest."""
-    effort, available = budget.spec.effort, len(judge.training.rows)
-    allowance = effort.pick(fast=1e10, normal=3e10, best=1e12)  # for a round; the last has more
     count, dropped = _FIRST_ROWS, list[Trial]()
     while True:
-        is_last, trials, spent = 3 * count > 2 * available, list[Trial](), 0.0
-        allowed = 3 * allowance if is_last else allowance
-        for candidate in candidates:
-            wanted = max(count, _LEAST_ROWS_PER_CODEWORD * candidate.codewords)
-            rows = available if is_last else min(wanted, available)
-            if len(trials) >= 2 and spent + rows * candidate.work > allowed:
-                continue
-            cheaper = candidate.in_trial(*((Effort.FAST, 8) if is_last else (Effort.DRAFT, 4)))
-            if trial := judge(candidate, cheaper, rows):
-                trials.append(trial)
-                spent += rows * candidate.work
-            advance()
+        is_last = 3 * count > 2 * len(judge.training.rows)
+        trials = _round(candidates, judge, budget, None if is_last else count)
         kept = _best(trials, budget.rows) if is_last else _better_half(trials, budget.rows)
         if count > _FIRST_ROWS and len(kept) > 1:
             kept = _clear_winner(kept, budget.rows) or kept
@@ -118,6 +103,53 @@ def _halve(
         if len(kept) <= 1:
             return kept + dropped
         candidates, count = going_on, 4 * count
+
+
+def _round(
+    candidates: list[Candidate], judge: "_Judge", budget: Budget, count: int | None
+) -> list[Trial]:
+    """Run the trials that the effort pays for, on about `count` rows or, at last, on them all."""
+    available, trials, spent = len(judge.training.rows), list[Trial](), 0.0
+    allowed = budget.spec.effort.pick(fast=1e10, normal=3e10, best=1e12) * (1 if count else 3)
+    quality = (Effort.DRAFT, 4) if count else (Effort.FAST, 8)
+    with progress.task("choose", len(candidates), "trials") as task, quietly(task):
+        for candidate in candidates:
+            wanted = max(count or available, _LEAST_ROWS_PER_CODEWORD * candidate.codewords)
+            rows = min(wanted, available)
+            task.advance(0, f"on {rows:,} rows")
+            is_paid = len(trials) < 2 or spent + rows * candidate.work <= allowed
+            if (
+                is_paid
+                and not _is_too_deep(candidate, trials, budget.rows)
+                and (trial := judge(candidate, candidate.in_trial(*quality), rows))
+            ):
+                trials.append(trial)
+                spent += rows * candidate.work
+            task.advance()
+    return trials
+
+
+def _is_too_deep(candidate: Candidate, trials: list[Trial], rows: int) -> bool:
+    """Whether more stages of such tables have begun to hurt. The deepest trials cost the most."""
+
+    def kind(own: Candidate) -> tuple[int, int, bool]:
+        return own.spec.k, own.spec.structure.coarse, own.spec.rotate
+
+    stages = candidate.spec.structure.stages
+    alike = {
+        trial.candidate.spec.structure.stages: trial
+        for trial in sorted(trials, key=lambda trial: -trial.held_out)  # the best is kept
+        if kind(trial.candidate) == kind(candidate)
+    }
+    if len(fewer := [alike[count] for count in sorted(alike) if count < stages]) < 2:
+        return False
+    return _beats(fewer[-2], fewer[-1], rows)
+
+
+def _beats(own: Trial, other: Trial, rows: int) -> bool:
+    """Whether a trial is well ahead of another, both as it is and in its forecast."""
+    is_ahead = other.held_out > _BEATEN * own.held_out
+    return is_ahead and other.forecast(rows) > _BEATEN * own.forecast(rows)
 
 
 def _best(trials: list[Trial], rows: int) -> list[Trial]:
@@ -135,11 +167,7 @@ def _better_half(trials: list[Trial], rows: int) -> list[Trial]:
     bar = _HOPELESS * min((trial.held_out for trial in trials), default=0.0)
 
     def is_hopeful(own: Trial) -> bool:
-        return own.forecast(rows) <= bar and not any(
-            own.held_out > _BEATEN * other.held_out
-            and own.forecast(rows) > _BEATEN * other.forecast(rows)
-            for other in trials
-        )
+        return own.forecast(rows) <= bar and not any(_beats(other, own, rows) for other in trials)
 
     hopeful = [trials[i] for i in ranked if is_hopeful(trials[i])]
     return hopeful[: max((len(trials) + 1) // 2, 2)]
@@ -170,12 +198,10 @@ class _Judge:
             code = self._train(rows, spec)
             if self._format is not None:
                 export_code(code, ExportOptions(self._format))
+        except UnfitCodeError:  # its advice is to choose for the format, as is being done
+            return None
         except InputError as error:
-            # The advice to design for the format has been taken already.
-            cause = error.message.marked.replace(
-                choose_for(self._format or ""), "pin fewer options"
-            )
-            self.refusal = f"no code fits these options: {cause}"
+            self.refusal = error.message.marked
             return None
         distortions = (own.measure(code).distortion for own in (some, self._held_out))
         return Trial(candidate, len(rows.rows), *distortions)
@@ -207,9 +233,15 @@ def _every_row(data: TrainingSet, budget: Budget) -> Trial | None:
 
 
 def _why_none(budget: Budget, refusal: str) -> str:
-    if budget.widest_index(budget.spec.structure.stages) < 1:
+    spec = budget.spec
+    if budget.widest_index(spec.structure.stages) < 1:
         return f"{budget.rows} distinct rows are too few to choose tables by; give {option('k')}"
     if refusal:
-        return refusal
-    given = " and ".join(map(option, budget.spec.pinned))
-    return f"{option('bits')} is {budget.spec.bits}, too few for the tables of {given}; raise it"
+        return f"no code fits these options: {refusal}"
+    given = " and ".join(map(option, spec.pinned))
+    if spec.for_format:
+        changes = f"raise {option('bits')}" + f", or leave out {given}" * bool(given)
+        return (
+            f"no code of {spec.bits} bits fits {option('for_format', spec.for_format)}; {changes}"
+        )
+    return f"{option('bits')} is {spec.bits}, too few for the tables of {given}; raise it"

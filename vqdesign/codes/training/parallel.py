@@ -11,17 +11,30 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class _OnlyCompiling(progress.Listener):
-    def __init__(self) -> None:
-        self._outer = progress.listener()
+class _Pulse(progress.Task):
+    """Shows that a task is alive, without counting towards it."""
+
+    def __init__(self, shown: progress.Task) -> None:
+        self._shown = shown
+
+    def advance(self, steps: float = 1, note: str | None = None) -> None:
+        self._shown.advance(0)
+
+
+class _Quiet(progress.Listener):
+    def __init__(self, shown: progress.Task) -> None:
+        self._outer, self._shown = progress.listener(), shown
+
+    def start(self, name: str, total: float | None, unit: str) -> progress.Task:
+        return _Pulse(self._shown)
 
     def compiling(self, kernel: str, expected: int | None) -> progress.Task:
         return self._outer.compiling(kernel, expected)
 
 
-def quietly() -> AbstractContextManager[object]:
-    """Show no progress of the enclosed work, other than compiling."""
-    return progress.listening(_OnlyCompiling())
+def quietly(shown: progress.Task | None = None) -> AbstractContextManager[object]:
+    """Hide the progress of the enclosed work, other than compiling. It keeps `shown` ticking."""
+    return progress.listening(_Quiet(shown or progress.Task()))
 
 
 def each_part(
@@ -39,5 +52,5 @@ def each_part(
 
         if one_at_a_time or len(parts) < 2 * thread_count():
             return [counted(part) for part in parts]
-        with quietly():
+        with quietly(task):
             return map_items(counted, parts)

@@ -17,7 +17,7 @@ from vqdesign.effort import Effort
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.spec import Spec
 
-_ROWS_PER_CODEWORD = 384  # in the sample of a long set
+_ROWS_PER_CODEWORD = 256  # in the sample of a long set
 _FEWEST_SAMPLED = 1 << 14
 
 
