@@ -1,7 +1,7 @@
 """The proofs' targets: python -m benchmarks.proof [--known FOLDER] [PART...]
 
-The parts are the names of workloads, expect, hopeless, known and published. The last two need
-FOLDER, which holds known.csv (set, k, sse) and a CSV file for each set.
+The parts are the names of workloads, reach, tight, expect, hopeless, known and published. The last
+two need FOLDER, which holds known.csv (set, k, sse) and a CSV file for each set.
 """
 
 import argparse
@@ -33,6 +33,15 @@ WORKLOADS = {
     "patches64d": (512, 0.5, 10),
     "embed384d": (512, 0.5, 10),
 }
+# Each with K, and the ε to prove within a minute. A shape stands for a Gaussian cloud.
+REACH: list[tuple[str | tuple[int, int], int, float]] = [
+    ((100_000, 6), 16, 0.05),
+    ((100_000, 8), 16, 0.12),
+    ((100_000, 64), 16, 0.1),
+    ("subvec8d", 256, 0.25),
+    ("blocks16d", 1024, 0.2),
+    ("patches64d", 512, 0.2),
+]
 # The cases that Sudoso and Aloise time (github.com/INFORMSJoC/2024.0938).
 PUBLISHED = {
     "gr666": (2, 10),
@@ -67,12 +76,32 @@ def workload(name: str) -> Table:
     return table
 
 
+def reach() -> Table:
+    """What a minute proves beyond 4 dimensions."""
+    table = Table("reach", *COLUMNS)
+    for name, k, epsilon in REACH:
+        x = load(name) if isinstance(name, str) else np.random.default_rng(0).normal(size=name)
+        run = Run(str(name), x, k, epsilon)
+        table.row(*run.cells, met=run.result.certified and run.seconds <= 60)
+    return table
+
+
+def tight() -> Table:
+    """Prove 2% in the time that scikit-learn takes to fit."""
+    table = Table("tight", *COLUMNS, "time ÷ scikit-learn")
+    for name in ("pairs2d", "colours3d"):
+        run = Run(name, x := load(name), k := WORKLOADS[name][0], 0.02)
+        peer, _ = timed(partial(PEERS["sklearn"](), x, k))
+        table.row(*run.cells, run.seconds / peer, met=run.result.certified and run.seconds <= peer)
+    return table
+
+
 def hopeless() -> Table:
-    """An epsilon that is out of reach gets all the work that the effort allows."""
+    """A search for an epsilon that is far out of reach gives up early."""
     table = Table("Gaussian clouds", *COLUMNS)
     for n, d in ((20_000, 2), (20_000, 5), (20_000, 12)):
         run = Run(f"{n:,} × {d}", np.random.default_rng(0).normal(size=(n, d)), 16, 1e-5)
-        table.row(*run.cells, met=run.seconds <= 30)
+        table.row(*run.cells, met=run.seconds <= 15)
     return table
 
 
@@ -80,7 +109,7 @@ def expect() -> Table:
     """What a proof reaches on a Gaussian cloud, which has no clusters to help it."""
     sizes = 1000, 100_000
     table = Table("ratio (seconds) at K = 16, ε = 0.001, fast", "d", *(f"n = {n:,}" for n in sizes))
-    for d in (2, 3, 4, 5, 6, 8, 12, 64):
+    for d in (2, 3, 4, 5, 6, 8, 12):
         cells = []
         for n in sizes:
             x = np.random.default_rng(0).normal(size=(n, d))
@@ -125,7 +154,7 @@ def main() -> None:
     parser.add_argument("--known", type=Path)
     arguments = parser.parse_args()
     parts: dict[str, Callable[[], Table]] = {name: partial(workload, name) for name in WORKLOADS}
-    parts |= {"expect": expect, "hopeless": hopeless}
+    parts |= {"reach": reach, "tight": tight, "expect": expect, "hopeless": hopeless}
     if folder := arguments.known:
         parts |= {"known": lambda: known(folder), "published": lambda: published(folder)}
     for d in (1, 2, 12):  # compiles the kernels

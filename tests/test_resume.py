@@ -107,6 +107,16 @@ def test_a_box_proof_resumes_on_a_finer_coreset(monkeypatch, tmp_path):
     check_resumes(monkeypatch, tmp_path, work, "cooling", 2)
 
 
+def test_a_lattice_proof_resumes(monkeypatch, tmp_path):
+    x = np.random.default_rng(0).normal(size=(1200, 6))
+
+    def work(folder):
+        return vqdesign.design(x, 4, epsilon=0.1, artifacts=folder)
+
+    assert work(None).certificate.proof.kind == "lattice"
+    check_resumes(monkeypatch, tmp_path, work, "cooling", 2)
+
+
 def test_the_exact_search_on_a_line_resumes(monkeypatch, tmp_path):
     x = blobs(3000, 1)
     check_resumes(
@@ -172,7 +182,9 @@ def test_a_pass_resumes_in_its_middle(monkeypatch, tmp_path, small, name):
     check_resumes(monkeypatch, tmp_path / "saved", work, name, 3)
 
 
-def test_a_proof_by_groups_resumes(monkeypatch, tmp_path, small):
+@pytest.mark.parametrize("room", [1 << 27, 1])
+def test_a_proof_by_groups_resumes(monkeypatch, tmp_path, small, room):
+    monkeypatch.setattr("vqdesign.streaming.prove.MOST_BYTES", room)
     x = blobs(3000, 12)
 
     def work(folder):

@@ -7,6 +7,7 @@ import pytest
 
 import vqdesign
 from tests.check.test_certificate import PENTAGONS
+from tests.check.test_lattice_bound import found_step
 from tests.proof.test_pair_proofs import pair_leaves
 from tests.support.steps import KINDS
 from tests.support.streaming import in_passes
@@ -17,7 +18,7 @@ from vqdesign.check.spread import ZeroBound
 from vqdesign.effort import Effort
 from vqdesign.proof.moments import moment_proof
 from vqdesign.proof.spectral import spectral_proof
-from vqdesign.streaming.bounds import GroupBounds, VarianceBound
+from vqdesign.streaming.bounds import GroupBounds, GuidedBounds, VarianceBound
 
 ROWS = np.random.default_rng(0).normal(size=(24, 3))
 SIMPLEX = np.eye(5) + np.random.default_rng(0).normal(size=(5, 5)) / 30
@@ -48,6 +49,8 @@ CASES = {
     "corners": lambda: designed(vqdesign.source("gaussian", 1), 3, 0.1),
     "grid": lambda: streamed(3, lambda proof: proof),
     "groups": lambda: streamed(3, lambda _: GroupBounds(1, (designed(ROWS, 3)[1].proof,))),
+    "guided": lambda: streamed(3, lambda _: GuidedBounds(1, (), 1, ROWS[:3], 0.4)),
+    "lattice": lambda: found_by(lambda data, _: found_step(data, 2, 0.1), ROWS[:7]),
     "moments": lambda: found_by(lambda data, _: moment_proof(data, 2, Effort.FAST, 0.0), SIMPLEX),
     "pairs": lambda: found_by(lambda data, words: [*pair_leaves(data, words)][-1]),
     "parts": lambda: designed(ROWS, 3, split=[1, 2], column_weights=[1, 2, 3]),
@@ -67,7 +70,7 @@ def edits(value):
             yield from (replace(value, **{name: new}) for new in edits(getattr(value, name)))
     elif isinstance(value, tuple):
         yield from (value[1:], value[::-1], value + value)
-        yield from ((new, *value[1:]) for new in edits(value[0]))
+        yield from ((new, *value[1:]) for first in value[:1] for new in edits(first))
     elif isinstance(value, np.ndarray):
         yield from (value[1:], value[:0], value[::-1], value[None], np.concatenate([value, value]))
         with np.errstate(all="ignore"):

@@ -15,9 +15,10 @@ STORED = Path(__file__).with_name("stored")
 ROWS = np.loadtxt(STORED / "rows.csv", delimiter=",")
 DATA = {
     **dict.fromkeys(("boxes", "pairs", "parts", "spectral", "spread", "zero"), lambda: ROWS),
-    **dict.fromkeys(("grid", "groups", "variance"), lambda: in_passes(ROWS)),
+    **dict.fromkeys(("grid", "groups", "guided", "variance"), lambda: in_passes(ROWS)),
     "branch": lambda: PENTAGONS,
     "corners": lambda: vqdesign.source("gaussian", 1),
+    "lattice": lambda: ROWS,
     "moments": lambda: ROWS,
     "scalar": lambda: ROWS[:, 0],
 }

@@ -1,14 +1,20 @@
 import re
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import vqdesign
+from tests.check.test_boxes import best_codebook
+from tests.support.awkward import awkward_set
+from tests.support.exact import optimum
 from tests.support.streaming import blobs, in_passes
 from vqdesign import InputError
+from vqdesign.check import pairs
 from vqdesign.check.certificate import Certificate
 from vqdesign.data.training import training_set
+from vqdesign.streaming import bounds
 from vqdesign.streaming import prove as streamed
 from vqdesign.streaming.bounds import SimplexGrid
 
@@ -47,22 +53,47 @@ def test_a_streamed_proof_holds_and_is_checked_in_any_order(small, d, k, epsilon
 def test_no_bound_passes_the_exact_optimum_of_a_line(seed):
     draws = np.random.default_rng(seed)
     x, weights = draws.standard_t(1 + seed, 400) * 10.0 ** (20 * seed - 50), draws.random(400) ** 8
-    optimum = vqdesign.design(x, 5, weights=weights)
+    best = vqdesign.design(x, 5, weights=weights)
     for epsilon in (1e-3, 1.0):
-        proof = vqdesign.certify(in_passes(x, weights), optimum.codebook, epsilon)
-        assert proof.certified and proof.lower_bound <= optimum.distortion
+        proof = vqdesign.certify(in_passes(x, weights), best.codebook, epsilon)
+        assert proof.certified and proof.lower_bound <= best.distortion
 
 
-def test_a_poor_codebook_is_not_certified_and_missing_groups_are_named(small, monkeypatch):
+def test_a_poor_codebook_is_not_certified_and_a_full_certificate_is_named(small, monkeypatch):
     x = blobs(12_000, 2)
     assert not vqdesign.certify(x, x[:5], 0.05, effort="fast").certified
     x = blobs(12_000, 12)
     whole = vqdesign.design(x, 2, epsilon=0.3, effort="fast")
     assert whole.certified and len(whole.certificate.proof.proofs) > 8
     monkeypatch.setattr(streamed, "MOST_BYTES", len(whole.certificate.to_bytes()) // 2)
-    result = vqdesign.design(x, 2, epsilon=0.3, effort="fast")
-    assert not result.certified and re.search("only [4-7] of 12 groups", result.advice)
+    result = vqdesign.design(x, 2, epsilon=0.01, effort="fast")
+    assert not result.certified and re.search("only [1-7] of 12 groups", result.advice)
     assert vqdesign.verify(x, result.certificate).lower_bound == result.lower_bound > 0
+
+
+def test_a_full_certificate_stops_growing_and_the_ratio_does_too(small, monkeypatch):
+    monkeypatch.setattr(streamed, "MOST_BYTES", 1)
+    x = np.random.default_rng(0).normal(size=(24_000, 12))
+    short, long = (vqdesign.design(x[:n], 8, epsilon=0.4, effort="fast") for n in (8000, 24_000))
+    assert len(long.certificate.proof.proofs) == 1 and long.certificate.proof.count > 20
+    assert long.ratio < 1.05 * short.ratio < 1.7
+    contents = long.certificate.to_bytes()
+    assert vqdesign.verify(x[::-1], contents).lower_bound == long.lower_bound
+
+
+def guided_shares_of_the_optimum():
+    for seed in range(60):
+        data, k, rng = awkward_set(seed, most=7)
+        guide = best_codebook(data, k) if seed % 2 else data.rows[rng.integers(2, size=k)]
+        bound = bounds.guided_bound(data, guide, rng.choice([0.1, 0.4, 1.0]))
+        yield Fraction(bound) / optimum(data.rows, data.weights, k)
+
+
+def test_no_guide_lifts_a_bound_above_the_exact_optimum(monkeypatch):
+    found = list(guided_shares_of_the_optimum())
+    assert max(found) <= 1 and sum(share > 0.5 for share in found) > 5
+    monkeypatch.setattr(pairs, "near_pairs", lambda *_: ())
+    assert max(guided_shares_of_the_optimum()) > 1
 
 
 def test_steps_for_streamed_and_held_sets_do_not_mix():

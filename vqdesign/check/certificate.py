@@ -10,7 +10,18 @@ from typing import Any
 import numpy as np
 
 # Importing a kind of step or claim registers it. Those of other packages are registered there.
-from vqdesign.check import boxes, moments, pairs, parts, rotated, scalar, spectral, sphere, spread  # noqa: F401
+from vqdesign.check import (  # noqa: F401
+    boxes,
+    lattice,
+    moments,
+    pairs,
+    parts,
+    rotated,
+    scalar,
+    spectral,
+    sphere,
+    spread,
+)
 from vqdesign.check.claim import CLAIMS, Claim
 from vqdesign.check.step import STEPS, Step, is_array, require
 from vqdesign.data.validation import check_range

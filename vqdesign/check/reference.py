@@ -394,12 +394,45 @@ def greatest_saving(x: Array, w: Array, lambdas: Array, root: Array, bits: Itera
     return greatest
 
 
+def lattice(
+    x: Array, w: Array, k: int, /, multipliers: Any, step: Any, grids: Any, level: Any
+) -> Fraction:
+    """Any centroid is within ρ, squared, of a point z of the grids. All lengths are in steps.
+
+    So SSE ≥ Σ w (λ − ρ) − k × the greatest saving Σ w (λ − |x − z|²)₊.
+    """
+    (n, d), lambdas = x.shape, array(multipliers, "f4", len(x)).astype(float)
+    need(2 <= d <= 16, "2 to 16 dimensions, for a lattice")
+    need(((lambdas >= 0) & (lambdas < math.inf)).all(), "multipliers of 0 or more")
+    need(isinstance(step, float) and 1e-140 <= step <= 1e120, "a step")
+    need(type(grids) is int and 1 <= grids <= 8, "a number of grids")
+    need(isinstance(level, float) and 0 <= level < math.inf, "a level")
+    need((np.ptp(x, axis=0) <= 1000 * step).all(), "a step that spans the rows")
+
+    def raise_to_greatest(best: float, y: Array, v: Array, terms: Array, shift: float) -> float:
+        """Try each place on the first axis. The other axes can only lower a saving."""
+        for z in np.arange(int(y[0].min()) - 1, int(y[0].max()) + 2) + shift:
+            near = (rest := terms - np.square(y[0] - z)) > 0
+            if (saving := float((v * rest).sum(where=near))) > best:
+                inner = y[1:, near], v[near], rest[near], shift
+                best = raise_to_greatest(best, *inner) if len(y) > 1 else saving
+        return best
+
+    # Each gap is off by under 2⁻⁴¹, so its square by under 2⁻⁴¹ (1 + that square).
+    y, raised = ((x - x.min(axis=0)) / step).T, lambdas + (d + 1) * 2.0**-41 * (1 + lambdas)
+    for grid in range(grids):
+        level = raise_to_greatest(level, y, w, raised, grid / grids)
+    rho = d * (Fraction(1, 12) + Fraction(1, 6 * grids**2))
+    losses = rho * exact(up(math.fsum(w), 1)) + k * exact(up(level, n + 1))
+    return (exact(down(math.fsum(w * lambdas), 2)) - losses) * exact(step) ** 2
+
+
 BOUNDS: dict[str, Callable[..., Fraction]] = {
     bound.__name__: bound
-    for bound in (zero, spread, spectral, moments, scalar, pairs, branch, boxes)
+    for bound in (zero, spread, spectral, moments, scalar, pairs, branch, boxes, lattice)
 }
 NOT_COVERED = {
-    **dict.fromkeys(("variance", "grid", "groups"), "the bounds for streamed sets"),
+    **dict.fromkeys(("variance", "grid", "groups", "guided"), "the bounds for streamed sets"),
     "corners": "the bound for sources",
     "network": "network codes",
 }

@@ -51,8 +51,8 @@ def attempts(context: ProofContext) -> Iterator[float]:
             yield from pairs.attempts(most=1 if d <= _BOXES_SECOND else math.inf, keep=1)
             if moments := moment_proof(data, k, context.effort, context.proven):
                 yield context.offer(moments)
-        if d <= _BOXES_LATE and (found := box_proof(context, trial=d > BOX_DIMENSIONS)):
-            yield context.offer(*found)
+        if d <= _BOXES_LATE and (bound := box_proof(context, trial=d > BOX_DIMENSIONS)):
+            yield bound
     beatable = context.proven < context.incumbent_sse / (1.05 if d > BOX_DIMENSIONS else 1.5)
     if beatable or isinstance(context.proof, PairBound):
         yield from pairs.attempts()

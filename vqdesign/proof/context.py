@@ -143,6 +143,10 @@ class ProofContext(Resumable[ContextState]):
             bound = step.bound(self.data.rows, self.data.weights, len(self.codebook))
         except InputError:  # its search overflowed
             return 0.0
+        return self.keep(step, bound, net)
+
+    def keep(self, step: Step, bound: float, net: Floats | None) -> float:
+        """As `offer`, for a step in which the checker has already found this `bound`."""
         if bound > self.proven:
             self.proven, self.proof, self.net = bound, step, net
             self.show(bound)

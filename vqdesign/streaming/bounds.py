@@ -16,6 +16,7 @@ from vqdesign.kernels.jit import inline, kernel
 from vqdesign.kernels.simd import signed
 from vqdesign.streaming.dataset import StreamedSet
 from vqdesign.streaming.gather import HashRange
+from vqdesign.streaming.guided import guided_pairs
 from vqdesign.streaming.passes import Chunk
 from vqdesign.streaming.variances import COLUMN_STEPS
 
@@ -121,12 +122,40 @@ class GroupBounds(StreamedBound, kind="groups"):
     proofs: tuple[Any, ...]
 
     def streamed_bound(self, data: StreamedSet, k: int) -> float:
+        return total_bound(data, self.group_bounds(data, k))
+
+    def group_bounds(self, data: StreamedSet, k: int) -> list[float]:
+        """Return a lower bound on the SSE of each of the first groups."""
         require(isinstance(self.count, int) and 0 < self.count < 2**62, "a number of groups")
         require(
             isinstance(self.proofs, tuple) and len(self.proofs) <= self.count, "a proof a group"
         )
         groups = (group(data, number, self.count, k) for number in range(len(self.proofs)))
-        return total_bound(data, [*map(_inner_bound, self.proofs, groups, [k] * len(self.proofs))])
+        return [*map(_inner_bound, self.proofs, groups, [k] * len(self.proofs))]
+
+
+@dataclass(frozen=True)
+class GuidedBounds(GroupBounds, kind="guided"):
+    """The groups that have no room in `proofs`, up to the first `covered`, get `guided_pairs`."""
+
+    covered: int
+    guide: Floats
+    level: float
+
+    def group_bounds(self, data: StreamedSet, k: int) -> list[float]:
+        require(is_array(self.guide, np.float64, (k, data.d)), "a codebook to guide it")
+        require((np.abs(self.guide) <= LARGEST).all(), "a finite codebook to guide it")
+        require(isinstance(self.level, float) and 0 < self.level <= 1, "a level")
+        bounds = super().group_bounds(data, k)
+        require(isinstance(self.covered, int) and self.covered <= self.count, "groups that exist")
+        for number in range(len(bounds), self.covered):
+            bounds.append(guided_bound(group(data, number, self.count, k), self.guide, self.level))
+        return bounds
+
+
+def guided_bound(data: TrainingSet, guide: Floats, level: float) -> float:
+    """Return a lower bound on the SSE of as many codewords as `guide` has."""
+    return _inner_bound(guided_pairs(data.rows, data.weights, guide, level), data, len(guide))
 
 
 def group(data: StreamedSet, number: int, count: int, k: int) -> TrainingSet:

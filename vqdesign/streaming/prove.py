@@ -22,9 +22,11 @@ from vqdesign.streaming.bounds import (
     MOST_STEPS,
     GridBound,
     GroupBounds,
+    GuidedBounds,
     SimplexGrid,
     VarianceBound,
     group,
+    guided_bound,
     total_bound,
 )
 from vqdesign.streaming.dataset import StreamedSet
@@ -35,6 +37,7 @@ GROUP_VALUES = 3 << 22  # rows × (d + 4)
 
 _MOST_CLIPPED = 0.01  # of the rows; a grid loses the error of those beyond its reach
 MOST_BYTES = 1 << 27  # of a certificate
+_LEVELS = 0.1, 0.2, 0.4  # the first group with no room tries each
 
 _Outcome = tuple[Step, float, str]  # a proof, its bound, and why it is no higher
 
@@ -46,6 +49,7 @@ class _GroupsDone(NamedTuple):
     bounds: list[float]
     size: int  # of the proofs, in bytes
     effort: Effort  # for the next group
+    level: float  # of the guided bounds, or 0 before the first
 
 
 def prove_streamed(data: StreamedSet, codebook: Floats, epsilon: float, effort: Effort) -> Proof:
@@ -101,29 +105,41 @@ def _steps(points: Floats, origin: Floats, step: float) -> Floats:
 def _in_groups(
     data: StreamedSet, codebook: Floats, ceiling: float, epsilon: float, effort: Effort
 ) -> _Outcome:
-    """Prove one group after another, with less effort once their proofs would not all fit."""
+    """Prove one group after another, with less effort once their proofs would not all fit.
+
+    When the certificate is full, the other groups get a bound that takes no room.
+    """
     k, saved = len(codebook), Checkpoint("groups", _GroupsDone, data.fingerprint, codebook)
     count = -(-data.statistics.distinct // max(GROUP_VALUES // (data.d + 4), 16 * k, 64))
-    proofs, bounds, size, own = saved.resume() or _GroupsDone([], [], 0, effort)
+    proofs, bounds, size, own, level = saved.resume() or _GroupsDone([], [], 0, effort, 0.0)
     own = Effort(own)  # a checkpoint holds it as text
-    with progress.task("prove", count - len(proofs), "groups") as task:
-        while len(proofs) < count and size < MOST_BYTES:
-            rows = group(data, len(proofs), count, k)
-            inner = prove(rows, codebook, epsilon * 0.999, own, improve=False)
-            proofs.append(inner.step)
-            bounds.append(proofs[-1].bound(rows.rows, rows.weights, k))
-            size += (last := len(inner.certificate_bytes or b"") - codebook.nbytes)
-            del rows, inner
-            if size + last * (count - len(proofs)) > MOST_BYTES:
-                own = own.pick(fast=Effort.FAST, normal=Effort.FAST, best=Effort.NORMAL)
-            saved.offer(_GroupsDone(proofs, bounds, size, own))
+    with progress.task("prove", count - len(bounds), "groups") as task:
+        while len(bounds) < count and not proves(ceiling, total_bound(data, bounds), epsilon):
+            rows = group(data, len(bounds), count, k)
+            if size < MOST_BYTES:
+                inner = prove(rows, codebook, epsilon * 0.999, own, improve=False)
+                proofs.append(inner.step)
+                bounds.append(proofs[-1].bound(rows.rows, rows.weights, k))
+                size += (last := len(inner.certificate_bytes or b"") - codebook.nbytes)
+                del inner
+                if size + last * (count - len(proofs)) > MOST_BYTES:
+                    own = own.pick(fast=Effort.FAST, normal=Effort.FAST, best=Effort.NORMAL)
+            else:
+                levels = (level,) if level else _LEVELS
+                bound, level = max((guided_bound(rows, codebook, one), one) for one in levels)
+                bounds.append(bound)
+            del rows
+            saved.offer(_GroupsDone(proofs, bounds, size, own, level))
             task.advance()
-            if proves(ceiling, total_bound(data, bounds), epsilon):
-                break
     cause = f"bounds are loose in {data.d} dimensions"
     if data.d <= MOST_GRID_DIMENSIONS:
         cause = "the rows lie too far apart for one grid, and bounds on groups of them are loose"
     cause += f": raise {option('effort')}" * (own is effort is not Effort.BEST)
-    if len(proofs) < count:
-        cause = f"the certificate had room for only {len(proofs)} of {count} groups of rows"
-    return GroupBounds(count, tuple(proofs)), total_bound(data, bounds), cause
+    step = GroupBounds(count, tuple(proofs))
+    if level:
+        step = GuidedBounds(count, tuple(proofs), len(bounds), codebook, level)
+        cause = (
+            f"the certificate had room for only {len(proofs)} of {count} groups of rows, "
+            "and the others have a looser bound"
+        )
+    return step, total_bound(data, bounds), cause

@@ -18,6 +18,7 @@ Reading order:
     ascent.py             gradient ascent on the dual, with log-sum-exp smoothing
     column_generation.py  which points are in the net
     cover.py              the boxes
+    lattice.py            a lattice in their place, for smooth sets in 6 dimensions or more
     lp_rounding.py        from fractions to a codebook
     coreset.py, tiles.py  the rows as the ascent sees them
 """

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vqdesign.effort import Effort
-from vqdesign.proof.boxes.dual import DualSolver, SolverState
+from vqdesign.proof.boxes.coreset import MultilevelCoreset
+from vqdesign.proof.boxes.dual import DualSolver, SolverState, root_solver
+from vqdesign.proof.boxes.lattice import LatticeSolver, suits_lattice
 from vqdesign.proof.boxes.lp_rounding import round_solution
 from vqdesign.proof.context import BOX_DIMENSIONS, LEAST_WORK, ContextState, ProofContext
 
@@ -71,11 +73,17 @@ def is_outdated(root: DualSolver, context: ProofContext) -> bool:
     return context.incumbent_sse < root.coreset.sse / 2
 
 
-def is_feasible(root: DualSolver, context: ProofContext) -> bool:
-    """Return whether a rough cover at the first multipliers leaves work for a finer one."""
-    allowed = context.budget / (2 if context.data.d <= 10 else 16)  # beyond that, it seldom passes
-    context.spent += root.probe(WIDEST_SLACK, allowed)
-    return root.certify_work(WIDEST_SLACK) < allowed
+def cheapest_root(coreset: MultilevelCoreset, context: ProofContext) -> DualSolver | None:
+    """Return the solver whose covers cost least, if a rough one leaves work for a finer one."""
+    d, best = context.data.d, None
+    allowed = context.budget / (2 if d <= 10 else 16)  # beyond that, it seldom passes
+    for kind in (LatticeSolver, DualSolver) if suits_lattice(coreset) else (DualSolver,):
+        root = root_solver(coreset, context.incumbent, kind)
+        context.spent += root.probe(WIDEST_SLACK, allowed)
+        if root.certify_work(WIDEST_SLACK) < allowed:
+            # Boxes are walked twice, and their work grows faster as the slack shrinks.
+            best, allowed = root, root.certify_work(WIDEST_SLACK) / 4
+    return best
 
 
 def try_rounding(solver: DualSolver, context: ProofContext, effort: Effort = Effort.NORMAL) -> bool:
@@ -106,7 +114,8 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
     """
     coreset, saved = root.coreset, context.checkpoint(f"cooling{thoroughness}", _Cooling)
     # In few dimensions, a second cover costs more than a somewhat finer first one.
-    caution, rounds, holds, last = 0.95 if context.data.d > BOX_DIMENSIONS else 0.85, 0, 0, False
+    caution, lag = (0.95, LAG) if context.data.d > BOX_DIMENSIONS else (0.85, 1.5 * LAG)
+    rounds, holds, last = 0, 0, False
     if resumed := saved.resume():
         context.restore(resumed.context)
         coreset.restore(resumed.depth)
@@ -145,15 +154,15 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
             and root.certify_work(3 * temperature) > context.left
         )
         last = ((stalled or coldest or coarse) and not moving) or not context.affords(4 * work)
-        # A dear cover waits for a low temperature, at which it may have more slack.
+        # A dear cover waits while one more round would save more, by allowing it more slack.
         early = (
             not last
             and context.data.d > BOX_DIMENSIONS
-            and 0 < room < 5 * temperature
-            and root.certify_work(room) > max(8 * work, LEAST_WORK)
+            and room > 0
+            and root.certify_work(room) > max(6 * work * room / temperature, LEAST_WORK)
         )
         if room > _LEAST_ROOM * temperature and not early:
-            slack = caution * (room + coreset.level.inner_error / 2 - LAG * temperature)
+            slack = caution * (room + coreset.level.inner_error / 2 - lag * temperature)
             caution = 0.85 * caution
             last |= not _certify(root, context, slack)
         elif last:
@@ -172,33 +181,43 @@ def _cool(root: DualSolver, context: ProofContext, temperature: float, thoroughn
 def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
     """Certify with this slack, or as near to it as is worth the work. Returns whether it did."""
     slack, reached, unit = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK, root.coreset.sse
-    slack_for = partial(root.affordable_slack, slack, WIDEST_SLACK)
     while reached > slack and root.proven * unit < context.target:
-        allowed = work = _cover_work(context, context.left)
-        finest, doubling = slack_for(allowed), max(context.spent, LEAST_WORK)
-        if context.out_of_reach((root.smoothed - finest) * unit, finest / 2 * unit):
-            work = doubling
-            while slack_for(work) - slack_for(2 * work) > context.worthwhile:
-                work *= 2
-            futile = reached - slack_for(doubling) < context.worthwhile
-            context.gave_up |= futile and slack_for(doubling) > slack
-        step = slack_for(min(work, allowed))
-        if context.gave_up or step > max(reached / 1.15, slack):
+        allowed = _cover_work(context, context.left)
+        work = min(_worthwhile_work(root, context, slack, reached, allowed), allowed)
+        step = root.affordable_slack(slack, WIDEST_SLACK, work)
+        useless = step > max(min(reached / 1.15, root.smoothed - root.proven), slack)
+        if context.gave_up or useless:
             context.exhausted |= not context.gave_up
-            finest = root.affordable_slack(
-                MIN_TEMPERATURE, reached, _cover_work(context, context.best_budget)
-            )
-            context.foresee((root.proven + reached - finest) * unit)
+            last, most = root.last_cover[0], _cover_work(context, context.best_budget)
+            gain = last - root.affordable_slack(MIN_TEMPERATURE, last, most)
+            context.foresee(min(root.proven + gain, root.smoothed) * unit)
             return False
-        if (
-            root.leaf is None
-            and context.data.d > BOX_DIMENSIONS
-            and root.certify_work(step) > LEAST_WORK
-        ):
-            step = slack_for(min(work, allowed) / _PILOT)  # the forecast of the work is still rough
+        dear = context.data.d > BOX_DIMENSIONS and root.certify_work(step) > LEAST_WORK
+        if pilot := dear and root.leaf is None:  # the forecast of the work is still rough
+            step = root.affordable_slack(slack, WIDEST_SLACK, root.certify_work(step) / _PILOT)
         context.spent += root.certify(step, allowed)
         reached = step
+        if pilot:  # it shows how much is lost besides the slack
+            slack = min(slack, max(0.95 * (root.proven + step - context.target / unit), slack / 2))
     return reached <= slack
+
+
+def _worthwhile_work(
+    root: DualSolver, context: ProofContext, slack: float, reached: float, allowed: float
+) -> float:
+    """Return the work for a cover: all that is `allowed`, unless the target is far out of reach.
+
+    Then it is the least at which twice as much gains little, and the search gives up if the slack
+    already `reached` is about as fine.
+    """
+    slack_for, unit = partial(root.affordable_slack, slack, WIDEST_SLACK), root.coreset.sse
+    finest, work = slack_for(allowed), max(context.spent, LEAST_WORK)
+    if not context.out_of_reach((root.smoothed - finest) * unit, finest / 2 * unit):
+        return allowed
+    context.gave_up |= slack_for(work) > max(slack, reached - context.worthwhile)
+    while slack_for(work) - slack_for(2 * work) > context.worthwhile:
+        work *= 2
+    return work
 
 
 def _cover_work(context: ProofContext, left: float) -> float:

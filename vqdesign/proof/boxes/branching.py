@@ -14,6 +14,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats
 from vqdesign.check.boxes import BoxBound, BranchedBound, either_limit
+from vqdesign.check.lattice import LatticeBound
 from vqdesign.effort import Effort
 from vqdesign.kernels.pool import map_items, using_threads
 from vqdesign.proof.boxes.annealing import (
@@ -22,8 +23,8 @@ from vqdesign.proof.boxes.annealing import (
     MIN_TEMPERATURE,
     WIDEST_SLACK,
     anneal,
+    cheapest_root,
     is_coarse,
-    is_feasible,
     is_outdated,
     try_rounding,
 )
@@ -100,20 +101,20 @@ class BranchNode:
     def extract_proof(self, enough: float) -> BoxBound | BranchedBound:
         """Return the smallest step here that proves the bound `enough`."""
         if self.cut is None or self.solver.proven >= enough:
-            assert self.solver.leaf is not None
+            assert isinstance(self.solver.leaf, BoxBound)
             return self.solver.leaf
         region, count, few, many = self.cut
         return BranchedBound(region, count, few.extract_proof(enough), many.extract_proof(enough))
 
 
-def box_proof(context: ProofContext, trial: bool) -> tuple[BoxBound | BranchedBound, Floats] | None:
-    """Return the best proof found, if any, and the net points that its multipliers were set on.
+def box_proof(context: ProofContext, trial: bool) -> float | None:
+    """Offer the best proof found, if any, and return its bound.
 
-    With `trial`, give up at once if even a rough cover would need too many boxes.
+    With `trial`, a lattice may replace the boxes, and it gives up at once if both cost too much.
     """
     coreset = MultilevelCoreset(context.data, len(context.codebook), context.incumbent_sse)
-    root = root_solver(coreset, context.incumbent)
-    if trial and not is_feasible(root, context):
+    root = cheapest_root(coreset, context) if trial else root_solver(coreset, context.incumbent)
+    if root is None:
         return None
     context.gave_up = False  # an earlier bound's search may have
     anneal(root, context)
@@ -121,10 +122,13 @@ def box_proof(context: ProofContext, trial: bool) -> tuple[BoxBound | BranchedBo
         return box_proof(context, trial)
     if root.leaf is None:
         return None
+    if isinstance(step := root.leaf, LatticeBound):  # the checker's own scan found its level
+        bound = step.bound_from(step.level, context.data.weights, context.data.d, coreset.k)
+        return context.keep(step, bound, coreset.from_units(root.iterate.points))
     root_node = BranchNode(root)
     # Every branch needs a cover of its own, as fine as the root's or finer.
     enough = 0.0 if is_coarse(root, context) else _branch_and_bound(root_node, context)
-    return root_node.extract_proof(enough), coreset.from_units(root.iterate.points)
+    return context.offer(root_node.extract_proof(enough), coreset.from_units(root.iterate.points))
 
 
 def _branch_and_bound(root_node: BranchNode, context: ProofContext) -> float:

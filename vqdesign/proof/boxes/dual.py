@@ -11,6 +11,7 @@ import numpy as np
 
 from vqdesign.arrays import Floats, Singles
 from vqdesign.check.boxes import BoxBound, CountLimit, zones
+from vqdesign.check.lattice import LatticeBound
 from vqdesign.check.saving import make_table
 from vqdesign.kernels.nearest import nearest
 from vqdesign.proof.boxes.ascent import Iterate, LinearLimits, ascend
@@ -27,7 +28,7 @@ class SolverState(NamedTuple):
     """The attributes of a `DualSolver` that change, for the coreset's present level."""
 
     iterate: Iterate
-    leaf: BoxBound | None
+    leaf: BoxBound | LatticeBound | None
     proven: float
     smoothed: float
     temperature: float
@@ -60,12 +61,13 @@ class DualSolver(Resumable[SolverState]):
         self._linear_limits = LinearLimits(
             coreset.to_units(corners).reshape(-1, 2, d), signs, signs * counts
         )
-        self.leaf: BoxBound | None = None
+        self.leaf: BoxBound | LatticeBound | None = None
         self.proven, self.smoothed, self.temperature, self.saving = 0.0, 0.0, 0.0, 0.0
         self.inherited = 0.0
         # The last cover's slack and work; until there is one, what evenly spread rows would need.
         self.last_cover = 3.0, 4.0 * len(coreset.data.rows)
-        self.dimensions = min(d, 16)  # in which the boxes multiply as the slack shrinks
+        # The dimensions in which the boxes multiply as the slack shrinks.
+        self.dimensions = self.most_dimensions = min(d, 16)
         self.hints: Singles = np.empty((0, d), np.float32)
         self._level, self.turn = coreset.level, 3 * len(limits)
 
@@ -149,12 +151,15 @@ class DualSolver(Resumable[SolverState]):
                 multipliers, coreset.multiplier_unit, np.packbits(done.splits), branch_multipliers
             )
             self.proven = value
-        known, before = self.last_cover
-        if data.d > 4 and 1.2 * slack < known < 1:  # a small set's boxes fill few dimensions
-            growths = np.cumprod(np.full(min(data.d, 16) - 2, math.sqrt(known / slack)))
-            self.dimensions = 2 + int((before * growths < done.work).sum())
-        self.last_cover = slack, float(done.work)
+        self._note_cover(slack, float(done.work))
         return done.work + 30 * len(data.rows)
+
+    def _note_cover(self, slack: float, work: float) -> None:
+        (known, before), d = self.last_cover, self.coreset.data.d
+        if d > 4 and 1.2 * slack < known < 1:  # a small set's boxes fill few dimensions
+            growths = np.cumprod(np.full(min(d, 16) - 2, math.sqrt(known / slack)))
+            self.dimensions = min(2 + int((before * growths < work).sum()), self.most_dimensions)
+        self.last_cover = slack, work
 
     def probe(self, slack: float, budget: float) -> float:
         """Learn what `certify` would cost, for a share of `budget`. Returns its work."""
@@ -182,7 +187,9 @@ class DualSolver(Resumable[SolverState]):
         return min(least, widest)
 
 
-def root_solver(coreset: MultilevelCoreset, codebook: Floats) -> DualSolver:
+def root_solver(
+    coreset: MultilevelCoreset, codebook: Floats, kind: type[DualSolver] = DualSolver
+) -> DualSolver:
     """Start from multipliers at which each codeword saves what one more codeword would."""
     level, k = coreset.level, coreset.k
     codewords = coreset.to_units(codebook)
@@ -192,6 +199,6 @@ def root_solver(coreset: MultilevelCoreset, codebook: Floats) -> DualSolver:
     saving = 2 / coreset.data.d * k / max(int((np.bincount(labels) > 1).sum()), 1)
     flat = (np.bincount(labels, level.weights * errors, k) + saving) / masses
     multipliers = tiled(np.maximum(errors, flat[labels]))
-    solver = DualSolver(coreset, Iterate(multipliers, np.zeros(0), codewords, np.ones(k)))
+    solver = kind(coreset, Iterate(multipliers, np.zeros(0), codewords, np.ones(k)))
     solver.saving = float(level.tiles.mean_shift(codewords, multipliers, None, 0)[1].mean())
     return solver
