@@ -1,9 +1,9 @@
 """Compare --rate with Shannon's limit, with plain transform coding, and with the time of -k.
 
-Usage: python -m benchmarks.rate [scalar] [trellis] [speed] [SET[:BITS PER VALUE]]...
+Usage: python -m benchmarks.rate [scalar] [trellis[:STATES]] [camera] [speed] [SET[:RATE]]...
 
-Every rate is the size of a real .vqz file of held-out rows. All run on one thread, and the seconds
-are the processor's.
+RATE is in bits per value. Every rate is the size of a real .vqz file of held-out rows. All run on
+one thread, and the seconds are the processor's.
 """
 
 import argparse
@@ -12,8 +12,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.fft import dctn
 from scipy.optimize import brentq
 from scipy.signal import lfilter
+from skimage import data
 
 import vqdesign
 from benchmarks.bits import rows, seconds
@@ -24,6 +26,7 @@ FLOORS = {
     "gaussian": {0.5: 2.10, 1: 4.58, 2: 10.51, 3: 16.53},
     "laplacian": {0.5: 3.13, 1: 5.82, 2: 11.37, 3: 17.22},
 }
+TRELLISES = [(8, 1), (8, 2), (8, 3), (8, 4), (256, 1), (256, 3)]  # states, and bits per value
 SETS = {"blocks4d": (1, 2, 3), "patches64d": (0.5, 1, 2), "bands24d": (1, 2, 3)}
 
 
@@ -51,15 +54,15 @@ def scalar() -> Table:
     return table
 
 
-def trellis() -> Table:
+def trellis(only: int) -> Table:
     columns = "ρ", "states", "bits per value", "in the file", "design, s", "dB from the limit"
     table, d = Table("Gauss–Markov sources of 1,000 dimensions", *columns), 1000
-    for rho in (0.0, 0.9):
+    for rho in (0.9, 0.0):
         noise = np.random.default_rng(0).normal(size=(4000, d))
         noise[:, 1:] *= np.sqrt(1 - rho * rho)
         held_out = lfilter([1], [1, -rho], noise)
         source = vqdesign.source(f"gauss-markov:{rho}" if rho else "gaussian", d)
-        for states, rate in [(8, 1), (8, 2), (8, 3), (8, 4), (256, 1), (256, 3)]:
+        for states, rate in (case for case in TRELLISES if only in (0, case[0])):
             design = partial(vqdesign.design, source, rate=rate * d, trellis=states, threads=1)
             spent, result = seconds(design)
             bits, error = compressed(held_out, result.code)
@@ -109,6 +112,35 @@ def real(name: str, only: float) -> Table:
     return table
 
 
+def camera() -> Table:
+    """One table for the AC coefficients of a picture's DCT, which it is also trained on."""
+    picture = data.camera() - 128.0
+    blocks = picture.reshape(64, 8, 64, 8).swapaxes(1, 2)
+    x = dctn(blocks, axes=(2, 3), norm="ortho").reshape(-1, 64)[:, 1:].reshape(-1, 1)
+    table = Table("The 8 × 8 DCT of `camera`", "code", "bytes", "PSNR, dB")
+
+    def psnr(error: float) -> float:
+        return decibels(255**2 / (error * 63 / 64))
+
+    plain = vqdesign.design(x, 16).report()
+    table.row(
+        "-k 16, ideal entropy coder",
+        round(plain["entropy"] * len(x) / 8),
+        psnr(plain["distortion"]),
+    )
+    levels = np.rint(x / 16)
+    counts = np.unique(levels, return_counts=True)[1]
+    size, error = -counts @ np.log2(counts / len(x)) / 8, np.square(x - 16 * levels).mean()
+    table.row("step 16, ideal entropy coder", round(size), psnr(error))
+    for d in (1, 63):
+        own = x.reshape(-1, d)
+        bits, ours = compressed(own, vqdesign.design(own, rate=8 * size / len(own)).code)
+        table.row(
+            f"--rate, d = {d}", round(bits * len(own) / 8), psnr(ours / d), met=ours / d < error
+        )
+    return table
+
+
 def least_seconds(call: Callable[[], object]) -> float:
     """Return the least of five runs, or of as many as start within three seconds."""
     times: list[float] = []
@@ -141,13 +173,16 @@ def speed() -> Table:
 
 
 def main() -> int:
-    named = {"scalar": scalar, "trellis": trellis, "speed": speed}
+    named = {"scalar": scalar, "camera": camera, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[*named, *SETS])
+    parser.add_argument("cases", nargs="*", default=[*named, "trellis", *SETS])
     missed = 0
     for case in parser.parse_args().cases:
         name, _, rate = case.partition(":")
-        missed += (named[name]() if name in named else real(name, float(rate or 0))).missed
+        if name == "trellis":
+            missed += trellis(int(rate or 0)).missed
+        else:
+            missed += (named[name]() if name in named else real(name, float(rate or 0))).missed
     return int(missed > 0)
 
 

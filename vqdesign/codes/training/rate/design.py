@@ -176,7 +176,7 @@ def _vector_fit(sample: Sample, spec: Spec, trial: Trial | None = None) -> Fit:
         size = starting_size(sample, rate, most)
         if trial and effort is not Effort.BEST and trial.size >= 0.7 * size:
             assert isinstance(trial.code, EntropyCodebook)
-            if code := refit_vectors(sample, trial.code, rate, rounds // 3):
+            if code := refit_vectors(sample, trial.code, rate, rounds // 4):
                 return code
         return fit_vectors(sample, rate, most, effort, rounds)
 

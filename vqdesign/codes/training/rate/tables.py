@@ -102,7 +102,11 @@ def _fitted(batch: _Batch, counts: Floats, sums: Floats) -> tuple[Floats, Floats
 
     everyone = np.ones(len(owners), np.bool_)
     all_counts = pooled(counts, everyone)
-    shared = _smoothed(all_counts, prior)[0][owners]
+    of_groups = _smoothed(all_counts, prior)[0]
+    if len(batch.pairs) == n or not len(owners):  # no pair has anything to gain by leaving
+        offsets = _offsets(all_counts, pooled(sums, everyone), 0.0)
+        return all_counts, of_groups, offsets, batch.groups
+    shared = of_groups[owners]
     own, freedom = _smoothed(counts[n:], shared)
     # Each degree of freedom flatters these rows, and costs new ones, by about a bit.
     saved = (counts[n:] * binary_logarithms(own / shared)).sum(axis=(1, 2)) - 2 * freedom
@@ -110,12 +114,12 @@ def _fitted(batch: _Batch, counts: Floats, sums: Floats) -> tuple[Floats, Floats
     rest, slots = pooled(counts, ~apart), batch.groups.copy()
     slots[batch.separate[apart]] = n + np.arange(apart.sum())
     usual = _offsets(all_counts, pooled(sums, everyone), 0.0)[owners[apart]]
-    offsets = (
+    moves = (
         _offsets(rest, pooled(sums, ~apart), 0.0),
         _offsets(counts[n:][apart], sums[n:][apart], usual),
     )
-    shares = np.concatenate([_smoothed(rest, prior)[0], own[apart]])
-    return np.concatenate([rest, counts[n:][apart]]), shares, np.concatenate(offsets), slots
+    shares = np.concatenate([_smoothed(rest, prior)[0] if apart.any() else of_groups, own[apart]])
+    return np.concatenate([rest, counts[n:][apart]]), shares, np.concatenate(moves), slots
 
 
 def _smoothed(counts: Floats, prior: Floats) -> tuple[Floats, Floats]:

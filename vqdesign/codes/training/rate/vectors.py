@@ -30,7 +30,7 @@ from vqdesign.spec import Spec
 
 _MOST_CODEWORDS = 1 << 12  # unless the user's cap is higher
 _MOST_REPEATED = 1 << 16
-_SPARE = 32  # times 2^R codewords to start from: the rare ones in the tails cost few bits
+_SPARE = 48  # times 2^R codewords to start from: the rare ones in the tails cost few bits
 _LAG = 3  # rounds
 _TWO_LN_2 = 1.3863  # at high rates, λ is this times the error in one dimension
 _BELOW, _ABOVE = 0.03, 0.005  # shares of the rate: so far from it, a result is near enough
@@ -50,7 +50,7 @@ def starting_size(sample: Sample, rate: float, most: int | None) -> int:
     n, count = len(sample.rows), float(sample.weights.sum())
     if n <= min(most or n, 64) or fits_whole(sample.weights, rate, most):
         return n
-    wanted = int(_SPARE * (1.5 if most else 1) * power_of_2(min(rate, 24))) + 3
+    wanted = int(_SPARE * power_of_2(min(rate, 24))) + 3
     return min(wanted, n, most or min(max(int(count) // 16, 64), _MOST_CODEWORDS))
 
 
