@@ -198,6 +198,15 @@ def test_rows_of_equal_weight_are_merged_to_fit_the_rate():
     assert result.distortion == pytest.approx(17 / 3)
 
 
+def test_a_peak_at_zero_gets_a_level_of_its_own():
+    x, unseen = np.maximum(np.random.default_rng(0).normal(size=(2, 4000, 8)) - 0.3, 0)
+    length, error = figures(unseen, vq.design(x, rate=24, effort="fast").code)
+    rounded = np.rint(unseen * 25) / 25
+    shares = np.unique(rounded, return_counts=True)[1] / rounded.size
+    assert [length, -8 * shares @ np.log2(shares)] == pytest.approx([24, 24], abs=0.5)
+    assert error < 1.2 * np.square(unseen - rounded).sum(axis=1).mean()
+
+
 def test_one_wild_training_row_changes_little():
     x, unseen = correlated(4000, 6), correlated(4000, 6, 1)
     clean = figures(unseen, vq.design(x, rate=12, effort="fast").code)

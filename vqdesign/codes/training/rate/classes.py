@@ -18,6 +18,7 @@ from vqdesign.kernels.elementary import binary_logarithms
 
 _FEWEST = 24.0  # observations in a class
 _ROUNDS = 4  # after each split
+_MODE_ROWS = 2048  # for each class
 
 
 class Classes(NamedTuple):
@@ -70,6 +71,21 @@ def refined(sample: Sample, classes: Classes, rate: float, rounds: int) -> Class
         kept = found.weights >= min(_FEWEST, found.weights.max())
         classes = Classes(*(each[kept] for each in found))
     return classes
+
+
+def at_modes(sample: Sample, classes: Classes, rate: float) -> Classes:
+    """Move each centre to the middle of the narrowest run that holds a quarter of its values.
+
+    A peak, such as the zeros of sparse data, then has a level of its own whatever the step.
+    """
+    some = sample.thinned(_MODE_ROWS * len(classes.weights))
+    labels, modes = classes.of(some.rows, classes.water_level(rate)), classes.centres.copy()
+    for label in np.unique(labels):
+        values = np.sort(some.rows[labels == label] + 0.0, axis=0)  # no −0 to tie with 0
+        run = len(values) // 4
+        starts = (values[run:] - values[: len(values) - run]).argmin(axis=0)
+        modes[label] = values[starts + run // 2, np.arange(values.shape[1])]
+    return Classes(classes.weights, modes, classes.variances + np.square(modes - classes.centres))
 
 
 def doubled(sample: Sample, classes: Classes, rate: float) -> Classes:

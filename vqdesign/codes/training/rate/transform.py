@@ -14,7 +14,14 @@ from vqdesign.codes.entropy_model import integer_frequencies
 from vqdesign.codes.facts import entropy
 from vqdesign.codes.rotation import Rotation
 from vqdesign.codes.training.levels import mean_of
-from vqdesign.codes.training.rate.classes import Classes, doubled, moments, one_class, refined
+from vqdesign.codes.training.rate.classes import (
+    Classes,
+    at_modes,
+    doubled,
+    moments,
+    one_class,
+    refined,
+)
 from vqdesign.codes.training.rate.samples import thinned, without_outliers
 from vqdesign.codes.training.rate.tables import Estimate, Histograms
 from vqdesign.codes.transformed import Transformed
@@ -29,6 +36,7 @@ _SLOPE_AT_LEVEL = 1.6  # about λ ÷ the water level
 _LEAST_ON_TRELLIS = 0.3  # bits on an axis, as a scalar
 _TRELLIS_SLOPE = 0.1  # λ ÷ step²: a trellis has less error than a scalar quantizer of its step
 _FINEST = 2.0**-13  # the least step ÷ the widest spread, which gives that axis about 15 bits
+_SKEWED = 0.25  # deviations
 _ROWS_PER_CLASS = 512  # are enough while classes are still being split
 
 
@@ -36,6 +44,7 @@ class Recipe(NamedTuple):
     axes: str = "given"  # or "cosine" or "principal"
     classes: int = 1  # at most; a power of 2
     states: int = 1
+    at_modes: bool = False  # the levels are centred on the modes, and not on the means
 
 
 class Axes:
@@ -79,8 +88,16 @@ class TransformFitter:
         classes = self._grown(recipe.axes, recipe.classes)
         if recipe.classes > 1:
             classes = refined(sample, classes, rate, rounds // 2)
+        if recipe.at_modes:
+            classes = at_modes(sample, classes, rate)
         code = _fit_coefficients(sample, classes, recipe.states, rate, rounds)
         return code if rotation is None else Transformed(rotation, code)
+
+    def is_skewed(self) -> bool:
+        """Whether the columns' modes lie further from their means than chance would put them."""
+        means = one_class(self.sample)
+        gaps = np.abs(at_modes(self.sample, means, self._rate).centres - means.centres)
+        return bool(gaps.sum() > _SKEWED * np.sqrt(means.variances).sum())
 
     def _rows(self, axes: str) -> Sample:
         if self._turned[0] != axes:
@@ -148,7 +165,9 @@ def _fit_coefficients(
         for _ in range(rounds):
             # Near the water level, the rate is far more sensitive than that, and would swing.
             change = excess(estimate)
-            gain, last = gain / 2 if change * last < 0 else gain, change
+            is_slow = abs(change) > max(abs(last) / 2, 0.05) and last  # as where many values are 0
+            gain *= 0.5 if change * last < 0 else 2 if is_slow and gain < 4 else 1
+            last = change
             step = max(step * power_of_2(gain * change), finest)
             estimate = estimated(coded(estimate))
             task.advance()

@@ -98,6 +98,9 @@ def run_trials(
         best, classes = better(best, best._replace(classes=classes)), 4 * classes
     if best.classes > 1 and best.axes != "given" and not spec.rotate:
         best = better(best, best._replace(axes="given"))  # classes can do a rotation's work
+    if not spec.rotate and fitter.is_skewed():  # a rotation would smooth the peaks away
+        for classes in sorted({1, best.classes}):
+            best = better(best, Recipe("given", classes, best.states, at_modes=True))
     if not spec.trellis:
         best = better(best, best._replace(states=8))
         for states in effort.pick(fast=(), normal=(32, 256), best=(32, 256)):
