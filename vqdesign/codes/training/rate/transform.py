@@ -165,7 +165,8 @@ def _fit_coefficients(
         for _ in range(rounds):
             # Near the water level, the rate is far more sensitive than that, and would swing.
             change = excess(estimate)
-            is_slow = abs(change) > max(abs(last) / 2, 0.05) and last  # as where many values are 0
+            # Where many values are 0, it is less so. Far from the rate, a leap could overshoot.
+            is_slow = max(abs(last) / 2, 0.05) < abs(change) < 0.75 and last
             gain *= 0.5 if change * last < 0 else 2 if is_slow and gain < 4 else 1
             last = change
             step = max(step * power_of_2(gain * change), finest)
