@@ -122,6 +122,15 @@ class InputError(ValueError):
 
 
 @contextmanager
+def about(name: object) -> Iterator[None]:
+    """Start the message of any InputError with the file or the parameter that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+@contextmanager
 def renaming(name: str, wording: str) -> Iterator[None]:
     """Reword a parameter in errors, where a check is shared with a caller that has another."""
     try:

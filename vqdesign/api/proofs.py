@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -32,7 +30,7 @@ from vqdesign.codes.context import Context
 from vqdesign.codes.rotation import Rotated, Rotation
 from vqdesign.codes.tables import compose, transformed
 from vqdesign.data.validation import as_count
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, about, option
 from vqdesign.formats.artifacts import Artifacts
 from vqdesign.formats.checkpoints import keeping
 from vqdesign.formats.stream import input_name, open_stream
@@ -193,7 +191,7 @@ def verify(
     if isinstance(certificate, str | PathLike):
         name, certificate = input_name(certificate), _read(certificate)
     with using_threads(threads):
-        with _about(name):
+        with about(name):
             given = _as_certificate(certificate)
             code = _code_of(given.claim)
             if reference:
@@ -203,17 +201,17 @@ def verify(
         wanted = None if codebook is None else as_code(codebook, rows.d, columns=names_of(rows))
         code = replace(code, columns=given.columns or (wanted.columns if wanted else None))
         rows = in_order(rows, code.columns, other="the certificate")
-        with _about(name):
+        with about(name):
             code.check_same(k, wanted)
             context = as_context(code, Context(side=side, target=target))
             joined = code.join_context(rows, weights, context)
         if reference:
             held = by_reference.given_rows(*joined, code.cosine)
-            with _about(name):
+            with about(name):
                 claim, facts = by_reference.check(*held, content, given.claim, epsilon)
         else:
             data = as_dataset(*joined, cosine=code.cosine)
-            with _about(name):
+            with about(name):
                 claim, facts = code.verify(data, given.claim, given.proof, epsilon)
         return _verified(code, claim, facts, watch)
 
@@ -221,7 +219,7 @@ def verify(
 def certified_code(path: FilePath, reference: bool = False) -> Code:
     """Return the code that a certificate's file is about, without checking the claim."""
     content = _read(path)
-    with _about(input_name(path)):
+    with about(input_name(path)):
         given = _as_certificate(content)
         code = _code_of(given.claim)
         if reference:
@@ -240,14 +238,6 @@ def _verified(code: Code, claim: Claim, facts: dict[str, Any], watch: Stopwatch)
         facts={**facts, **proven, "epsilon": claim.epsilon, "verified": True},
         stage_seconds=watch.lap("verify"),
     )
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
 
 
 def _read(path: FilePath) -> bytes:

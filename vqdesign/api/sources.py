@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from vqdesign.data.validation import as_count
 from vqdesign.distributions.shapes import GAUSSIAN, LAPLACIAN, UNIFORM
 from vqdesign.distributions.source import MOST_DIMENSIONS, MOST_MIXED_DIMENSIONS, Source, mixture
-from vqdesign.errors import InputError, option
+from vqdesign.errors import InputError, about, option
 from vqdesign.formats.mixture import mixture_arrays, read_mixture
 
 _INDEPENDENT = {
@@ -85,12 +85,10 @@ def _correlation(text: str) -> float:
 
 
 def _mixture(name: str, where: str, contents: Any, d: int | None) -> Source:
-    try:
+    with about(where):
         weights, means, covariances = mixture_arrays(contents, MOST_MIXED_DIMENSIONS)
         if d not in (None, means.shape[1]):
             raise InputError(
                 f"its means have length {means.shape[1]}, not {d}; leave out {option('dim')}"
             )
         return mixture(name, GAUSSIAN, weights, means, covariances)
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from error

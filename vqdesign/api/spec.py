@@ -20,7 +20,7 @@ from vqdesign.codes.tables import compose, permuted, structure_of, under_cosine
 from vqdesign.data.columns import as_column_weights
 from vqdesign.data.dataset import Dataset
 from vqdesign.data.validation import as_count, as_matrix, check_range
-from vqdesign.errors import VECTORS, InputError, either, element, option
+from vqdesign.errors import VECTORS, InputError, about, either, element, option
 from vqdesign.formats.blocks import Block
 from vqdesign.formats.names import Names, column_order
 from vqdesign.formats.shards import Shards
@@ -175,10 +175,8 @@ def _as_widths(split: int | Sequence[int], d: int) -> tuple[int, ...]:
 
 
 def _given(codebook: CodeLike, d: int, what: str, columns: Names = None) -> Code:
-    try:
+    with about(what):
         return as_code(codebook, d, tables_for="design", columns=columns)
-    except InputError as error:
-        raise InputError(f"{what}: {error}") from error
 
 
 def _checked_tables(init: Code, spec: Spec) -> tuple[Floats, ...]:
@@ -221,10 +219,8 @@ def as_held_out(rows: Vectors, d: int, columns: Names, cosine: bool = False) -> 
         check_range(rows, what=option("validate"))
         if cosine:
             Block(rows, None).refuse_zeros(partial(element, option("validate")))
-    try:
+    with about(option("validate")):
         held_out = as_dataset(rows, cosine=cosine)
-    except InputError as error:
-        raise InputError(f"{option('validate')}: {error}") from error
     if held_out.d != d:
         raise InputError(
             f"{option('validate')}: has {held_out.d} columns, but the training vectors have {d}"

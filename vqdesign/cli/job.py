@@ -11,7 +11,7 @@ import click
 
 from vqdesign import progress
 from vqdesign.cli.report import json_bytes, show_report
-from vqdesign.errors import InputError, Message
+from vqdesign.errors import InputError, Message, about
 from vqdesign.formats.options import ReadOptions
 from vqdesign.kernels.helping import Help, offering
 from vqdesign.wording import percent, proven
@@ -158,15 +158,12 @@ class Job:
         from vqdesign.formats.reading import heading_of
         from vqdesign.formats.stream import input_name
 
-        try:
-            with self._timing("prepare"):
-                if inputs.options.directions and isinstance(opened, Block):
-                    opened = unit_block(opened)
-                origin = Origin(inputs.paths, inputs.options)
-                return named_set(opened, heading_of(self._earlier), origin)
-        except InputError as error:
-            more = " and the other inputs" * (len(inputs.paths) > 1)
-            raise InputError(f"{input_name(inputs.paths[0])}{more}: {error}") from error
+        name = input_name(inputs.paths[0]) + " and the other inputs" * (len(inputs.paths) > 1)
+        with about(name), self._timing("prepare"):
+            if inputs.options.directions and isinstance(opened, Block):
+                opened = unit_block(opened)
+            origin = Origin(inputs.paths, inputs.options)
+            return named_set(opened, heading_of(self._earlier), origin)
 
     def read_set(
         self, inputs: Inputs, like_last: bool = False, k: int = 1

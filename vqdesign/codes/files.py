@@ -7,7 +7,7 @@ from typing import Any
 from vqdesign.codes import registry
 from vqdesign.codes.code import Code
 from vqdesign.codes.tables import code_of_tables, recompose, structure_of
-from vqdesign.errors import InputError
+from vqdesign.errors import InputError, about
 from vqdesign.formats.code_file import STACK, read_record, record_bytes
 from vqdesign.formats.matrices import matrix_bytes
 from vqdesign.formats.names import column_order
@@ -46,10 +46,8 @@ def _load_one(path: FilePath, d: int | None, dtype: str | None, notes: list[str]
     record, name = read_record(path, d, dtype, notes), input_name(path)
     if record.kind == STACK:
         return code_of_tables(record.arrays[STACK], d)
-    try:
+    with about(name):
         return registry.build(record)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
 
 
 def hdf5_file(code: Code, report: Mapping[str, Any]) -> bytes:
