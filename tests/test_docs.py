@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
 import vqdesign
 from man.generate import walk
@@ -107,6 +108,7 @@ def own_files(tmp_path):
     vectors = np.random.default_rng(0).normal(size=(3000, 32)).astype(np.float32)
     items = {"id": [f"item-{row}" for row in range(3000)], "embedding": list(vectors)}
     pq.write_table(pa.table(items), tmp_path / "items.parquet")
+    save_file({"layer.weight": vectors.reshape(-1, 128)}, tmp_path / "model.safetensors")
     (tmp_path / "speech").mkdir()
     for path in sorted(SPEECH.glob("agent-*.wav")):
         shutil.copy(path, tmp_path / "speech")
