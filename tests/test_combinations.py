@@ -90,3 +90,40 @@ def test_a_refusal_names_the_flag_as_it_was_given(run):
     np.save("x.npy", combinations.rows(100).rows)
     shown = run("design", "x.npy", "--rate", 2, "--no-measure", "-o", "c.h5", status=1).stderr
     assert "--rate takes no --no-measure" in shown
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        ("--beam 4", "--rate takes no --beam: a beam searches the stages of a residual code"),
+        ("--at-most", "--rate takes no --at-most: it already keeps only"),
+        ("-k 8 --at-most", "--rate takes no --at-most"),
+        ("--certificate p.vqc", "--rate takes no --certificate"),
+        ("--method paper --step 1", "--rate takes no --step"),
+    ],
+)
+def test_a_rate_refuses_an_option_for_its_own_reason(run, flags, reason):
+    np.save("x.npy", combinations.rows(100).rows)
+    status = 2 if "certificate" in flags else 1
+    done = run("design", "x.npy", "--rate", 2, *flags.split(), "-o", "c.h5", status=status)
+    assert reason in done.stderr
+
+
+def test_the_command_lets_a_beam_pin_the_choice_of_a_budget(run):
+    np.save("x.npy", x := combinations.rows(400).rows)
+    run("design", "x.npy", "--bits", 6, "--beam", 2, "--effort", "fast", "-o", "c.h5")
+    expected = vqdesign.design(x, bits=6, beam=2, effort="fast").code
+    assert combinations.stored(vqdesign.load_code("c.h5")) == combinations.stored(expected)
+
+
+@pytest.mark.parametrize("budget", ["--rate", "--bits"])
+def test_a_trellis_is_never_reported_as_so_many_codewords(run, budget):
+    np.save("x.npy", combinations.rows(400).rows)
+    run("design", "x.npy", budget, 8, "--trellis", 4, "--effort", "fast", "-o", "c.h5")
+    for command in (
+        "encode x.npy --codebook c.h5 -o x.vqz",
+        "decode x.vqz --codebook c.h5 -o y.npy",
+        "export c.h5 -o c.h",
+    ):
+        lines = dict(line.split("  ", 1) for line in run(*command.split()).stderr.splitlines())
+        assert "codewords" not in lines and "trellis of 4 states" in lines["structure"]

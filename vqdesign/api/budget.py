@@ -20,9 +20,11 @@ _FIXED_RATE = "that is for codes whose indices have a fixed length"
 _ON_A_STEP = "its levels go on past the data at a step of their own, which the rate decides"
 # The options that `rate` refuses, and why.
 _NOT_WITH_RATE = {
-    **dict.fromkeys(("split", "residual", "beam", "coarse", "for_format"), _FIXED_RATE),
+    **dict.fromkeys(("split", "residual", "coarse", "for_format"), _FIXED_RATE),
     **dict.fromkeys(("step", "range"), _ON_A_STEP),
     **dict.fromkeys(("init", "fix"), "it chooses its own codewords, and how many"),
+    "beam": "a beam searches the stages of a residual code, and an entropy-coded one has none",
+    "at_most": "it already keeps only the codewords that it has a use for",
     "bits": "one limits the mean length of a vector's indices, and the other every length",
     "balance": "entropy coding gains from uneven cells",
     "epsilon": "the proofs are for a number of codewords, and not for a rate",

@@ -131,7 +131,7 @@ def export(
     """
     watch, code = Stopwatch(), as_code(codebook)
     options = _as_options(format, name, ctype, frac_bits, sptk_version)
-    facts: dict[str, Any] = {"format": format, "d": code.d, "k": code.k, **code.facts()}
+    facts: dict[str, Any] = {"format": format, **code.outline()}
     written = export_code(code, options)
     rounded, unrounded = written.code, written.unrounded or code
     facts |= written.facts

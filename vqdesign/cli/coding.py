@@ -53,5 +53,4 @@ def counted(name: str, blocks: Iterable[Any]) -> Iterator[Any]:
 
 
 def report_of(count: int, code: "Code", started: float) -> dict[str, Any]:
-    shape = {"n": count, "d": code.d, "k": code.k, **code.facts()}
-    return {**shape, "seconds": progress.clock() - started}
+    return {"n": count, **code.outline(), "seconds": progress.clock() - started}

@@ -228,8 +228,12 @@ def _check_usage(
     given: dict[str, Any],
 ) -> None:
     """Refuse, before any input is read, the commonest options that do not go together."""
-    options.check_certificate(certificate, given["epsilon"])
     bits, rate = given["bits"], given["rate"]
+    if rate and certificate is not None:
+        raise click.UsageError(
+            "--rate takes no --certificate: the proofs are for a number of codewords"
+        )
+    options.check_certificate(certificate, given["epsilon"])
     if rate is None and (k is None) == (bits is None):
         raise click.UsageError(
             "give either -k, the number of codewords, or --bits for each vector, or a mean --rate"
@@ -237,9 +241,11 @@ def _check_usage(
     if (rate or bits) and matrix_format(output) != "h5":
         why = "--rate stores code lengths too" if rate else "--bits may need several tables"
         raise click.UsageError(f"{why}; give -o a name that ends in .h5")
+    if rate:  # `design` says why it refuses each of the options below
+        return
     if bits and certificate is not None:
         raise click.UsageError("--certificate needs -k in place of --bits")
-    if given["beam"] and not (given["residual"] or init):
+    if given["beam"] and not (given["residual"] or init or bits):
         raise click.UsageError("--beam needs --residual")
     if given["method"] == "paper" and (given["step"] or given["range"] or init or fix):
         raise click.UsageError("--step, --range, --init and --fix need --method adaptive")

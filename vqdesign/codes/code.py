@@ -168,6 +168,12 @@ class Code(ABC):
             {} if weights is None else {"column_weights": weights.tolist()}
         )
 
+    def outline(self) -> dict[str, Any]:
+        """Return the fields that describe it in a report that measures nothing."""
+        facts = {"d": self.d, "k": self.k, **self.facts()}
+        # K alone would pass a trellis, say, for a codebook of that size.
+        return facts if self.structure or self.roles else facts | {"structure": self.describe()}
+
     @property
     def noun(self) -> str:
         """Its kind as a message names it, such as "a plain code"."""
