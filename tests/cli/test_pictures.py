@@ -224,3 +224,18 @@ def test_the_lines_of_an_array_are_not_taken_for_blocks():
         packed = vqdesign.encode(picture.rows.reshape(shape), code, format="vqz")
         expected = vqdesign.decode(vqdesign.encode(picture, code), code).reshape(shape)
         assert np.array_equal(vqdesign.decode(packed, code), expected)
+
+
+def test_reports_on_pictures_give_bits_per_pixel_and_psnr(run, blocks):
+    done = run("evaluate", "photo.png", "--codebook", "code.h5")
+    psnr = 10 * np.log10(255**2 * 6 / float(done.stdout))
+    assert f" 1 bits per pixel, PSNR {psnr:.2f} dB" in done.stderr
+    done = run("encode", "photo.png", "--codebook", "code.h5", "-o", "p.vqz", "--report", "-")
+    assert json.loads(done.stdout)["bits_per_pixel"] == 8 * Path("p.vqz").stat().st_size / (9 * 14)
+
+
+def test_there_is_no_psnr_for_another_measure_or_for_a_table_of_colours(run, blocks):
+    assert "PSNR" in run("design", "photo.png", "-k", 2).stderr
+    Path("c.csv").write_text("red,green,blue\n0,0,0\n1,0.5,1\n0,1,0\n")
+    for given in ("photo.png --column-weights 2,4,3", "photo.png --cosine", "c.csv"):
+        assert "PSNR" not in run("design", *given.split(), "-k", 2, "-o", "c.h5").stderr

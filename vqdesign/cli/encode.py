@@ -150,6 +150,7 @@ def _write_vqz(
     """Return the number of rows, and the report's fields about the file."""
     from vqdesign.codes.compressed import file_pieces
     from vqdesign.formats.output import write_pieces
+    from vqdesign.formats.vqz import PictureShape
 
     totals: Counter[str] = Counter()
 
@@ -159,4 +160,7 @@ def _write_vqz(
             yield item
 
     write_pieces(path, summed("bytes", file_pieces(code, summed("rows", blocks), shape)))
-    return totals["rows"], {"vqz_bytes": totals["bytes"]}
+    facts: dict[str, Any] = {"vqz_bytes": totals["bytes"]}
+    if isinstance(shape, PictureShape):
+        facts["bits_per_pixel"] = 8 * totals["bytes"] / (shape.height * shape.width)
+    return totals["rows"], facts

@@ -65,6 +65,7 @@ class Job:
     # The length and column names of the inputs read so far, which later ones must match.
     _earlier: "list[InputColumns]" = field(default_factory=list)
     _is_reduced: bool = False  # whether the vectors are tables from `partition` or `reduce`
+    _picture: dict[str, int] = field(default_factory=dict)  # a picture's peak, and a row's pixels
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _compiled_before: float = field(default_factory=lambda: progress.compile_seconds())
 
@@ -177,6 +178,8 @@ class Job:
             reading = inputs.options, self.notes, self._earlier, inputs.scheduler
             opened = open_shards(inputs.paths, *reading, k)
         self._is_reduced |= not like_last and self._earlier[-1].heading.reduction is not None
+        if not like_last:
+            self._picture = _picture_units(inputs, self._earlier)
         return self._prepare(inputs, opened)
 
     def read_data(self, inputs: Inputs, k: int = 1) -> "TrainingSet | Shards | Source":
@@ -215,7 +218,21 @@ class Job:
             contents[self.report_path] = json_bytes(report)
         write_files(contents)
         if not self.quiet:
-            show_report(report | {"is_reduced": self._is_reduced or None})
+            show_report(report | self._picture | {"is_reduced": self._is_reduced or None})
+
+
+def _picture_units(inputs: Inputs, read: "list[InputColumns]") -> dict[str, int]:
+    """Return nothing unless the rows are pictures' own: a table's colours may have any scale."""
+    from vqdesign.formats.folders import input_files
+    from vqdesign.formats.pictures.layout import layout_of
+    from vqdesign.formats.reading import heading_of
+    from vqdesign.formats.suffixes import is_picture_name
+
+    if inputs.options.weights is not None or not (layout := layout_of(heading_of(read).names)):
+        return {}
+    if not all(map(is_picture_name, input_files(inputs.paths))):
+        return {}
+    return {"peak": layout.peak, "pixels": layout.d // len(layout.channels)}
 
 
 @contextmanager

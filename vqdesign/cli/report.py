@@ -17,6 +17,7 @@ _MOST_NOTES = 12
 _MOST_DECODERS = 16
 _MOST_TRIALS = 4
 _MOST_TENSORS = 12
+_FLATTERED = 1.25  # held-out distortion ÷ that of the training rows, from which a report tells
 # Fields that `_summary` words together, or that only the JSON report holds.
 _SUMMARISED = {
     *("balance", "balanced", "unbalanced_because"),
@@ -35,7 +36,7 @@ _SUMMARISED = {
         "advice",
     ),
     *("source", "estimated", "distortion_error", "tables", "coarse", "streamed"),
-    *("imbalance", "largest_cell", "structure", "code_bytes", "trellis"),
+    *("imbalance", "largest_cell", "structure", "code_bytes", "trellis", "peak", "pixels"),
 }
 # The label and text of a field whose name would not explain it. Any other is listed by its name.
 _WORDING = {
@@ -58,6 +59,11 @@ _WORDING = {
     "exact": ("exact search", "{} (whether it is the best point on the lower convex hull)"),
     "multiplier": ("multiplier", "{} (the squared error that a bit is worth)"),
     "target_rate": ("budget", "{} bits per vector on average"),
+    "icm": ("refined", "{} (after the beam, the encoder tries to improve each index in turn)"),
+    "relative_error": (
+        "relative error",
+        "{} (the sum of squared errors ÷ that of squared weights)",
+    ),
     "mass": ("mass", "{} (the least share of the weight in a range that is met)"),
     "name": ("C name", "{}"),
     "net_points": ("net points", "{} (candidate codewords)"),
@@ -119,12 +125,7 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("tensor", text) for text in _tensors(known.get("tensors", [])))
     if "options" in known:
         yield "chosen", _as_flags(known["options"]) + " (which gives this code directly)"
-    for number, trial in enumerate(known.get("trials", [])[:_MOST_TRIALS]):
-        error, rows = _figure(trial["held_out_distortion"]), _figure(trial["rows"])
-        what = _as_flags(trial["options"]) if "options" in trial else trial["structure"]
-        bits = f" at {_figure(trial['held_out_rate'])} bits" if "held_out_rate" in trial else ""
-        text = f"{what}: held-out distortion {error}{bits}, from {rows} rows"
-        yield "runner-up" if number else "best trial", text
+    yield from _trials(known.get("trials", []))
     for key, value in known.items():
         if key == "unused" and (counts or not value):  # the cell sizes tell it, or there are none
             continue
@@ -144,6 +145,18 @@ def report_lines(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield from (("note", note) for note in notes[:_MOST_NOTES])
     if len(notes) > _MOST_NOTES:
         yield "note", f"and {len(notes) - _MOST_NOTES:,} more, which --report lists"
+
+
+def _trials(trials: list[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    for number, trial in enumerate(trials[:_MOST_TRIALS]):
+        error, rows = _figure(trial["held_out_distortion"]), _figure(trial["rows"])
+        what = _as_flags(trial["options"]) if "options" in trial else trial["structure"]
+        bits = f" at {_figure(trial['held_out_rate'])} bits" if "held_out_rate" in trial else ""
+        text = f"{what}: held-out distortion {error}{bits}, from {rows} rows"
+        if bits and trial["held_out_distortion"] < trials[0]["held_out_distortion"]:
+            is_longer = trial["held_out_rate"] > trials[0]["held_out_rate"]
+            text += "" if is_longer else " (too slight a gain to trust)"
+        yield "runner-up" if number else "best trial", text
 
 
 def _decoders(decoders: list[Mapping[str, Any]]) -> Iterator[str]:
@@ -208,10 +221,12 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
             distortion_per_sample=", {} per dimension",
         )
         + _accuracy(known),
+        "new rows": _new_rows(known),
         "SNR": f"{known['snr_db']:.2f} dB" if "snr_db" in known else "",
         "rate": phrase(rate="{} bits per vector")
         + " on average, entropy coded" * ("multiplier" in known)
         + (phrase(code_bytes=", packed in {} B") if has_structure else ""),
+        "picture": _picture(known) if "peak" in known else "",
         "entropy": phrase(entropy="{} bits per vector, if the indices are entropy coded")
         * ("multiplier" not in known),
         "cell sizes": _cell_sizes(counts, "source" in known)
@@ -222,7 +237,9 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
         + {True: "met", False: "not met", None: ""}[known.get("balanced")],
         "lower bound": phrase(lower_bound=f"{{}} (the least possible {bounded} is no lower)"),
         "upper bound": phrase(upper_bound=f"{{}} (the least possible {bounded} is no higher)"),
-        "proof": _ratio(known) if "ratio" in known else "",
+        "proof": "for the reduced table, " * ("is_reduced" in known) + _ratio(known)
+        if "ratio" in known
+        else "",
         "figures for": "the reduced table's points, not the original rows"
         * ("is_reduced" in known),
         "original rows": phrase(
@@ -230,7 +247,42 @@ def _summary(known: Mapping[str, Any], counts: list[float]) -> dict[str, str]:
             original_lower_bound="; the least possible is at least {}",
             original_unknown_because="no bound: {}",
         ),
+        "guarantee": _guarantee(known) if "original_lower_bound" in known else "",
     }
+
+
+def _new_rows(known: Mapping[str, Any]) -> str:
+    """Tell when large tables fit their own rows far better than they will fit others."""
+    if not known.get("trials") or not known.get("distortion") or "held_out_distortion" in known:
+        return ""
+    error = known["trials"][0]["held_out_distortion"]
+    if error < _FLATTERED * known["distortion"]:
+        return ""
+    return (
+        f"its trial, on fewer rows, had {error / known['distortion']:,.1f} times that distortion "
+        "on rows that it was not trained on; --validate FILE measures this code on yours"
+    )
+
+
+def _picture(known: Mapping[str, Any]) -> str:
+    """Give a code's figures in the units by which picture codecs are compared."""
+    if "rate" not in known or not known.keys().isdisjoint(("column_weights", "cosine", "scenario")):
+        return ""
+    text = f"{known['rate'] / known['pixels']:.3g} bits per pixel"
+    if error := known.get("distortion_per_sample"):
+        text += f", PSNR {10 * math.log10(known['peak'] ** 2 / error):.2f} dB before rounding"
+    return text
+
+
+def _guarantee(known: Mapping[str, Any]) -> str:
+    """Say how near the optimum a design on reduced tables is for the original rows."""
+    most, least = known["original_distortion"], known["original_lower_bound"]
+    ratio = most / least if least else math.inf if most else 1.0
+    text = f"at most {excess(ratio)} above the optimum" if math.isfinite(ratio) else "none"
+    text += " for the original rows"
+    if ratio <= 1 + known.get("epsilon", math.inf):
+        return text
+    return text + "; for a closer one, reduce with a larger -k, or run certify on those rows"
 
 
 def _figure(value: Any) -> str:
