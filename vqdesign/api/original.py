@@ -1,14 +1,16 @@
 """What a result on reduced tables says about the original rows that they were made from."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vqdesign.api.results import Design
 from vqdesign.data.reduction import original_ceiling, original_lower_bound
 from vqdesign.errors import Message
 from vqdesign.formats.names import Named
 from vqdesign.formats.reduced import Reduction
-from vqdesign.pipeline import Pipeline
+
+if TYPE_CHECKING:  # `verify` imports this module, and must load no search
+    from vqdesign.pipeline import Pipeline
 
 
 def reduction_of(x: Any) -> Reduction | None:
@@ -36,7 +38,7 @@ def with_original(result: Design, reduction: Reduction | None) -> Design:
 
 
 def stage_facts(
-    stages: Pipeline, error: float | None, are_centroids: bool, before: Reduction | None
+    stages: "Pipeline", error: float | None, are_centroids: bool, before: Reduction | None
 ) -> dict[str, Any]:
     """Return how a stage's points stand for the original rows, through any reduction `before`.
 
