@@ -1,3 +1,3 @@
 """The release. Artifacts are reused only by the release that wrote them."""
 
-VERSION = "0.3.0.dev0"
+VERSION = "0.3.0"

@@ -10,10 +10,13 @@ import vqdesign
 from tests.support.exact import optimum
 from tests.support.naive import SHAPES, distortion, rows_of, squared_distances
 from vqdesign import InputError
+from vqdesign.api.datasets import as_dataset
 from vqdesign.data.training import training_set
 from vqdesign.effort import Effort
+from vqdesign.pipeline import Pipeline
 from vqdesign.search.finish import finish
 from vqdesign.search.local import improve
+from vqdesign.spec import Spec
 
 efforts = pytest.mark.parametrize("effort", ["draft", "fast", "normal", "best"])
 
@@ -58,7 +61,8 @@ def test_weights_across_sixty_orders_of_magnitude(d):
 def test_heavy_rows_do_not_mislead_the_search(effort, spread):
     rows, weights = rows_of("normal", 5000, 8), np.random.default_rng(1).lognormal(0, spread, 5000)
     found = vqdesign.design(rows, 128, weights=weights, effort=effort).distortion
-    assert found <= 0.9 * vqdesign.estimate(rows, 128, weights=weights).upper_bound
+    split_tree = Pipeline(as_dataset(rows, weights), Spec(128)).tree
+    assert found <= 0.9 * split_tree.upper_bound
 
 
 @pytest.mark.filterwarnings("error")

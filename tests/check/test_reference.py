@@ -20,18 +20,21 @@ import vqdesign
 from tests.check import test_edited_proofs as edited
 from tests.check import test_stored as stored
 from tests.release.commands import write_inputs
-from tests.release.write_stored import NETWORKS, PROOFS
+from tests.release.write_stored import LATER_PROOFS, NETWORKS, PROOFS
 from tests.support import exact
 from tests.support.steps import KINDS
 from vqdesign import InputError
 from vqdesign.check import reference
 from vqdesign.check.certificate import Certificate
+from vqdesign.check.rotated import RotatedClaim
 from vqdesign.check.scalar import ScalarBound
 from vqdesign.data.sphere import unit_rows
 from vqdesign.data.training import training_set
 
 ROWS = edited.ROWS
-RELEASED = Path(__file__).parents[1] / "release" / "stored" / "0.2.0"
+# Clusters along the diagonals, so that a design keeps its rotation.
+TILTED = ROWS + 4 * np.sign(ROWS[:, :1]) * [1, 1, 1] + 4 * np.sign(ROWS[:, 1:2]) * [1, -1, 0]
+RELEASED = Path(__file__).parents[1] / "release" / "stored"
 COVERED = [*reference.BOUNDS, "parts"]
 CODES = {
     "plain": {},
@@ -115,7 +118,7 @@ def test_the_canonical_order_the_fingerprint_and_unit_rows_are_the_same(case):
     st.sampled_from([0, 0, 1e6]),
 )
 def test_both_accept_a_new_proof_with_the_same_figures(case, k, kind, offset):
-    rows, weights = case[0] + offset + ROWS[: len(case[0])] * (kind != "plain"), case[1]
+    rows, weights = case[0] + offset + TILTED[: len(case[0])] * (kind != "plain"), case[1]
     try:
         found = vqdesign.design(
             rows, k, weights=weights, epsilon=0.01, effort="fast", **CODES[kind]
@@ -168,23 +171,24 @@ def test_they_agree_on_every_edit_of_a_proof(kind):
 
 @pytest.mark.parametrize("kind", CODES)
 def test_they_agree_on_every_edit_of_a_claim(kind):
-    certificate = vqdesign.design(ROWS, 2, epsilon=0.1, effort="fast", **CODES[kind]).certificate
+    certificate = vqdesign.design(TILTED, 2, epsilon=0.1, effort="fast", **CODES[kind]).certificate
     claim, accepted = certificate.claim, 0
+    assert isinstance(claim, RotatedClaim) == ("rotated" in kind)
     for name, value in vars(claim).items():
         for new in edited.edits(0.0 if value is None or isinstance(value, str) else value):
             changed = replace(certificate, claim=replace(claim, **{name: new}))
-            accepted += assert_agree(ROWS, changed)
+            accepted += assert_agree(TILTED, changed)
     assert accepted  # such as a lower bound that was lowered
 
 
 @pytest.mark.parametrize("shrink", [1, 0.99, 0.95, 1.05])
 def test_a_skewed_rotation_gains_nothing(shrink):
     """The best tables behind the matrix s·R have the same distortion as those behind R."""
-    found = vqdesign.design(ROWS, 2, epsilon=1e-4, split=[1, 2], rotate=True).certificate
+    found = vqdesign.design(TILTED, 2, epsilon=1e-4, split=[1, 2], rotate=True).certificate
     claim = replace(found.claim, rotation=found.claim.rotation * shrink, lower_bound=0.0)
-    claim = replace(claim, distortion=claim.measure(training_set(ROWS)).measured.distortion)
+    claim = replace(claim, distortion=claim.measure(training_set(TILTED)).measured.distortion)
     content = Certificate(replace(claim, epsilon=None), found.proof).to_bytes()
-    assert 0 < outcome(ROWS, content)[1] <= alone(ROWS, content)[1] <= found.claim.distortion
+    assert 0 < outcome(TILTED, content)[1] <= alone(TILTED, content)[1] <= found.claim.distortion
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -213,17 +217,20 @@ def test_each_stored_kind_is_checked_or_plainly_not(kind):
         assert outcome(rows, path, reference=True) == pytest.approx(outcome(rows, path), rel=1e-9)
 
 
-def test_the_certificates_of_0_2_0(run, capsys):
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_the_certificates_of_a_release(release, run, capsys):
+    folder = RELEASED / release
     for name in ("rows.csv", "weighted.csv", "labelled.csv"):
-        shutil.copy(RELEASED / name, name)
+        shutil.copy(folder / name, name)
     write_inputs()
-    for name, (data, _) in {**PROOFS, "tied": ("rows.csv", "")}.items():
+    later = LATER_PROOFS if release != "0.2.0" else {}
+    for name, (data, _) in {**PROOFS, **later, "tied": ("rows.csv", "")}.items():
         if name not in reference.NOT_COVERED and "--source" not in data:
-            given = [*data.split(), "--certificate", RELEASED / f"{name}.vqc"]
+            given = [*data.split(), "--certificate", folder / f"{name}.vqc"]
             result = run("verify", *given, "--reference", "--report", "-")
             assert json.loads(result.stdout)["verifier"] == "reference", name
     for name in (*NETWORKS, "grid", "groups", "variance", "source", "source-product", "noisy"):
-        assert reference.main(["rows.csv", str(RELEASED / f"{name}.vqc")]) == 1
+        assert reference.main(["rows.csv", str(folder / f"{name}.vqc")]) == 1
         assert "does not cover" in capsys.readouterr().err
 
 

@@ -21,6 +21,7 @@ from tests.support.streaming import SMALL_MAIN, blobs
 from vqdesign import InputError, progress
 from vqdesign.cli import progress as display
 from vqdesign.formats import limits, table
+from vqdesign.kernels.jit import LOG_VARIABLE
 
 X = blobs(12_000, 4)
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(vqdesign.__file__).parents[1])}
@@ -133,7 +134,9 @@ def test_a_full_disk_is_one_line_and_spares_the_old_output(save, expected, argum
     np.savetxt("x.csv", X)
     command = "design", *arguments.split(), "-k8", "-q", "-o", save("out.csv", "old")
     job = start(
-        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
+        *command,
+        environment={LOG_VARIABLE: ""},  # the test run's own log may be past the limit
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
     )
     (line,) = job.communicate()[1].splitlines()
     assert job.returncode == 1 and message in line and Path("out.csv").read_text() == "old"

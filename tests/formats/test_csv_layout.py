@@ -191,7 +191,7 @@ def test_options_override_what_the_file_suggests(save):
         ("x;y\n1.234;2\n999;3\n", "decimals or thousands"),
         ("x,y,name\n,,bob\n1,2,ann\n", "line 2, column 1 ('x'): is empty"),
         ("x,y\n12%,1\n15%,2\n", "'12%' is not a plain"),
-        ("[[1,2,3]\n[4,5,6]]\n", "'[[1' is not a plain number"),
+        ("[[1,2,3]\n[4,5,6]]\n", "is one list of lists"),
         ("1,2,3;\n4,5,6;\n", "'3;' is not a plain"),
         ("1,05\n2,5\n", "decimal comma"),
         ("x,y\n", "no rows of numbers"),

@@ -8,7 +8,7 @@ from hashlib import sha256
 import numpy as np
 from click.testing import CliRunner
 
-from tests.release.data import PENTAGONS, blobs, streaming
+from tests.release.data import PENTAGONS, bell, blobs, streaming
 from vqdesign.cli.main import cli
 
 
@@ -18,6 +18,8 @@ def write_inputs():
         "long2": blobs(8000, 2),
         "long6": blobs(3000, 6),
         "wide": blobs(400, 12),
+        "cloud6": bell(2500, 6),
+        "cloud20": bell(4000, 20),
         "pentagons": PENTAGONS,
     }.items():
         np.save(f"{name}.npy", rows)

@@ -9,6 +9,7 @@ import shutil
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
@@ -16,6 +17,7 @@ import vqdesign
 from tests.release.cases import MIXTURE
 from tests.release.commands import answer, run, write_inputs
 from tests.release.data import blobs, weights, whole
+from vqdesign.streaming import prove
 
 PLAIN = [f"plain.{end}" for end in ("csv", "tsv", "txt", "csv.gz", "npy", "h5")]
 CODES = {
@@ -88,6 +90,13 @@ PROOFS = {  # the input, and how to design for it
     "source-product": ("--source gaussian --dim 2", "-k 2 --split 2 --epsilon 0.05"),
     "mixture": ("--source mixture:covariances.json", "-k 2 --epsilon 0.5"),
 }
+LATER_PROOFS = {  # since 0.3.0
+    "lattice": ("cloud6.npy", "-k 8 --epsilon 0.15 --effort fast"),
+    "moments": ("cloud20.npy", "-k 8 --epsilon 0.16 --effort fast"),
+    "cosine": ("wide.npy", "-k 3 --cosine --epsilon 0.5"),
+    "rotated": ("wide.npy", "-k 4 --split 3 --rotate --epsilon 0.5"),
+    "cosine-rotated": ("wide.npy", "-k 4 --split 3 --rotate --cosine --epsilon 0.5"),
+}
 MIXTURES = {
     "covariances": MIXTURE,
     "variances": {"version": 1, "means": [[0, 0], [3, 1]], "variances": [[1, 2], [0.5, 0.25]]},
@@ -153,9 +162,12 @@ def write_files():
     run(f"network remote --source gaussian -k 3 --noise 0.5 {noisy}")
     yield "evaluate --source gaussian --codebook noisy.h5"
     yield "verify --source gaussian --certificate noisy.vqc"
-    for name, (data, options) in PROOFS.items():
+    for name, (data, options) in (PROOFS | LATER_PROOFS).items():
         run(f"design {data} {options} -o unkept.h5 --certificate {name}.vqc")
         yield f"verify {data} --certificate {name}.vqc"
+    with patch.object(prove, "MOST_BYTES", 1):  # a full certificate guides the other rows
+        run("design long6.npy -k 4 --epsilon 0.5 -o unkept.h5 --certificate guided.vqc")
+    yield "verify long6.npy --certificate guided.vqc"
     Path("unkept.h5").unlink()
     # A certificate is tied to its code's file too.
     run("certify rows.csv --codebook product.h5 --epsilon 0.5 --certificate tied.vqc")
