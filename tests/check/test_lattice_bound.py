@@ -16,6 +16,8 @@ from vqdesign.check import lattice, reference
 from vqdesign.check.lattice import LatticeBound, covering_square
 from vqdesign.data.training import training_set
 from vqdesign.errors import InputError
+from vqdesign.proof import context
+from vqdesign.proof.boxes import annealing
 from vqdesign.proof.boxes.coreset import MultilevelCoreset
 from vqdesign.proof.boxes.dual import root_solver
 from vqdesign.proof.boxes.lattice import LatticeSolver
@@ -152,6 +154,15 @@ def test_a_cloud_is_proven_at_any_scale(scale, offset):
     result = vqdesign.design(rows, 4, epsilon=0.15, effort="fast")
     assert result.certified and isinstance(result.certificate.proof, LatticeBound)
     assert vqdesign.verify(rows, result.certificate.to_bytes()).lower_bound == result.lower_bound
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_last_cover_overdraws_the_budget_to_prove_epsilon(seed, monkeypatch):
+    monkeypatch.setattr(context, "work_budget", lambda *_: 6e8)
+    rows = np.random.default_rng(seed).normal(size=(6000, 6))
+    assert vqdesign.design(rows, 8, epsilon=0.078, effort="fast").certified
+    monkeypatch.setattr(annealing, "_OVERDRAFT", 0)
+    assert not vqdesign.design(rows, 8, epsilon=0.078, effort="fast").certified
 
 
 def test_a_far_row_leaves_the_proof_to_another_bound():

@@ -26,6 +26,7 @@ _MOST_HOLDS = 24
 _QUENCH_LOSS = 0.003  # the most that cooling too fast seems to cost
 _MANY_CODEWORDS = 32
 _NEGLIGIBLE_WORK = 2e8
+_OVERDRAFT = 2  # budgets that a last cover may take, if that proves epsilon
 _PILOT = 12  # a first cover costs this many times less than the one that it measures for
 
 
@@ -182,7 +183,7 @@ def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
     """Certify with this slack, or as near to it as is worth the work. Returns whether it did."""
     slack, reached, unit = min(slack, WIDEST_SLACK), 2 * WIDEST_SLACK, root.coreset.sse
     while reached > slack and root.proven * unit < context.target:
-        allowed = _cover_work(context, context.left)
+        allowed = max(_cover_work(context, context.left), _finishing_work(root, context, slack))
         work = min(_worthwhile_work(root, context, slack, reached, allowed), allowed)
         step = root.affordable_slack(slack, WIDEST_SLACK, work)
         useless = step > max(min(reached / 1.15, root.smoothed - root.proven), slack)
@@ -197,8 +198,8 @@ def _certify(root: DualSolver, context: ProofContext, slack: float) -> bool:
             step = root.affordable_slack(slack, WIDEST_SLACK, root.certify_work(step) / _PILOT)
         context.spent += root.certify(step, allowed)
         reached = step
-        if pilot:  # it shows how much is lost besides the slack
-            slack = min(slack, max(0.95 * (root.proven + step - context.target / unit), slack / 2))
+        if pilot:  # it shows most of what is lost besides the slack; a finer cover finds more
+            slack = min(slack, max(0.85 * (root.proven + step - context.target / unit), slack / 2))
     return reached <= slack
 
 
@@ -218,6 +219,18 @@ def _worthwhile_work(
     while slack_for(work) - slack_for(2 * work) > context.worthwhile:
         work *= 2
     return work
+
+
+def _finishing_work(root: DualSolver, context: ProofContext, slack: float) -> float:
+    """Return the work that a cover may overdraw to, if it is forecast to prove the target, or 0.
+
+    Above 4 dimensions nothing follows it, and falling just short would waste all the work so far.
+    """
+    if context.data.d <= BOX_DIMENSIONS or root.leaf is None or context.left <= 0:
+        return 0.0
+    proves = (root.proven + root.last_cover[0] - slack) * root.coreset.sse >= context.target
+    most = _OVERDRAFT * context.budget
+    return most if proves and root.certify_work(slack) <= most else 0.0
 
 
 def _cover_work(context: ProofContext, left: float) -> float:
