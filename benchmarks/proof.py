@@ -109,7 +109,7 @@ def expect() -> Table:
     """What a proof reaches on a Gaussian cloud, which has no clusters to help it."""
     sizes = 1000, 100_000
     table = Table("ratio (seconds) at K = 16, ε = 0.001, fast", "d", *(f"n = {n:,}" for n in sizes))
-    for d in (2, 3, 4, 5, 6, 8, 12):
+    for d in (2, 3, 4, 5, 6, 8, 12, 64):
         cells = []
         for n in sizes:
             x = np.random.default_rng(0).normal(size=(n, d))

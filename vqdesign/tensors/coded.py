@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from vqdesign.arrays import Numbers
@@ -98,7 +97,8 @@ def decode_run(coded: Coded, layout: Layout, start: int, stop: int) -> Numbers:
         scales = coded.scales[start // layout.block : -(-stop // layout.block)].astype(np.float64)
         with np.errstate(over="ignore"):
             values *= scales.repeat(layout.block)[start % layout.block :][: len(values)]
-    largest = float(ml_dtypes.finfo(dtype.type).max)
+    # NumPy's finfo lacks bfloat16, and that of ml_dtypes takes half a second to import.
+    largest = float(np.nextafter(dtype.type(np.inf), dtype.type(0)))
     np.clip(values, -largest, largest, out=values)
     return values.astype(np.promote_types(dtype, np.float32), copy=False).astype(dtype, copy=False)
 
