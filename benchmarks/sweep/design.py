@@ -11,7 +11,8 @@ from benchmarks.sweep.case import Case, command, script
 from benchmarks.sweep.sets import SETS, distortion, path, rows
 
 SIZES = {"small": (2, 16), "large": (2, 32, 1024), "tenfold": (2, 32, 1024)}
-HUGE = {"tails1d": 65_536, "islands2d": 65_536, "pixels5d": 16_384, "cepstra12d": 8192}
+# superkmeans 0.2.0, the only peer quick enough for these, corrupts the heap on islands2d at 65,536.
+HUGE = {"tails1d": 65_536, "islands2d": 16_384, "pixels5d": 16_384, "cepstra12d": 8192}
 RIVALS = {"draft": ("faiss", "superkmeans"), "fast": ("faiss-all",), "normal": ("sklearn",)}
 # Rows × K × (d + 8), beyond which a peer takes minutes.
 MOST_WORK = {"faiss": 2e10, "faiss-all": 4e9, "superkmeans": 3e11, "sklearn": 2e9}
