@@ -71,13 +71,20 @@ def test_palettes_and_single_bits_become_their_colours(save):
 
 def test_a_transparent_value_becomes_alpha(save):
     assert rows_of(save("x", saved(np.uint8([[3, 4]]), transparency=4))) == [[3, 255], [4, 0]]
-    for bits, line, value in ((1, 0b0100_0000, 255), (2, 0b0001_0000, 85), (4, 0b0000_0001, 17)):
-        few = png_of(struct.pack(">IIBBxxx", 2, 1, bits, 0), bytes([0, line]), (b"tRNS", b"\0\1"))
-        assert rows_of(save("x", few)) == [[0, 255], [value, 0]]
     deep = deep_png(np.uint16([[[1, 2, 300], [1, 2, 301]]]), (b"tRNS", b"\0\1\0\2\1\x2c"))
     assert rows_of(save("x", deep)) == [[1, 2, 300, 0], [1, 2, 301, 65535]]
     deep = deep_png(np.uint16([[[300], [44]]]), (b"tRNS", b"\1\x2c"))
     assert rows_of(save("x", deep)) == [[300, 0], [44, 65535]]
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_any_grey_of_few_bits_can_be_the_transparent_one(save, bits):
+    greys = range(2**bits)
+    header = struct.pack(">IIBBxxx", 1, len(greys), bits, 0)
+    lines = b"".join(bytes([0, grey << (8 - bits)]) for grey in greys)
+    for clear in greys:
+        found = rows_of(save("x", png_of(header, lines, (b"tRNS", bytes([0, clear])))))
+        assert found == [[grey * 255 // greys[-1], 255 * (grey != clear)] for grey in greys]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -147,11 +147,11 @@ def frame_samples(image: Any, name: str) -> Numbers:
     layout, raw_mode = frame_layout(image, name), _raw_mode(image)
     if image.mode.startswith("I"):
         samples = _keyed(np.asarray(image).astype(np.uint16)[..., None], image)
-    elif image.mode == "1":  # a transparent white is 1 or 255, by Pillow's version
-        scale = 255 if image.info.get("transparency") == 1 else 1
+    elif image.mode == "1" or raw_mode in ("L;2", "L;4"):
+        # Pillow scales these samples to 8 bits, but only newer versions scale a transparent value.
+        peak = 1 if image.mode == "1" else 2 ** int(raw_mode[2]) - 1
+        scale = 255 // peak if image.info.get("transparency", 0) <= peak else 1
         samples = _keyed(np.asarray(image.convert("L"))[..., None], image, scale)
-    elif raw_mode in ("L;2", "L;4"):  # Pillow scales these samples, but not a transparent value
-        samples = _keyed(np.asarray(image)[..., None], image, 255 // (2 ** int(raw_mode[2]) - 1))
     else:
         mode = next(mode for mode, channels in MODES.items() if channels == layout.channels)
         samples = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
